@@ -1,0 +1,1 @@
+//! Runs array ops on vector instructions.

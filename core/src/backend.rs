@@ -1,0 +1,219 @@
+//! What a backend provides: memory, and lanes that run bulks of instructions.
+
+use crate::Rect;
+use core::{
+    alloc::Layout,
+    any::Any,
+    fmt,
+    task::{Poll, Waker},
+};
+
+/// A processor with memory, such as the CPU, a GPU or a DMA engine.
+///
+/// A backend decides nothing. It is told what to run, on which lane, and where the barriers are.
+///
+/// # Safety
+///
+/// An implementation promises all of the following.
+///
+/// 1. A [`Block`] from `alloc` has the layout asked for, reads as zeros, and overlaps no other.
+/// 2. An instruction touches nothing outside the boxes of its bindings.
+/// 3. A bulk starts only once the earlier bulks of its lane and the tickets in `after` have
+///    finished, and sees what they wrote.
+/// 4. An instruction with `barrier` set starts only once all before it in its bulk have finished,
+///    and sees what they wrote. Instructions with no barrier between them may overlap.
+/// 5. Once `poll` has returned `Ready`, with or without a fault, the bulk touches nothing any more,
+///    and what it wrote to host memory is visible to the thread that polled. If `submit` fails,
+///    the same holds when it returns.
+/// 6. Nothing that an [`Instruction`] borrows is used after `submit` returns.
+pub unsafe trait Backend: Sync {
+    /// What this backend is and what it can do.
+    fn info(&self) -> &Info;
+
+    /// Allocates zeroed memory.
+    fn alloc(&self, layout: Layout) -> Result<Block, Fault>;
+
+    /// Gives memory back.
+    ///
+    /// # Safety
+    ///
+    /// `block` came from this backend's `alloc`, and no unfinished bulk uses it.
+    unsafe fn free(&self, block: Block);
+
+    /// Makes `body` ready to launch, or answers [`Fault::Unsupported`] for a kind that it does not know.
+    fn prepare(&self, body: &dyn Any) -> Result<Program, Fault>;
+
+    /// Discards a program.
+    ///
+    /// # Safety
+    ///
+    /// `program` came from this backend's `prepare`, and no unfinished bulk uses it.
+    unsafe fn release(&self, program: Program);
+
+    /// Starts a bulk on a lane. A backend that computes on the host may finish it before it
+    /// returns, and may spread the work over `team`.
+    ///
+    /// # Safety
+    ///
+    /// Until the ticket is ready, every block and program named stays alive, every binding lies
+    /// within its block, and nothing but work ordered against this bulk writes a box that it reads
+    /// or touches a box that it writes.
+    unsafe fn submit(
+        &self,
+        lane: Lane,
+        bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        after: &[Ticket],
+        team: &dyn Team,
+    ) -> Result<Ticket, Fault>;
+
+    /// Whether a bulk has finished. If it has not, `waker` is woken when it does.
+    fn poll(&self, ticket: Ticket, waker: &Waker) -> Poll<Result<(), Fault>>;
+}
+
+/// The host threads that share one piece of work.
+pub trait Team {
+    /// The most threads that can take part, counting the caller. Results must not depend on it.
+    fn threads(&self) -> usize;
+
+    /// Calls `body` once for each of `0..parts`, and returns when all calls have.
+    ///
+    /// The parts are dealt to the threads in consecutive runs, the same way each time, so that data
+    /// stays in one core's cache. A thread that finishes its run takes parts from the others.
+    /// A panic in `body` aborts the process.
+    fn for_each(&self, parts: usize, body: &(dyn Fn(usize) + Sync));
+}
+
+/// The team of the calling thread alone.
+#[derive(Clone, Copy, Debug)]
+pub struct Alone;
+
+impl Team for Alone {
+    fn threads(&self) -> usize {
+        1
+    }
+
+    fn for_each(&self, parts: usize, body: &(dyn Fn(usize) + Sync)) {
+        (0..parts).for_each(body);
+    }
+}
+
+/// What a backend is and what it can do.
+#[derive(Clone, Copy, Debug)]
+pub struct Info {
+    /// The name shown to users.
+    pub name: &'static str,
+    /// The number of lanes.
+    pub lanes: u16,
+    /// Whether its blocks are [`Block::Host`], so that host code can use them in place.
+    pub host_memory: bool,
+}
+
+/// An in-order stream of bulks, numbered from zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lane(pub u16);
+
+/// A submitted bulk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket {
+    /// Where it runs.
+    pub lane: Lane,
+    /// Its place on that lane, in the backend's own numbering.
+    pub serial: u64,
+}
+
+/// A piece of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Block {
+    /// Memory that the host addresses.
+    Host(core::ptr::NonNull<[u8]>),
+    /// A backend's handle to memory of its own.
+    Device(u64),
+}
+
+// SAFETY: a block only names memory; every use of the pointer is `unsafe` and has its own proof.
+unsafe impl Send for Block {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Block {}
+
+/// A backend's handle to a prepared body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Program(pub u64);
+
+/// A box of a buffer, and where a block keeps it.
+#[derive(Clone, Copy, Debug)]
+pub struct Binding {
+    /// The memory.
+    pub block: Block,
+    /// The index in the buffer of the block's first element.
+    pub origin: [usize; 3],
+    /// The distance in bytes between neighbours along each axis. The last is the element's size.
+    pub strides: [usize; 3],
+    /// The elements that the instruction may touch, as indices in the buffer.
+    pub rect: Rect,
+}
+
+impl Binding {
+    /// The distance in bytes from the start of the block to the element at `index`.
+    #[inline]
+    pub fn offset(&self, index: [usize; 3]) -> usize {
+        (0..3)
+            .map(|axis| (index[axis] - self.origin[axis]) * self.strides[axis])
+            .sum()
+    }
+}
+
+/// Something for a backend to do.
+#[derive(Clone, Copy, Debug)]
+pub enum Op<'a> {
+    /// Copies a box to another of the same shape.
+    Copy {
+        /// What is read.
+        from: Binding,
+        /// What is overwritten.
+        to: Binding,
+    },
+    /// Runs a prepared program.
+    Launch {
+        /// What to run.
+        program: Program,
+        /// The part of its index space to run it on.
+        chunk: Rect,
+        /// Its data, in the order that the program expects.
+        bindings: &'a [Binding],
+        /// Its scalar arguments.
+        args: &'a [u8],
+    },
+}
+
+/// One step of a bulk.
+#[derive(Clone, Copy, Debug)]
+pub struct Instruction<'a> {
+    /// What to do.
+    pub op: Op<'a>,
+    /// Whether it must wait for the instructions before it in its bulk.
+    pub barrier: bool,
+}
+
+/// Why a backend could not do what was asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// Its memory is exhausted.
+    OutOfMemory,
+    /// It cannot run this body or instruction.
+    Unsupported,
+    /// The device is gone, and everything on it with it.
+    Lost,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OutOfMemory => "out of memory",
+            Self::Unsupported => "the backend cannot run this",
+            Self::Lost => "the device was lost",
+        })
+    }
+}
+
+impl core::error::Error for Fault {}

@@ -1,0 +1,1 @@
+//! Work stealing with no locks and no allocator.

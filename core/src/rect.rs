@@ -1,0 +1,184 @@
+//! Boxes of indices.
+
+use core::{array, fmt, ops::Range};
+
+/// A box of indices: along each axis, from `start` up to but not including `end`.
+///
+/// The last axis is the contiguous one. Wherever a box is expected, a range (`2..5`) or an array of
+/// ranges (`[0..4, 8..16]`) will do.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Rect<const D: usize = 3> {
+    /// The first index along each axis.
+    pub start: [usize; D],
+    /// One past the last index along each axis.
+    pub end: [usize; D],
+}
+
+impl<const D: usize> Rect<D> {
+    /// Every index of an array of this shape.
+    #[inline]
+    pub const fn of_shape(shape: [usize; D]) -> Self {
+        Self {
+            start: [0; D],
+            end: shape,
+        }
+    }
+
+    /// The indices along one axis.
+    #[inline]
+    pub fn range(&self, axis: usize) -> Range<usize> {
+        self.start[axis]..self.end[axis]
+    }
+
+    /// The number of indices along each axis.
+    #[inline]
+    pub fn shape(&self) -> [usize; D] {
+        array::from_fn(|axis| self.end[axis].saturating_sub(self.start[axis]))
+    }
+
+    /// The number of indices in the box, or `usize::MAX` if there are more.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.shape().into_iter().fold(1, usize::saturating_mul)
+    }
+
+    /// Whether the box holds no index.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        (0..D).any(|axis| self.start[axis] >= self.end[axis])
+    }
+
+    /// Whether `other` lies within this box's bounds along every axis.
+    #[inline]
+    pub fn covers(&self, other: &Self) -> bool {
+        (0..D)
+            .all(|axis| self.start[axis] <= other.start[axis] && other.end[axis] <= self.end[axis])
+    }
+
+    /// Whether some index is in both boxes.
+    #[inline]
+    pub fn overlaps(&self, other: &Self) -> bool {
+        !self.intersection(other).is_empty()
+    }
+
+    /// The indices that are in both boxes.
+    #[inline]
+    pub fn intersection(&self, other: &Self) -> Self {
+        Self {
+            start: array::from_fn(|axis| self.start[axis].max(other.start[axis])),
+            end: array::from_fn(|axis| self.end[axis].min(other.end[axis])),
+        }
+    }
+
+    /// The smallest box that covers both.
+    #[inline]
+    pub fn hull(&self, other: &Self) -> Self {
+        Self {
+            start: array::from_fn(|axis| self.start[axis].min(other.start[axis])),
+            end: array::from_fn(|axis| self.end[axis].max(other.end[axis])),
+        }
+    }
+
+    /// The indices of this box that are not in `hole`, as disjoint boxes.
+    pub fn without(&self, hole: &Self) -> impl Iterator<Item = Self> + use<D> {
+        let mut rest = *self;
+        let cut = self.intersection(hole);
+        let slabs = (0..D).flat_map(move |axis| {
+            let (mut below, mut above) = (rest, rest);
+            below.end[axis] = cut.start[axis];
+            above.start[axis] = cut.end[axis];
+            (rest.start[axis], rest.end[axis]) = (cut.start[axis], cut.end[axis]);
+            [below, above]
+        });
+        let untouched = cut.is_empty();
+        let slabs = slabs.filter(move |_| !untouched);
+        slabs
+            .chain(untouched.then_some(*self))
+            .filter(|piece| !piece.is_empty())
+    }
+
+    /// The same indices in three dimensions, with axes of length one in front.
+    #[inline]
+    pub fn to_3d(&self) -> Rect<3> {
+        let mut lifted = Rect::of_shape([1; 3]);
+        lifted.start[3 - D..].copy_from_slice(&self.start);
+        lifted.end[3 - D..].copy_from_slice(&self.end);
+        lifted
+    }
+
+    /// The last `D` axes of `rect`: the inverse of [`to_3d`](Self::to_3d).
+    #[inline]
+    pub fn from_3d(rect: &Rect<3>) -> Self {
+        Self {
+            start: array::from_fn(|axis| rect.start[3 - D + axis]),
+            end: array::from_fn(|axis| rect.end[3 - D + axis]),
+        }
+    }
+
+    /// Every index in the box, the last axis changing fastest.
+    #[inline]
+    pub fn indices(&self) -> impl Iterator<Item = [usize; D]> + use<D> {
+        let Self { start, end } = *self;
+        core::iter::successors((!self.is_empty()).then_some(start), move |&(mut index)| {
+            for axis in (0..D).rev() {
+                index[axis] += 1;
+                if index[axis] < end[axis] {
+                    return Some(index);
+                }
+                index[axis] = start[axis];
+            }
+            None
+        })
+    }
+}
+
+impl From<Range<usize>> for Rect<1> {
+    #[inline]
+    fn from(range: Range<usize>) -> Self {
+        Self {
+            start: [range.start],
+            end: [range.end],
+        }
+    }
+}
+
+impl<const D: usize> From<[Range<usize>; D]> for Rect<D> {
+    #[inline]
+    fn from(ranges: [Range<usize>; D]) -> Self {
+        Self {
+            start: array::from_fn(|axis| ranges[axis].start),
+            end: array::from_fn(|axis| ranges[axis].end),
+        }
+    }
+}
+
+impl<const D: usize> fmt::Debug for Rect<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list()
+            .entries((0..D).map(|axis| self.range(axis)))
+            .finish()
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use std::vec::Vec;
+
+    #[test]
+    fn set_operations_agree_with_the_indices() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut random = || Rect::<3>::from(array::from_fn(|_| rng.usize(..3)..rng.usize(1..6)));
+        for _ in 0..2000 {
+            let (a, b) = (random(), random());
+            let in_b: Vec<_> = b.indices().collect();
+            let (both, only_a): (Vec<_>, Vec<_>) = a.indices().partition(|i| in_b.contains(i));
+            let mut pieces: Vec<_> = a.without(&b).flat_map(|piece| piece.indices()).collect();
+            pieces.sort_unstable();
+            assert_eq!(pieces, only_a, "{a:?} without {b:?}");
+            assert_eq!(a.intersection(&b).indices().collect::<Vec<_>>(), both);
+            assert_eq!(a.overlaps(&b), !both.is_empty());
+            assert_eq!(a.len(), both.len() + only_a.len());
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Array ops: written once, fused, and run on any backend.
