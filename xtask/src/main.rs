@@ -1,3 +1,31 @@
 //! Development commands, run as `cargo xtask`.
 
-fn main() {}
+mod bench;
+#[path = "../../examples/common/cache.rs"]
+mod cache;
+mod fetch_vad;
+mod install_peers;
+
+use anyhow::Result;
+use clap::Parser;
+use xshell::Shell;
+
+/// Hairspring's development commands.
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Command {
+    Bench(bench::Bench),
+    InstallPeers(install_peers::InstallPeers),
+    FetchVad(fetch_vad::FetchVad),
+}
+
+fn main() -> Result<()> {
+    let command = Command::parse();
+    let shell = Shell::new()?;
+    shell.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    match command {
+        Command::Bench(bench) => bench.run(&shell),
+        Command::InstallPeers(install) => install.run(&shell),
+        Command::FetchVad(fetch) => fetch.run(&shell),
+    }
+}

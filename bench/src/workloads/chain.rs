@@ -1,0 +1,29 @@
+//! Empty tasks that read and write one buffer.
+
+use super::graph::update;
+use crate::{
+    machine::Machine,
+    peers::{LIBGOMP, LIBOMP, STARPU, TASKFLOW, TASKFLOW_ASYNC, TBB, TBB_FLOW_GRAPH},
+    subject::Subject,
+    workload::{Case, Figure, Target::Best, Workload},
+};
+
+pub const WORKLOAD: Workload = Workload::new("chain", SUBJECTS, cases);
+
+const SUBJECTS: &[Subject] = &[
+    TBB,
+    TBB_FLOW_GRAPH,
+    TASKFLOW,
+    TASKFLOW_ASYNC,
+    LIBOMP,
+    LIBGOMP,
+    STARPU,
+];
+const TASKS: usize = 100_000;
+
+fn cases(_: &Machine) -> Vec<Case> {
+    let expect = (0..TASKS).fold(0, |cell, id| update([cell], id, 0));
+    let figure = Figure::ns_per("ns/task", TASKS as u64);
+    let case = Case::new(&[("tasks", TASKS as u64), ("expect", expect)]);
+    vec![case.figure(figure.must(Best(3.0)).aim(Best(8.0)))]
+}
