@@ -2,8 +2,13 @@
 
 #![cfg_attr(not(feature = "std"), no_std)]
 
+mod executor;
+#[cfg(feature = "std")]
+mod heap;
 #[cfg(feature = "std")]
 mod ops;
+
+pub use executor::Cpu;
 
 #[cfg(feature = "std")]
 pub mod pool;

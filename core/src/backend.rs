@@ -1,6 +1,9 @@
 //! What a backend provides: memory, and lanes that run bulks of instructions.
 
-use crate::Rect;
+use crate::{
+    Rect,
+    ops::{Precision, Routine},
+};
 use core::{
     alloc::Layout,
     any::Any,
@@ -43,11 +46,27 @@ pub unsafe trait Backend: Sync {
     /// Makes `body` ready to launch, or answers [`Fault::Unsupported`] for a kind that it does not know.
     fn prepare(&self, body: &dyn Any) -> Result<Program, Fault>;
 
+    /// Makes a block of array ops ready to launch, and sets its scratch memory aside.
+    ///
+    /// # Safety
+    ///
+    /// The routine keeps the rules of [`Routine`] and its parts. At every launch, each view lies
+    /// within its binding's box or within the scratch, and each scalar within the arguments.
+    unsafe fn prepare_ops(&self, _routine: &Routine<'_>) -> Result<Program, Fault> {
+        Err(Fault::Unsupported)
+    }
+
+    /// The layout that it prefers for the right factor of a product of `[rows, depth, columns]`,
+    /// if that factor never changes: panels of this many columns. `None` takes it as it lies.
+    fn panel(&self, _precision: Precision, _size: [usize; 3]) -> Option<usize> {
+        None
+    }
+
     /// Discards a program.
     ///
     /// # Safety
     ///
-    /// `program` came from this backend's `prepare`, and no unfinished bulk uses it.
+    /// `program` was prepared by this backend, and no unfinished bulk uses it.
     unsafe fn release(&self, program: Program);
 
     /// Starts a bulk on a lane. A backend that computes on the host may finish it before it

@@ -1,0 +1,232 @@
+//! Segments: the pieces of a block that a backend runs in one pass each.
+
+use super::Elementwise;
+use core::ops::Range;
+
+/// The most axes that an array has.
+pub const AXES: usize = 4;
+
+/// The most registers that a segment uses.
+pub const REGISTERS: usize = 16;
+
+/// The room that each scalar takes in a launch's arguments. An `f32` is in its first four bytes.
+pub const SCALAR_BYTES: usize = 8;
+
+/// The length of each axis. An array of fewer axes has ones in front.
+pub type Shape = [usize; AXES];
+
+/// A block of array ops, ready for a backend.
+///
+/// A launch gives it one binding for each buffer, whose block holds the whole buffer in row-major
+/// order, and [`SCALAR_BYTES`] of arguments for each scalar. Its chunk means nothing.
+///
+/// Segments of one stage are independent: none touches an element that another writes. A segment
+/// reads an element that it also writes only in a [`Work::Map`], at the same index, and before the
+/// write. Scratch is written before it is read.
+#[derive(Clone, Copy, Debug)]
+pub struct Routine<'a> {
+    /// What to run, in order of stage.
+    pub segments: &'a [Segment],
+    /// The steps of all the segments.
+    pub steps: &'a [Step],
+    /// The bytes of temporary memory that the backend supplies to each launch, aligned to 64.
+    pub scratch: usize,
+}
+
+impl<'a> Routine<'a> {
+    /// The runs of segments that need no barrier between them.
+    pub fn stages(&self) -> impl Iterator<Item = &'a [Segment]> + use<'a> {
+        self.segments.chunk_by(|a, b| a.stage == b.stage)
+    }
+}
+
+/// One pass over an index space.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Segment {
+    /// It starts once all segments of earlier stages have finished.
+    pub stage: usize,
+    /// The type of every element that it touches.
+    pub precision: Precision,
+    /// The index space. Only the axis of a reduction can be empty.
+    pub shape: Shape,
+    /// What happens at each index.
+    pub work: Work,
+}
+
+/// What a segment computes.
+///
+/// The order in which a backend sums must follow from `shape`, `axis` and `depth` alone: not from
+/// strides, steps or threads. That is what makes fused and unfused results the same bits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// Runs steps at each index.
+    Map {
+        /// A range of [`Routine::steps`], whose stores come last.
+        steps: Range<usize>,
+    },
+    /// Runs steps at each index, and combines the last step's results along an axis.
+    Reduce {
+        /// A range of [`Routine::steps`], with no stores.
+        steps: Range<usize>,
+        /// How results are combined.
+        reduction: Reduction,
+        /// The axis that they are combined along.
+        axis: usize,
+        /// Where the totals go. Its stride along `axis` is zero.
+        to: View,
+    },
+    /// `to[a, b, i, j]` becomes the sum over `k` of `left[a, b, i, k] * right[a, b, k, j]`.
+    Product {
+        /// The number of values that `k` takes. It may be zero.
+        depth: usize,
+        /// The left factor.
+        left: View,
+        /// The right factor.
+        right: View,
+        /// If set, the width that [`Backend::panel`](crate::backend::Backend::panel) asked for.
+        /// `right` then describes the first that many columns, and each further panel of columns
+        /// lies `depth * panel` elements after the one before. The last is filled up with zeros.
+        panel: Option<usize>,
+        /// Where the product goes.
+        to: View,
+    },
+}
+
+/// One instruction of a segment. An op may write a register that it reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Reads the element at the current index.
+    Load {
+        /// Where it is.
+        from: View,
+        /// Where it goes.
+        to: Register,
+    },
+    /// Reads one of the launch's scalars.
+    Scalar {
+        /// Which one.
+        index: usize,
+        /// Where it goes.
+        to: Register,
+    },
+    /// Applies an elementwise op.
+    Apply {
+        /// The op.
+        op: Elementwise,
+        /// Its operands. An op that has fewer than three repeats its first.
+        operands: [Register; 3],
+        /// Where the result goes.
+        to: Register,
+    },
+    /// Writes the element at the current index.
+    Store {
+        /// The value.
+        from: Register,
+        /// Where it goes. No two indices share an element.
+        to: View,
+    },
+}
+
+/// A number below [`REGISTERS`], which names one value at the current index.
+pub type Register = u8;
+
+/// Where the element at each index is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct View {
+    /// The memory that holds the elements.
+    pub memory: Memory,
+    /// The place of the element at index zero, in elements from the start of `memory`.
+    pub offset: usize,
+    /// The distance in elements between neighbours along each axis. Zero broadcasts.
+    pub strides: [isize; AXES],
+}
+
+impl View {
+    /// All of `memory` as a row-major array of at most `isize::MAX` elements.
+    pub fn dense(memory: Memory, shape: Shape) -> Self {
+        let mut strides = [0; AXES];
+        let mut stride = 1_isize;
+        for axis in (0..AXES).rev() {
+            if shape[axis] > 1 {
+                strides[axis] = stride;
+                // Only an empty array can wrap, and it has no element to find.
+                stride = stride.wrapping_mul(shape[axis].cast_signed());
+            }
+        }
+        Self {
+            memory,
+            offset: 0,
+            strides,
+        }
+    }
+
+    /// The place of the element at `index`, in elements from the start of the memory.
+    #[inline]
+    pub fn place(&self, index: [usize; AXES]) -> usize {
+        (0..AXES).fold(self.offset, |place, axis| {
+            place.wrapping_add(index[axis].wrapping_mul(self.strides[axis].cast_unsigned()))
+        })
+    }
+}
+
+/// A piece of memory that a launch can reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    /// The buffer of the launch's binding with this number.
+    Binding(usize),
+    /// The launch's scratch, from this byte on.
+    Scratch(usize),
+}
+
+/// The type of an array's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Precision {
+    /// `f32`.
+    Single,
+    /// `f64`.
+    Double,
+}
+
+impl Precision {
+    /// The size of an element in bytes.
+    #[inline]
+    pub const fn bytes(self) -> usize {
+        match self {
+            Self::Single => 4,
+            Self::Double => 8,
+        }
+    }
+}
+
+/// A way to combine the elements along an axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    /// Their sum.
+    Sum,
+    /// The least, or NaN if there is one.
+    Min,
+    /// The greatest, or NaN if there is one.
+    Max,
+}
+
+impl Reduction {
+    /// The op that combines two elements.
+    #[inline]
+    pub const fn op(self) -> Elementwise {
+        match self {
+            Self::Sum => Elementwise::Add,
+            Self::Min => Elementwise::Minimum,
+            Self::Max => Elementwise::Maximum,
+        }
+    }
+
+    /// The result for no elements.
+    #[inline]
+    pub const fn identity(self) -> f64 {
+        match self {
+            Self::Sum => 0.0,
+            Self::Min => f64::INFINITY,
+            Self::Max => f64::NEG_INFINITY,
+        }
+    }
+}
