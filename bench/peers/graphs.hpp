@@ -27,7 +27,6 @@ template <size_t Inputs> struct Task {
 };
 
 template <size_t Inputs> struct Graph {
-    static constexpr size_t inputs = Inputs;
     std::vector<uint64_t> memory;
     std::vector<Task<Inputs>> tasks;
     std::vector<uint64_t*> results;

@@ -1,5 +1,6 @@
 // Taskflow, with explicit edges: a graph that is built and then run, or dependent async tasks.
 // The submitter runs no tasks and sleeps while it waits, so there is a worker for every thread.
+#define TF_ENABLE_TASK_POOL
 #include "graphs.hpp"
 
 #include <taskflow/taskflow.hpp>

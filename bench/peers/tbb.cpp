@@ -23,22 +23,30 @@ void run_in_group(const Trial& trial, auto& graph) {
     });
 }
 
-struct Flow {
-    using Node = tbb::flow::continue_node<tbb::flow::continue_msg>;
+template <size_t Inputs> struct Flow {
+    using Signal = tbb::flow::continue_msg;
     tbb::flow::graph flow;
-    std::deque<Node> nodes;
-    std::vector<Node*> roots;
+    std::deque<tbb::flow::continue_node<Signal>> ordinary;
+    std::deque<tbb::flow::continue_node<Signal, tbb::flow::lightweight>> lightweight;
+    std::vector<tbb::flow::receiver<Signal>*> roots;
 
-    explicit Flow(auto& graph) {
+    // A lightweight node is called by its predecessor, with no task. That is the fastest way for
+    // empty tasks, unless the recursion is so deep that it outgrows the cache or the stack.
+    explicit Flow(Graph<Inputs>& graph) {
+        if (graph.tasks[0].rounds == 0 && graph.tasks.size() <= 16'000) build(graph, lightweight);
+        else build(graph, ordinary);
+    }
+
+    void build(Graph<Inputs>& graph, auto& nodes) {
         for (auto& task : graph.tasks) {
-            Node& node = nodes.emplace_back(flow, [&task](tbb::flow::continue_msg) noexcept { task(); });
+            auto& node = nodes.emplace_back(flow, [&task](Signal) noexcept { task(); });
             for (uint32_t before : task.predecessors()) tbb::flow::make_edge(nodes[before], node);
             if (task.predecessors().empty()) roots.push_back(&node);
         }
     }
 
     void run(auto stop) {
-        for (Node* root : roots) root->try_put({});
+        for (auto* root : roots) root->try_put({});
         flow.wait_for_all();
         stop();
     }

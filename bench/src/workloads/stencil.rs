@@ -12,7 +12,7 @@ use crate::{
 
 pub const WORKLOAD: Workload = Workload::new("stencil", SUBJECTS, cases);
 
-pub const SUBJECTS: &[Subject] = &[
+const SUBJECTS: &[Subject] = &[
     TBB,
     TBB_FLOW_GRAPH,
     TASKFLOW,

@@ -6,12 +6,22 @@
 use super::stencil;
 use crate::{
     machine::Machine,
+    peers::{LIBOMP, STARPU, TASKFLOW, TASKFLOW_ASYNC, TBB, TBB_FLOW_GRAPH},
+    subject::Subject,
     workload::{Case, Figure, Target::Best, Workload},
 };
 use anyhow::{Result, ensure};
 
-pub const WORKLOAD: Workload = Workload::new("stencil_metg75", stencil::SUBJECTS, cases);
+pub const WORKLOAD: Workload = Workload::new("stencil_metg75", SUBJECTS, cases);
 
+const SUBJECTS: &[Subject] = &[
+    TBB,
+    TBB_FLOW_GRAPH,
+    TASKFLOW,
+    TASKFLOW_ASYNC,
+    LIBOMP,
+    STARPU,
+];
 const EFFICIENCY: f64 = 0.75;
 
 fn cases(&machine: &Machine) -> Vec<Case> {
