@@ -5,6 +5,7 @@ mod bench;
 mod cache;
 mod fetch_vad;
 mod install_peers;
+mod test;
 
 use anyhow::Result;
 use clap::Parser;
@@ -14,6 +15,7 @@ use xshell::Shell;
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Command {
+    Test(test::Test),
     Bench(bench::Bench),
     InstallPeers(install_peers::InstallPeers),
     FetchVad(fetch_vad::FetchVad),
@@ -24,6 +26,7 @@ fn main() -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     match command {
+        Command::Test(test) => test.run(&shell),
         Command::Bench(bench) => bench.run(&shell),
         Command::InstallPeers(install) => install.run(&shell),
         Command::FetchVad(fetch) => fetch.run(&shell),
