@@ -14,7 +14,13 @@ pub mod ops;
 
 pub mod pool;
 
+pub mod marks;
+pub mod window;
+
+mod access;
+mod prefetch;
 mod rect;
 mod sync;
 
+pub use access::{Access, Mode};
 pub use rect::Rect;

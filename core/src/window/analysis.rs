@@ -1,0 +1,147 @@
+//! Works out which entries may run out of order. Nothing here runs until a driver asks.
+
+use super::{
+    Host, Seq, Storage, Window,
+    hazards::{Bucket, Hazards, Live, Node},
+    predecessors::{Found, Predecessors},
+    state::Stage,
+};
+
+/// Entries analysed for one taking of the lock. With 32, drivers mostly wait for the lock.
+const BATCH: usize = 128;
+
+/// What the analysis lock guards. While a thread holds it, no record is reclaimed.
+pub(super) struct Analysis<S: Storage> {
+    pub(super) nodes: S::PerAccess<Node>,
+    pub(super) buckets: S::PerAccess<Bucket>,
+    pub(super) live: Live,
+}
+
+impl<S: Storage> Analysis<S> {
+    fn hazards(&mut self) -> Hazards<'_> {
+        Hazards {
+            nodes: self.nodes.as_mut(),
+            buckets: self.buckets.as_mut(),
+            live: &mut self.live,
+        }
+    }
+}
+
+/// The result of a search for an entry to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Look {
+    /// This one was waiting, and its predecessors were done.
+    Ready(Seq),
+    /// None can start until another finishes or is published.
+    Nothing,
+    /// Another thread is analysing, so it is too early to say.
+    Again,
+}
+
+impl<H: Host> Window<H> {
+    /// The most entries, counted from the oldest, that can be analysed at once.
+    #[inline]
+    pub(super) fn lookahead(&self) -> usize {
+        self.predecessors.as_ref().len()
+    }
+
+    /// Valid for an unfinished entry before the `analysed` frontier.
+    #[inline]
+    pub(super) fn predecessors(&self, seq: Seq) -> &Predecessors {
+        seq.slot(self.predecessors.as_ref())
+    }
+
+    /// Whether an entry before the `analysed` frontier can start.
+    #[inline]
+    pub(super) fn is_ready(&self, seq: Seq) -> bool {
+        let states = self.states();
+        states.stage(seq) == Stage::Waiting
+            && self
+                .predecessors(seq)
+                .all(seq, |earlier| states.is_done(earlier))
+    }
+
+    /// Looks for the first ready entry before `end`, analysing as far as it has to.
+    /// All entries before `oldest` are done, and all before `end` are published.
+    pub(super) fn look(&self, oldest: Seq, end: Seq) -> Look {
+        let oldest = self.states().first_unfinished(oldest);
+        if oldest.is_before(end) && self.states().stage(oldest) != Stage::Running {
+            return Look::Ready(oldest);
+        }
+        let mut next = oldest + 1;
+        while self.lookahead() > 0 && next.is_before(end) {
+            let mut analysed = self.analysed.get();
+            if !next.is_before(analysed) {
+                let Some(further) = self.analyse(end) else {
+                    return Look::Again;
+                };
+                if !next.is_before(further) {
+                    break;
+                }
+                analysed = further;
+            }
+            let stop = if analysed.is_before(end) {
+                analysed
+            } else {
+                end
+            };
+            if let Some(seq) = next.up_to(stop).find(|&seq| self.is_ready(seq)) {
+                return Look::Ready(seq);
+            }
+            next = stop;
+        }
+        Look::Nothing
+    }
+
+    /// Analyses a batch of the published entries before `end`, and returns the new frontier, or
+    /// `None` if another thread has the lock.
+    ///
+    /// It stops at an entry whose accesses do not fit. That entry runs when it is the oldest, or
+    /// when earlier ones have made room.
+    #[inline(never)]
+    pub(super) fn analyse(&self, end: Seq) -> Option<Seq> {
+        let mut analysis = self.analysis.try_lock()?;
+        let oldest = self.oldest();
+        let mut hazards = analysis.hazards();
+        hazards.retire(oldest);
+        let mut next = self.analysed.get().or_later(oldest);
+        let count = end
+            .since(next)
+            .min(BATCH)
+            .min((oldest + self.lookahead()).since(next));
+        for _ in 0..count {
+            let (seq, record) = (next, self.record(next));
+            let mut found = Found::default();
+            let mut accesses = 0;
+            // SAFETY: the entry is published. `release` left the frontier at or past every reclaimed
+            // entry, and cannot run again while we hold the lock.
+            let visit = |visit: &mut dyn FnMut(crate::Access)| unsafe { record.visit(visit) };
+            visit(&mut |_| accesses += 1);
+            if accesses > hazards.room() {
+                break;
+            }
+            visit(&mut |access| {
+                hazards.add(seq, &access, |earlier| found.add(seq.since(earlier) as u16))
+            });
+            self.predecessors(seq).set(&found);
+            next = seq + 1;
+        }
+        self.analysed.set(next);
+        Some(next)
+    }
+
+    /// Keeps analysis from ever reading the entries before `oldest`, which are done, so that their
+    /// room can be used again. Waits for a batch that is under way.
+    pub(super) fn release(&self, host: &H, oldest: Seq) {
+        if self.lookahead() == 0 {
+            return;
+        }
+        loop {
+            if let Some(mut analysis) = self.analysis.try_lock() {
+                analysis.hazards().retire(oldest);
+                return self.analysed.set(self.analysed.get().or_later(oldest));
+            }
+            host.yield_now();
+        }
+    }
+}

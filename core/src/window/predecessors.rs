@@ -1,0 +1,137 @@
+//! The entries that an entry must wait for.
+//!
+//! They are kept as runs of distances back in program order. Stencils and fan-ins need few runs
+//! however many predecessors they have. Past [`RUNS`], the two closest runs are joined: the entry
+//! then waits for more than it needs, never for less.
+
+use super::Seq;
+use crate::sync::{AtomicU32, Ordering, array_of, const_fn};
+use core::ops::RangeInclusive;
+
+const RUNS: usize = if cfg!(any(loom, target_os = "none")) {
+    2
+} else {
+    8
+};
+
+/// The entries from `near` to `far` places back, both included.
+#[derive(Clone, Copy)]
+struct Run {
+    near: u16,
+    far: u16,
+}
+
+/// Predecessors as they are being found: sorted runs, with a gap between each and the next.
+#[derive(Default)]
+pub(super) struct Found(heapless::Vec<Run, { RUNS + 1 }>);
+
+impl Found {
+    pub(super) fn add(&mut self, distance: u16) {
+        let runs = &mut self.0;
+        let at = runs.iter().take_while(|run| run.far + 1 < distance).count();
+        match runs.get_mut(at) {
+            Some(run) if run.near <= distance + 1 => {
+                *run = Run {
+                    near: run.near.min(distance),
+                    far: run.far.max(distance),
+                };
+            }
+            _ => {
+                let spare = runs.insert(
+                    at,
+                    Run {
+                        near: distance,
+                        far: distance,
+                    },
+                );
+                debug_assert!(spare.is_ok());
+            }
+        }
+        let gap_after = |at: usize| runs[at + 1].near - runs[at].far - 1;
+        let join = if runs.is_full() {
+            (0..RUNS).min_by_key(|&at| gap_after(at))
+        } else {
+            (at + 1 < runs.len() && gap_after(at) == 0).then_some(at)
+        };
+        if let Some(at) = join {
+            runs[at].far = runs.remove(at + 1).far;
+        }
+    }
+}
+
+/// Predecessors as analysis publishes them: a run to a word, ended by a zero if there is room.
+///
+/// The words are relaxed, because the `analysed` frontier publishes them. A slow reader may see
+/// those of a later entry that has taken the slot, but then its claim on the earlier one fails.
+pub(super) struct Predecessors([AtomicU32; RUNS]);
+
+#[cfg(not(loom))]
+// SAFETY: atomic integers are valid as zeros.
+unsafe impl bytemuck::Zeroable for Predecessors {}
+
+impl Predecessors {
+    const_fn! {
+        pub(super) fn new() -> Self {
+            Self(array_of![AtomicU32::new(0); RUNS])
+        }
+    }
+
+    pub(super) fn set(&self, found: &Found) {
+        let words = found
+            .0
+            .iter()
+            .map(|run| u32::from(run.far) << 16 | u32::from(run.near));
+        for (slot, word) in self.0.iter().zip(words.chain([0])) {
+            slot.store(word, Ordering::Relaxed);
+        }
+    }
+
+    #[inline]
+    fn runs(&self) -> impl Iterator<Item = RangeInclusive<usize>> {
+        let words = self
+            .0
+            .iter()
+            .map(|word| word.load(Ordering::Relaxed) as usize);
+        words
+            .take_while(|&word| word != 0)
+            .map(|word| word & 0xffff..=word >> 16)
+    }
+
+    /// Whether `test` holds for every predecessor of `seq`. The nearest are asked first, being the
+    /// least likely to have finished.
+    #[inline]
+    pub(super) fn all(&self, seq: Seq, test: impl Fn(Seq) -> bool) -> bool {
+        self.runs()
+            .all(|mut run| run.all(|distance| test(seq - distance)))
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use std::{cell::RefCell, collections::BTreeSet};
+
+    #[test]
+    fn no_predecessor_is_lost_and_none_is_added_while_the_runs_suffice() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for _ in 0..if cfg!(miri) { 20 } else { 2000 } {
+            let (mut found, mut added) = (Found::default(), BTreeSet::new());
+            let mut most_runs = 0;
+            for _ in 0..rng.usize(..30) {
+                let distance = rng.u16(1..40);
+                found.add(distance);
+                added.insert(usize::from(distance));
+                let runs = added
+                    .iter()
+                    .filter(|&distance| !added.contains(&(distance + 1)));
+                most_runs = most_runs.max(runs.count());
+            }
+            let (published, seen) = (Predecessors::new(), RefCell::new(BTreeSet::new()));
+            published.set(&found);
+            assert!(published.all(Seq(100), |seq| seen.borrow_mut().insert(100 - seq.0)));
+            let seen = seen.into_inner();
+            assert!(seen.is_superset(&added));
+            assert!(most_runs > RUNS || seen == added);
+        }
+    }
+}
