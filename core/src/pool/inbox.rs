@@ -1,0 +1,169 @@
+//! The half of a run queue that anyone fills.
+//!
+//! Any thread or interrupt pushes at `tail` and takes at `head`, oldest first. Each claims its
+//! positions by compare-and-swap, and only then touches their slots. A slot's state says whose turn
+//! it is, as in Dmitry Vyukov's bounded queue: with `lap` the position rounded down to a multiple
+//! of the capacity, `lap` means vacant and `lap + 1` full.
+//!
+//! Nobody waits for a thread that stalls between its claim and its store. A push that meets a
+//! half-read slot reports a full queue, and a take that meets a half-written one a lost race; the
+//! tasks behind that slot come out once its writer goes on.
+
+use super::{
+    Steal, Task,
+    slot::{self, Slot, distance},
+};
+use crate::sync::{
+    AtomicUsize,
+    Ordering::{Acquire, Relaxed, Release, SeqCst},
+    Padded, array_of, const_fn, fence_after_rmw,
+};
+
+/// A first-in, first-out queue of up to `N` tasks, for any number of threads and interrupts.
+///
+/// `N` is a power of two, at least 2.
+#[derive(Debug)]
+pub struct Inbox<const N: usize> {
+    head: Padded<AtomicUsize>,
+    tail: Padded<AtomicUsize>,
+    slots: [Slot; N],
+}
+
+impl<const N: usize> Inbox<N> {
+    const_fn! {
+        /// An empty queue.
+        pub fn new() -> Self {
+            Self {
+                head: Padded::new(AtomicUsize::new(0)),
+                tail: Padded::new(AtomicUsize::new(0)),
+                slots: array_of![Slot::new(); N],
+            }
+        }
+    }
+
+    /// The state of the slot at `position` while it waits to be filled.
+    #[inline(always)]
+    const fn vacant(position: usize) -> usize {
+        position & !(N - 1)
+    }
+
+    /// Adds a task, or hands it back if there is no room.
+    #[inline(always)]
+    pub fn push(&self, task: Task) -> Result<(), Task> {
+        let Some(position) = self.claim_vacancy() else {
+            return Err(task);
+        };
+        let slot = slot::at(&self.slots, position);
+        // SAFETY: we claimed this position, and its slot is vacant.
+        unsafe { slot.write(task) };
+        // Release: publishes the task. Pairs with the Acquire in `is_full`.
+        slot.state.store(Self::vacant(position) + 1, Release);
+        Ok(())
+    }
+
+    #[inline]
+    fn claim_vacancy(&self) -> Option<usize> {
+        loop {
+            let tail = self.tail.load(Relaxed);
+            // Acquire: pairs with the Release in `read`, so we write after the last task was read.
+            let state = slot::at(&self.slots, tail).state.load(Acquire);
+            if distance(Self::vacant(tail), state) < 0 {
+                return None;
+            }
+            let next = tail.wrapping_add(1);
+            if state == Self::vacant(tail)
+                && (self.tail.compare_exchange_weak(tail, next, SeqCst, Relaxed)).is_ok()
+            {
+                // Pairs with the fence in `EventCount::prepare`: a worker on its way to sleep sees
+                // our claim in `len`, or we see that worker.
+                fence_after_rmw();
+                return Some(tail);
+            }
+        }
+    }
+
+    /// Takes the oldest task.
+    #[inline]
+    pub fn take(&self) -> Steal {
+        self.take_many(1, drop)
+    }
+
+    /// Takes up to `limit` of the oldest tasks. Returns the first, and gives the others to `rest`,
+    /// last first. Should `rest` panic, the queue stays full for good.
+    #[inline]
+    pub(super) fn take_many(&self, limit: usize, mut rest: impl FnMut(Task)) -> Steal {
+        let head = self.head.load(Relaxed);
+        let count = (0..limit)
+            .take_while(|&offset| self.is_full(head.wrapping_add(offset)))
+            .count();
+        if count == 0 && self.tail.load(Relaxed) == head {
+            return Steal::Empty;
+        }
+        let next = head.wrapping_add(count);
+        // Release: pairs with the Acquire in `len`.
+        if count == 0 || (self.head.compare_exchange(head, next, Release, Relaxed)).is_err() {
+            return Steal::Lost;
+        }
+        for offset in (1..count).rev() {
+            // SAFETY: we claimed these positions, and saw each of them full.
+            rest(unsafe { self.read(head.wrapping_add(offset)) });
+        }
+        // SAFETY: as above.
+        Steal::Taken(unsafe { self.read(head) })
+    }
+
+    #[inline]
+    fn is_full(&self, position: usize) -> bool {
+        slot::at(&self.slots, position).state.load(Acquire) == Self::vacant(position) + 1
+    }
+
+    /// # Safety
+    ///
+    /// The caller has claimed `position`, has seen it full, and reads it once.
+    #[inline]
+    unsafe fn read(&self, position: usize) -> Task {
+        let slot = slot::at(&self.slots, position);
+        // SAFETY: the claim gives sole access to the task.
+        let task = unsafe { slot.task().read() };
+        let next_lap = Self::vacant(position).wrapping_add(N);
+        slot.state.store(next_lap, Release);
+        task
+    }
+
+    /// Whether the oldest task is completely written, so that it could be taken now.
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        let head = self.head.load(Relaxed);
+        // A state beyond "full" means that `head` is stale, and tasks may lie past it.
+        let state = slot::at(&self.slots, head).state.load(Relaxed);
+        distance(Self::vacant(head), state) > 0
+    }
+
+    /// The number of tasks, with those that are being written. It may be too high, never too low.
+    #[inline]
+    pub fn len(&self) -> usize {
+        // Acquire: `tail` is then no older than the claims of the tasks that were taken.
+        let head = self.head.load(Acquire);
+        self.tail.load(Relaxed).wrapping_sub(head).min(N)
+    }
+
+    /// Whether [`len`](Self::len) is zero.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+impl<const N: usize> Default for Inbox<N> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<const N: usize> Drop for Inbox<N> {
+    fn drop(&mut self) {
+        while let Steal::Taken(task) = self.take() {
+            drop(task);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! One worker's tasks: a deque that its owner fills, and an inbox that anyone fills.
+//!
+//! One ring could serve both, but then the owner would have to update it atomically, and an
+//! interrupt could find the owner's end half-changed. Each half has its protocol in its own file.
+
+use super::{Barrier, Inbox, Label, Owner, Steal, Task, deque::Deque};
+use crate::sync::const_fn;
+
+/// The most tasks that leave an inbox at once.
+const BATCH: usize = 64;
+
+/// A lock-free queue with room for `N` tasks from its [`Owner`] and `N` from everyone else.
+///
+/// `N` is a power of two, at least 2. No operation waits for another thread.
+#[derive(Debug)]
+pub struct RunQueue<const N: usize> {
+    pub(super) deque: Deque<N>,
+    pub(super) inbox: Inbox<N>,
+    barrier: Option<Barrier>,
+}
+
+impl<const N: usize> RunQueue<N> {
+    const_fn! {
+        /// An empty queue. A [`Barrier`] spares its owner most fences.
+        pub fn new(barrier: Option<Barrier>) -> Self {
+            Self {
+                deque: Deque::new(),
+                inbox: Inbox::new(),
+                barrier,
+            }
+        }
+    }
+
+    /// The owner's end, unless someone has it. Dropping it leaves the tasks in place.
+    #[inline]
+    pub fn owner(&self) -> Option<Owner<'_, N>> {
+        // SAFETY: every steal below gives the same barrier.
+        unsafe { self.deque.owner(self.barrier()) }
+    }
+
+    /// Bare metal has no barrier, and saying so here removes the code that would use one.
+    #[inline(always)]
+    pub(super) fn barrier(&self) -> Option<Barrier> {
+        self.barrier.filter(|_| !cfg!(target_os = "none"))
+    }
+
+    /// Adds a detached task from any thread or interrupt, or hands it back if there is no room.
+    #[inline(always)]
+    pub fn push(&self, task: Task) -> Result<(), Task> {
+        self.inbox.push(task)
+    }
+
+    /// Takes the oldest of the owner's tasks if it is `wanted`, or else the oldest of the others.
+    ///
+    /// `wanted` may be shown the labels of tasks that are gone.
+    #[inline]
+    pub fn steal(&self, wanted: impl Fn(Label) -> bool) -> Steal {
+        match self.deque.steal(self.barrier(), &wanted) {
+            Steal::Empty if wanted(Label::DETACHED) => self.inbox.take(),
+            outcome => outcome,
+        }
+    }
+
+    /// Takes up to half of the tasks, all with one label. Returns the oldest, and pushes the others
+    /// on `thief`, as far as it has room.
+    pub fn steal_half(&self, thief: &Owner<'_, N>) -> Steal {
+        let keep = |label, task| {
+            let pushed = thief.push(label, task);
+            debug_assert!(pushed.is_ok(), "the room was counted");
+        };
+        let mut label = Label::DETACHED;
+        let first = self.deque.steal(self.barrier(), |oldest| {
+            label = oldest;
+            true
+        });
+        match first {
+            Steal::Taken(_) if !label.is_single() => {
+                let limit = Deque::<N>::batch_limit(self.barrier()) - 1;
+                for _ in 0..thief.room(limit.min(self.deque.len() / 2)) {
+                    match self.deque.steal(self.barrier(), |next| next == label) {
+                        Steal::Taken(task) => keep(label, task),
+                        Steal::Empty | Steal::Lost => break,
+                    }
+                }
+                first
+            }
+            Steal::Empty => match self.inbox.len() {
+                0 => Steal::Empty,
+                len => {
+                    let limit = 1 + thief.room(((len - 1) / 2).min(BATCH - 1));
+                    (self.inbox).take_many(limit, |task| keep(Label::DETACHED, task))
+                }
+            },
+            _ => first,
+        }
+    }
+
+    /// The number of tasks. It may be too high, but counts every task that nobody is taking.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.inbox.len() + self.deque.len()
+    }
+
+    /// Whether [`len`](Self::len) is zero.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}

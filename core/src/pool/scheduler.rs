@@ -1,0 +1,185 @@
+//! What workers share: their seats, and the rule for waking them.
+//!
+//! A worker is *busy*, *searching* or *asleep*. The invariant: while a task waits and a worker
+//! sleeps, some worker is searching or has been woken.
+//!
+//! - Whoever pushes a task fences, and wakes a sleeper unless somebody is searching.
+//! - Whoever stops searching says so, fences, and looks at every queue once more. If a task is
+//!   there, a worker that meant to sleep stays up, and one that has other things to do acts as if
+//!   it had pushed that task.
+//!
+//! Of a pusher and a searcher that stops, one sees the other, by the order of their fences. Waking
+//! a sleeper for every task would be simpler, but a trickle of tasks would then cost a system call
+//! each, while a spinning worker stood by.
+
+use super::{Barrier, EventCount, Label, Platform, RunQueue, Steal, Task, Waiter, Worker};
+use crate::sync::{
+    AtomicUsize,
+    Ordering::{Relaxed, SeqCst},
+    Padded, const_fn, fence,
+};
+
+/// The place of one worker, with room for `N` tasks of its own and `N` from others.
+///
+/// `N` is a power of two, at least 2.
+#[derive(Debug)]
+pub struct Seat<const N: usize> {
+    pub(super) queue: RunQueue<N>,
+    pub(super) waiter: Waiter,
+}
+
+impl<const N: usize> Seat<N> {
+    const_fn! {
+        /// An empty seat.
+        pub fn new() -> Self {
+            Self::with_barrier(None)
+        }
+    }
+
+    const_fn! {
+        /// An empty seat, whose worker a [`Barrier`] spares most fences.
+        pub fn with_barrier(barrier: Option<Barrier>) -> Self {
+            Self {
+                queue: RunQueue::new(barrier),
+                waiter: Waiter::new(),
+            }
+        }
+    }
+}
+
+impl<const N: usize> Default for Seat<N> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// A work-stealing scheduler on platform `P`. `S` holds its [`Seat`]s: an array, or a boxed slice.
+#[derive(Debug)]
+pub struct Scheduler<P, S, const N: usize> {
+    pub(super) sleepers: Padded<EventCount>,
+    /// The number of workers that are searching. Each changes it; pushers read it, if anyone sleeps.
+    pub(super) searching: Padded<AtomicUsize>,
+    platform: P,
+    seats: S,
+}
+
+impl<P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Scheduler<P, S, N> {
+    const_fn! {
+        /// A scheduler with no tasks, and nobody in its seats.
+        pub fn new(platform: P, seats: S) -> Self {
+            Self {
+                sleepers: Padded::new(EventCount::new()),
+                searching: Padded::new(AtomicUsize::new(0)),
+                platform,
+                seats,
+            }
+        }
+    }
+
+    /// The platform that it was made with.
+    #[inline(always)]
+    pub fn platform(&self) -> &P {
+        &self.platform
+    }
+
+    #[inline(always)]
+    pub(super) fn seats(&self) -> &[Seat<N>] {
+        self.seats.as_ref()
+    }
+
+    /// Takes a seat until the worker is dropped. `None` if it is taken, or there is no such seat.
+    #[inline]
+    pub fn worker(&self, seat: usize) -> Option<Worker<'_, P, S, N>> {
+        Worker::new(self, seat)
+    }
+
+    /// Queues a task at a seat and wakes a worker, from any thread or interrupt. It never waits and
+    /// never runs a task. The task comes back if the seat is full, or there is no such seat.
+    #[inline(always)]
+    pub fn push(&self, seat: usize, task: Task) -> Result<(), Task> {
+        let Some(Seat { queue, .. }) = self.seats().get(seat) else {
+            return Err(task);
+        };
+        queue.push(task)?;
+        // The push fenced after its claim, but before it wrote the task. A worker that saw the claim
+        // alone and went to sleep must be seen now: this pairs with `has_work`.
+        match queue.barrier() {
+            Some(barrier) => barrier.light(),
+            None => fence(SeqCst),
+        }
+        self.notify(seat);
+        Ok(())
+    }
+
+    /// Sees to it that a worker looks for a new task; the one at `seat`, or soon after, if one has
+    /// to be woken. A `SeqCst` fence or an [`Owner`](super::Owner)'s push must come before.
+    #[inline(always)]
+    pub fn notify(&self, seat: usize) {
+        if self.sleepers.has_waiters() {
+            self.wake_one(seat);
+        }
+    }
+
+    #[cold]
+    fn wake_one(&self, first: usize) {
+        if self.searching.load(Relaxed) == 0 {
+            let waiters = || self.waiters();
+            let in_turn = waiters().skip(first).chain(waiters().take(first));
+            (self.sleepers).notify_one(in_turn, |seat| self.platform.unpark(seat));
+        }
+    }
+
+    /// Wakes every worker, so that each checks whether it should stop.
+    pub fn notify_all(&self) {
+        fence(SeqCst);
+        (self.sleepers).notify_all(self.waiters(), |seat| self.platform.unpark(seat));
+    }
+
+    fn waiters(&self) -> impl Iterator<Item = (usize, &Waiter)> {
+        self.seats().iter().map(|seat| &seat.waiter).enumerate()
+    }
+
+    /// Whether a task is waiting. One that is still being pushed may be missed, but its pusher then
+    /// sees all that the caller did before its last `SeqCst` fence.
+    pub fn has_work(&self) -> bool {
+        let ready = |Seat { queue, .. }: &Seat<N>| {
+            if queue.deque.len() > 0 || queue.inbox.is_ready() {
+                return true;
+            }
+            // Spinning on a half-written slot could keep its writer from ever running again.
+            queue.barrier().is_some_and(|barrier| {
+                !queue.inbox.is_empty() && {
+                    barrier.heavy();
+                    queue.inbox.is_ready()
+                }
+            })
+        };
+        self.seats().iter().any(ready) || self.platform.has_backlog()
+    }
+
+    /// Whether a seat has tasks queued.
+    #[inline]
+    pub fn has_work_at(&self, seat: usize) -> bool {
+        (self.seats().get(seat)).is_some_and(|seat| !seat.queue.is_empty())
+    }
+
+    /// Whether the oldest task that some worker pushed for itself seems to be `wanted`.
+    pub fn offers(&self, wanted: impl Fn(Label) -> bool) -> bool {
+        (self.seats().iter()).any(|seat| seat.queue.deque.offers(&wanted))
+    }
+
+    /// Takes one `wanted` task from any seat, with no need for a seat of one's own.
+    ///
+    /// `wanted` may be shown the labels of tasks that are gone.
+    pub fn steal(&self, wanted: impl Fn(Label) -> bool) -> Steal {
+        let mut outcome = Steal::Empty;
+        for seat in self.seats() {
+            match seat.queue.steal(&wanted) {
+                Steal::Taken(task) => return Steal::Taken(task),
+                Steal::Lost => outcome = Steal::Lost,
+                Steal::Empty => {}
+            }
+        }
+        outcome
+    }
+}

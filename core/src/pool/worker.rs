@@ -1,0 +1,218 @@
+//! The worker loop: own queue, steal, spin, park.
+//!
+//! The rule for sleeping and waking is in `scheduler`.
+
+use super::{Owner, Platform, Scheduler, Seat, Task, Wait, victims::Victims};
+use crate::sync::{
+    Ordering::{Relaxed, SeqCst},
+    fence, fence_after_rmw,
+};
+use core::{
+    cell::Cell,
+    convert::Infallible,
+    future::poll_fn,
+    ops::Range,
+    task::{Poll, Waker},
+};
+
+/// The fewest tasks in a round. Between rounds, tasks that newer ones keep overtaking get a turn.
+const ROUND: usize = 32;
+
+/// The holder of a seat. It stays with one thread.
+#[derive(Debug)]
+pub struct Worker<'a, P, S, const N: usize> {
+    scheduler: &'a Scheduler<P, S, N>,
+    seat: &'a Seat<N>,
+    index: usize,
+    owner: Owner<'a, N>,
+    partition: Range<usize>,
+    victims: Victims,
+    /// The tasks left in this round.
+    round: Cell<usize>,
+    /// Whether the inbox and the backlog had tasks when this round began.
+    overdue: Cell<[bool; 2]>,
+}
+
+impl<'a, P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Worker<'a, P, S, N> {
+    #[inline]
+    pub(super) fn new(scheduler: &'a Scheduler<P, S, N>, index: usize) -> Option<Self> {
+        let seat = scheduler.seats().get(index)?;
+        Some(Self {
+            scheduler,
+            seat,
+            index,
+            owner: seat.queue.owner()?,
+            partition: 0..0,
+            victims: Victims::new(index),
+            round: Cell::new(ROUND),
+            overdue: Cell::new([false; 2]),
+        })
+    }
+
+    /// Makes this worker steal from `seats` before it tries the others.
+    #[must_use]
+    pub fn in_partition(mut self, seats: Range<usize>) -> Self {
+        self.partition = seats;
+        self
+    }
+
+    /// The index of its seat.
+    #[inline(always)]
+    pub fn seat(&self) -> usize {
+        self.index
+    }
+
+    /// Its end of its run queue. After a push, call [`Scheduler::notify`].
+    #[inline(always)]
+    pub fn queue(&self) -> &Owner<'a, N> {
+        &self.owner
+    }
+
+    /// Runs tasks, and sleeps when there are none, until `stop` says so.
+    ///
+    /// `stop` is asked between tasks and before sleeping. Whoever makes it true calls
+    /// [`Scheduler::notify_all`].
+    pub fn run(&self, stop: impl Fn() -> bool) {
+        while !stop() {
+            if !self.run_one()
+                && let Some(task) = self.wait_for(&stop, || self.find())
+            {
+                task.run();
+            }
+        }
+        self.hand_over();
+    }
+
+    /// Works as a future inside another executor, to which it yields after each round of tasks.
+    ///
+    /// It never parks. It gives its waker to `register` instead, and [`Platform::unpark`] must wake
+    /// the last waker so given.
+    pub async fn run_async(&self, mut register: impl FnMut(&Waker)) -> Infallible {
+        let mut asleep: Option<Wait<'_>> = None;
+        poll_fn(|context| {
+            register(context.waker());
+            if asleep.as_ref().is_some_and(|wait| !wait.is_notified()) {
+                return Poll::Pending;
+            }
+            if asleep.take().is_some() && let Some(task) = self.find() {
+                self.hand_over();
+                task.run();
+            }
+            if !(0..ROUND).all(|_| self.run_one()) {
+                asleep = Some(self.scheduler.sleepers.prepare(&self.seat.waiter));
+            }
+            if asleep.is_none() || self.scheduler.has_work() {
+                // Notifying ourselves brings us back by the path of a worker that was woken.
+                let _ = self.scheduler.sleepers.notify(&self.seat.waiter);
+                context.waker().wake_by_ref();
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    /// Runs one task, if one can be had at once.
+    #[inline]
+    pub fn run_one(&self) -> bool {
+        let left = self.round.get();
+        self.round.set(left.wrapping_sub(1));
+        if left == 0 && self.end_round() {
+            return true;
+        }
+        if let Some(task) = self.owner.pop() {
+            task.run();
+            return true;
+        }
+        self.find().map(Task::run).is_some()
+    }
+
+    /// Gives a turn to what has waited for a whole round, which is long enough for every task that
+    /// was queued here when it began. Returns whether anything ran.
+    #[cold]
+    fn end_round(&self) -> bool {
+        let (queue, platform) = (&self.seat.queue, self.scheduler.platform());
+        let [inbox, backlog] = self.overdue.get();
+        let mut ran = false;
+        if inbox && let Some(task) = queue.inbox.take().taken() {
+            task.run();
+            ran = true;
+        }
+        if backlog && let Some(task) = platform.take_backlog() {
+            task.run();
+            ran = true;
+        }
+        self.overdue
+            .set([queue.inbox.is_ready(), platform.has_backlog()]);
+        self.round.set(queue.len().max(ROUND));
+        ran
+    }
+
+    /// Takes a task from our inbox, our partition, any other seat or the backlog, in that order.
+    fn find(&self) -> Option<Task> {
+        let (seats, platform) = (self.scheduler.seats(), self.scheduler.platform());
+        let steal = |victim: usize| {
+            let queue = &seats.get(victim)?.queue;
+            if queue.deque.len() == 0 && !queue.inbox.is_ready() {
+                return None;
+            }
+            let mark = self.owner.mark();
+            let task = queue.steal_half(&self.owner).taken()?;
+            if self.owner.pushed_since(mark) > 0 {
+                // These tasks were in no queue for a moment, and a worker may have gone to sleep.
+                self.scheduler.notify(self.index);
+            }
+            Some(task)
+        };
+        let own = self.index..self.index + 1;
+        [own, self.partition.clone(), 0..seats.len()]
+            .into_iter()
+            .find_map(|seats| self.victims.tour(seats).find_map(steal))
+            .or_else(|| {
+                let task = platform.take_backlog()?;
+                self.overdue.set([false; 2]);
+                Some(task)
+            })
+    }
+
+    /// Spins and then sleeps, until a task is waiting or `stop` says so. Runs nothing.
+    pub fn wait(&self, stop: impl Fn() -> bool) {
+        self.wait_for(stop, || self.scheduler.has_work().then_some(()));
+    }
+
+    fn wait_for<T>(&self, stop: impl Fn() -> bool, look: impl Fn() -> Option<T>) -> Option<T> {
+        let scheduler = self.scheduler;
+        loop {
+            scheduler.searching.fetch_add(1, Relaxed);
+            let found = scheduler.platform().spin(|| match look() {
+                None if !stop() => None,
+                found => Some(found),
+            });
+            scheduler.searching.fetch_sub(1, SeqCst);
+            if let Some(found) = found {
+                fence_after_rmw();
+                self.wake_for_the_rest();
+                return found;
+            }
+            let wait = scheduler.sleepers.prepare(&self.seat.waiter);
+            if stop() || scheduler.has_work() {
+                wait.cancel();
+            } else {
+                wait.commit(|| scheduler.platform().park(self.index));
+            }
+        }
+    }
+
+    /// Leaves the waiting tasks to someone else.
+    fn hand_over(&self) {
+        fence(SeqCst);
+        self.wake_for_the_rest();
+    }
+
+    #[inline]
+    fn wake_for_the_rest(&self) {
+        let scheduler = self.scheduler;
+        if scheduler.sleepers.has_waiters() && scheduler.has_work() {
+            scheduler.notify(self.index);
+        }
+    }
+}
