@@ -1,1 +1,48 @@
-//! A pool of threads.
+//! A pool of threads for very small tasks, with no declared data.
+//!
+//! ```
+//! use hairspring_cpu::pool::Pool;
+//!
+//! let pool = Pool::new()?;
+//! let mut squares = vec![0; 1000];
+//! pool.parallel_for_each(&mut squares, |i, square| *square = i * i);
+//!
+//! let (left, right) = squares.split_at(500);
+//! let sum = |half: &[usize]| half.iter().sum::<usize>();
+//! let (l, r) = pool.join(|| sum(left), || sum(right));
+//! assert_eq!(l + r, 332_833_500);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! A [`Pool`] owns the threads. Every way to give them work is a method of [`Spawner`], to which a
+//! pool dereferences.
+
+mod backlog;
+mod blocking;
+mod builder;
+mod context;
+mod frame;
+mod handle;
+mod help;
+mod host;
+mod job;
+mod join;
+mod lifecycle;
+mod os;
+mod parallel_for;
+mod scope;
+mod shared;
+mod spawner;
+
+pub use builder::Builder;
+pub use handle::Handle;
+pub use lifecycle::Pool;
+pub use scope::Scope;
+pub use spawner::Spawner;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks a mutex. None of the pool's is held while a task runs, so poison means nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -145,7 +145,7 @@ impl<const N: usize> Deque<N> {
     #[inline]
     fn oldest(&self, head: usize) -> Option<Label> {
         (distance(head, self.end.tail.load(Acquire)) > 0)
-            .then(|| Label(slot::at(&self.slots, head).state.load(Relaxed)))
+            .then(|| Label(slot::at(&self.slots, head).state.load(Acquire)))
     }
 
     /// Whether the oldest task seems to be `wanted`.
@@ -274,7 +274,8 @@ impl<const N: usize> Owner<'_, N> {
         let slot = slot::at(&self.deque.slots, tail);
         // SAFETY: the slot is vacant, so no thief touches it, and we are the only owner.
         unsafe { slot.write(task) };
-        slot.state.store(label.0, Relaxed);
+        // Release: pairs with `oldest`, so that even a stale label names a group that exists.
+        slot.state.store(label.0, Release);
         self.deque.end.tail.store(tail.wrapping_add(1), Release);
         self.settle(tail, MARGIN + 1);
     }
@@ -385,6 +386,12 @@ impl Popped<'_> {
     pub fn into_task(self) -> Task {
         // SAFETY: as in `run`.
         unsafe { ManuallyDrop::new(self).vacate().read() }
+    }
+
+    /// Frees the slot without running or dropping the task, for a caller who knows what it holds.
+    #[inline(always)]
+    pub fn forget(self) {
+        ManuallyDrop::new(self).vacate();
     }
 
     #[inline(always)]

@@ -23,7 +23,9 @@ impl Victims {
         let (start, stride) = ((state >> 20) as usize, (state >> 10) as usize | 1);
         let span = seats.len().next_power_of_two();
         (0..span)
-            .map(move |step| seats.start + (start.wrapping_add(step.wrapping_mul(stride)) & (span - 1)))
+            .map(move |step| {
+                seats.start + (start.wrapping_add(step.wrapping_mul(stride)) & (span - 1))
+            })
             .filter(move |&seat| seat < seats.end)
     }
 }

@@ -94,7 +94,9 @@ impl<'a, P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Worker<'a, P, S, N> {
             if asleep.as_ref().is_some_and(|wait| !wait.is_notified()) {
                 return Poll::Pending;
             }
-            if asleep.take().is_some() && let Some(task) = self.find() {
+            if asleep.take().is_some()
+                && let Some(task) = self.find()
+            {
                 self.hand_over();
                 task.run();
             }

@@ -1,0 +1,104 @@
+//! Waiting for a join or a scope, and working for it meanwhile.
+//!
+//! A waiter runs only tasks that its wait cannot end without, as `frame` tells. So it is never given
+//! work that wants a lock it holds, and never buried under work that outlasts its wait. Each task
+//! that it runs is nested in the program more deeply than the one before, so its stack grows no
+//! deeper than the program's own nesting. This is leapfrogging (Wagner and Calder, 1993), made
+//! transitive.
+//!
+//! With nothing to do it spins, then sleeps on the pool's `helpers` eventcount. It is woken by
+//! whoever ends its wait, or pushes a task that it may run.
+
+use super::{context::Context, frame::Frame, shared::Shared};
+use hairspring_core::pool::{Label, Mark, Platform, Task};
+
+impl Context<'_> {
+    /// Works for the wait `id` until `done`. Leaves nothing in the run queue past `mark`.
+    pub(super) fn help(&self, id: usize, mark: Mark, done: impl Fn() -> bool) {
+        let Self { shared, worker, .. } = self;
+        let (scheduler, host) = (&shared.scheduler, shared.host());
+        let is_ours = |label| {
+            // SAFETY: we are shown only this pool's labels.
+            unsafe { Frame::of(label) }.is_some_and(|frame| frame.waits().any(|wait| wait.id == id))
+        };
+        loop {
+            while worker.queue().pushed_since(mark) > 0
+                && let Some(task) = worker.queue().pop()
+            {
+                match task.label() {
+                    label if is_ours(label) => task.run(),
+                    label => self.evict(label, task.into_task()),
+                }
+            }
+            let found = host.spin(|| {
+                if done() {
+                    return Some(None);
+                }
+                let stolen = scheduler.steal(is_ours).taken();
+                stolen.or_else(|| host.strays.take(is_ours)).map(Some)
+            });
+            match found {
+                Some(Some(task)) => task.run(),
+                Some(None) => return,
+                None => self
+                    .sleep(|| done() || scheduler.offers(is_ours) || host.strays.offers(is_ours)),
+            }
+        }
+    }
+
+    fn sleep(&self, has_reason_to_wake: impl Fn() -> bool) {
+        let (host, seat) = (self.shared.host(), self.worker.seat());
+        let wait = self.shared.helpers.prepare(&host.desks[seat].helper);
+        if has_reason_to_wake() {
+            return wait.cancel();
+        }
+        if self.shared.process.is_forked() {
+            // Unwinding would free what the missing threads' tasks have half changed.
+            log::error!("a forked child waits for tasks that are running in its parent");
+            std::process::abort();
+        }
+        wait.commit(|| host.park(seat));
+    }
+
+    /// Moves a task that this thread may not run out of the way of those that it must.
+    #[cold]
+    pub(super) fn evict(&self, label: Label, task: Task) {
+        if label == Label::DETACHED {
+            self.shared.inject(0..self.shared.workers, task);
+        } else {
+            self.shared.stray(label, task);
+        }
+    }
+
+    /// Tells whoever may want it of a task that this thread has just pushed for itself.
+    #[inline(always)]
+    pub(super) fn announce(&self, label: Label) {
+        self.shared.scheduler.notify(self.worker.seat());
+        self.shared.wake_helpers(label);
+    }
+}
+
+impl Shared {
+    /// Wakes the sleeping waiters that may run a task with this label. A fence or push comes first.
+    #[inline(always)]
+    pub(super) fn wake_helpers(&self, label: Label) {
+        #[cold]
+        fn wake_all(shared: &Shared, label: Label) {
+            // SAFETY: the label is this pool's.
+            if let Some(frame) = unsafe { Frame::of(label) } {
+                frame.waits().for_each(|wait| shared.wake_helper(wait.seat));
+            }
+        }
+        if self.helpers.has_waiters() {
+            wake_all(self, label);
+        }
+    }
+
+    /// Wakes the waiter at `seat`, if it sleeps. A `SeqCst` fence comes first.
+    #[inline]
+    pub(super) fn wake_helper(&self, seat: usize) {
+        if self.helpers.has_waiters() && self.helpers.notify(&self.host().desks[seat].helper) {
+            self.host().unpark(seat);
+        }
+    }
+}

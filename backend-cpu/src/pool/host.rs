@@ -1,0 +1,103 @@
+//! The scheduler's platform on an operating system: how threads spin, park and wake.
+
+use super::{
+    backlog::{Line, List},
+    frame::Frame,
+    lock,
+};
+use crossbeam_utils::{
+    CachePadded,
+    sync::{Parker, Unparker},
+};
+use hairspring_core::pool::{Platform, Task, Waiter};
+use std::{
+    hint,
+    sync::Mutex,
+    thread,
+    time::{Duration, Instant},
+};
+
+/// How many times a spinner looks between readings of the clock.
+const LOOKS: usize = 16;
+
+/// How often a spinner offers its core, which the kernel may have given to the submitter too.
+const YIELD_EVERY: Duration = Duration::from_micros(10);
+
+#[derive(Debug)]
+pub(super) struct Host {
+    pub(super) desks: Box<[CachePadded<Desk>]>,
+    /// Deferred tasks.
+    pub(super) line: Line,
+    /// Tasks of scopes that are in no run queue, kept where their waiter can search for them.
+    pub(super) strays: List,
+    pub(super) spin_time: Duration,
+    /// Whether the pool has more threads than cores, so that spinners should yield at every look.
+    pub(super) crowded: bool,
+}
+
+/// What a seat has on a host, besides its run queue.
+#[derive(Debug)]
+pub(super) struct Desk {
+    /// Locked only by the thread in the seat.
+    parker: Mutex<Parker>,
+    unparker: Unparker,
+    /// Its place among the threads that sleep in `join` or `scope`.
+    pub(super) helper: Waiter,
+    /// The first of its frames.
+    pub(super) frames: Frame,
+}
+
+impl Desk {
+    pub(super) fn new() -> Self {
+        let parker = Parker::new();
+        Self {
+            unparker: parker.unparker().clone(),
+            parker: Mutex::new(parker),
+            helper: Waiter::new(),
+            frames: Frame::default(),
+        }
+    }
+}
+
+impl Platform for Host {
+    fn park(&self, seat: usize) {
+        lock(&self.desks[seat].parker).park();
+    }
+
+    fn unpark(&self, seat: usize) {
+        self.desks[seat].unparker.unpark();
+    }
+
+    #[inline]
+    fn spin<T>(&self, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+        let looks = if self.crowded { 1 } else { LOOKS };
+        let mut start = None;
+        let mut next_yield = YIELD_EVERY;
+        loop {
+            for _ in 0..looks {
+                if let Some(found) = look() {
+                    return Some(found);
+                }
+                hint::spin_loop();
+            }
+            let spent = start.get_or_insert_with(Instant::now).elapsed();
+            if spent >= self.spin_time {
+                return None;
+            }
+            if self.crowded || spent >= next_yield {
+                thread::yield_now();
+                next_yield = spent + YIELD_EVERY;
+            }
+        }
+    }
+
+    #[inline]
+    fn has_backlog(&self) -> bool {
+        self.line.is_ready() || self.strays.len() > 0
+    }
+
+    #[inline]
+    fn take_backlog(&self) -> Option<Task> {
+        self.strays.take(|_| true).or_else(|| self.line.take())
+    }
+}

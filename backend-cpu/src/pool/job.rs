@@ -1,0 +1,55 @@
+//! Turning closures into tasks, and what becomes of their panics.
+
+use hairspring_core::pool::Task;
+use std::{
+    any::Any,
+    panic::{self, AssertUnwindSafe},
+    thread,
+};
+
+/// What a panic carries.
+pub(super) type Payload = Box<dyn Any + Send>;
+
+/// A task for a closure of any size. One that does not fit is boxed.
+///
+/// # Safety
+///
+/// The task is not run or dropped after the closure's borrows end.
+#[inline(always)]
+pub(super) unsafe fn borrowing<F: FnOnce() + Send>(closure: F) -> Task {
+    // SAFETY: the closure fits, or else its box does. The caller answers for the borrows.
+    unsafe {
+        if Task::fits::<F>() {
+            Task::new_unchecked(closure)
+        } else {
+            Task::new_unchecked(Box::new(closure))
+        }
+    }
+}
+
+/// A task that nobody waits for, whose panic is logged.
+#[inline(always)]
+pub(super) fn detached(closure: impl FnOnce() + Send + 'static) -> Task {
+    // SAFETY: the closure borrows nothing.
+    unsafe { borrowing(move || catch(closure).unwrap_or_else(log_unseen)) }
+}
+
+/// Catches a panic, for the caller to pass on or log. Nobody carries on with the closure's state
+/// unaware, so it need not be `UnwindSafe`.
+#[inline(always)]
+pub(super) fn catch<R>(closure: impl FnOnce() -> R) -> thread::Result<R> {
+    panic::catch_unwind(AssertUnwindSafe(closure))
+}
+
+/// Logs a panic that will reach no waiter.
+#[cold]
+pub(super) fn log_unseen(payload: Payload) {
+    // The logger and the payload's destructor are the user's code, and may panic in turn.
+    let logged = catch(move || {
+        let message = (payload.downcast_ref::<&str>().copied())
+            .or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+        let message = message.unwrap_or("no message");
+        log::error!("a task panicked, and no waiter will see it: {message}");
+    });
+    std::mem::forget(logged);
+}

@@ -1,0 +1,11 @@
+//! The pool, through its public interface.
+
+#![cfg(feature = "std")]
+
+mod embedding;
+mod failure;
+mod forking;
+mod lifecycle;
+mod spawning;
+mod support;
+mod waiting;
