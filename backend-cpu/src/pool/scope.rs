@@ -271,7 +271,8 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         first: impl FnOnce(),
     ) {
         let (queue, label) = (context.worker.queue(), frame.member_label());
-        let outer_credits = context.credits.replace(1);
+        // The caller's count is no credit: it stands for `first`, and must not be spent.
+        let outer_credits = context.credits.replace(0);
         // If we stole a batch, the waiter may have gone to sleep while it was in no queue.
         if context.shared.scheduler.has_work_at(context.worker.seat()) {
             context.shared.wake_helpers(label);
@@ -282,7 +283,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
                 task.run();
             }
         });
-        let credits = context.credits.replace(outer_credits);
+        let credits = context.credits.replace(outer_credits) + 1;
         // SAFETY: our credits keep the scope alive, and giving them up is the last that we touch.
         let (waiter, count) =
             unsafe { ((*scope).waiter, (*scope).count.fetch_sub(credits, Release)) };

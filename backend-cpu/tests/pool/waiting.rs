@@ -177,6 +177,25 @@ fn a_scope_waits_for_a_tree_of_tasks_and_their_destructors() {
 }
 
 #[test]
+fn a_scope_waits_for_a_task_that_outlives_its_children() {
+    let pool = pool(1);
+    for children in [1, 2, 64, 65, 66, 200] {
+        let (started, ended) = (Counter::default(), Counter::default());
+        pool.scope(|scope| {
+            scope.spawn(|| {
+                started.bump();
+                (0..children).for_each(|_| scope.spawn(ended.task()));
+                ended.reaches(children);
+                thread::sleep(Duration::from_millis(5));
+                ended.bump();
+            });
+            started.reaches(1);
+        });
+        assert_eq!(ended.get(), children + 1);
+    }
+}
+
+#[test]
 fn a_scope_takes_tasks_from_other_threads_and_other_pools() {
     on_each_pool(|first| {
         let (second, count) = (pool(1), Counter::default());
