@@ -2,10 +2,11 @@
 //!
 //! The figures are how much longer than one piece the loop takes, and the CPU time used.
 
+use super::pools;
 use crate::{
     machine::Machine,
     peers::{EIGEN, LIBOMP, TBB},
-    subject::Subject,
+    subject::{Code, Subject},
     trial::Trial,
     work::work,
     workload::{
@@ -17,6 +18,7 @@ use crate::{
 use anyhow::Result;
 use cpu_time::ProcessTime;
 use crossbeam_utils::CachePadded;
+use rayon::prelude::*;
 use std::{
     hint::black_box,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -25,7 +27,13 @@ use std::{
 
 pub const WORKLOAD: Workload = Workload::new("burst", SUBJECTS, cases);
 
-const SUBJECTS: &[Subject] = &[TBB, EIGEN, LIBOMP];
+const SUBJECTS: &[Subject] = &[
+    Subject::ours(ours),
+    Subject::peer("rayon", Code::Rust(with_rayon)),
+    TBB,
+    EIGEN,
+    LIBOMP,
+];
 
 fn cases(machine: &Machine) -> Vec<Case> {
     let gaps = |piece_us| [0, 50, 2000].map(|gap_us| case(machine, piece_us, gap_us));
@@ -52,6 +60,20 @@ fn case(machine: &Machine, piece_us: u64, gap_us: u64) -> Case {
     case.named(format!("{piece_us}us-gap{gap_us}"))
         .figure(overhead)
         .figure(cores)
+}
+
+fn ours(trial: &Trial) -> Result<()> {
+    let pool = pools::ours(trial)?;
+    run(trial, |pieces, piece| pool.parallel_for(0..pieces, piece))
+}
+
+/// The whole trial runs on one of rayon's threads, since a caller from outside would sleep.
+fn with_rayon(trial: &Trial) -> Result<()> {
+    pools::rayon(trial.threads())?.install(|| {
+        run(trial, |pieces, piece| {
+            (0..pieces).into_par_iter().for_each(piece)
+        })
+    })
 }
 
 /// Runs a trial in which `parallel_loop(pieces, piece)` calls `piece` with each of `0..pieces`.

@@ -2,9 +2,11 @@
 
 mod burst;
 mod chain;
+mod fib;
 mod graph;
 mod lstm;
 mod mixed;
+mod pools;
 mod replay;
 mod serve;
 mod spawn_ext;
@@ -27,6 +29,7 @@ pub const ALL: &[Workload] = &[
     tiles::WORKLOAD,
     spawn_ext::WORKLOAD,
     spawn_tree::WORKLOAD,
+    fib::WORKLOAD,
     burst::WORKLOAD,
     lstm::SMALL,
     lstm::LARGE,

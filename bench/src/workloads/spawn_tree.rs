@@ -1,15 +1,26 @@
 //! Tasks spawn a binary tree: each spawns its two children and returns.
 
+use super::pools;
 use crate::{
     machine::Machine,
     peers::{EIGEN, LIBOMP, TBB},
-    subject::Subject,
+    subject::{Code, Subject},
+    trial::Trial,
+    work::count_task,
     workload::{Case, Figure, Target::Best, Workload},
 };
+use anyhow::Result;
+use hairspring_cpu::pool::Scope;
 
 pub const WORKLOAD: Workload = Workload::new("spawn_tree", SUBJECTS, cases);
 
-const SUBJECTS: &[Subject] = &[TBB, EIGEN, LIBOMP];
+const SUBJECTS: &[Subject] = &[
+    Subject::ours(ours),
+    Subject::peer("rayon", Code::Rust(with_rayon)),
+    TBB,
+    EIGEN,
+    LIBOMP,
+];
 const DEPTH: u64 = 18;
 
 /// Each leaf calls [`count_task`](crate::work::count_task).
@@ -18,4 +29,29 @@ fn cases(_: &Machine) -> Vec<Case> {
     let figure = Figure::ns_per("ns/task", 2 * leaves - 1);
     let case = Case::new(&[("depth", DEPTH), ("expect", leaves)]);
     vec![case.figure(figure.must(Best(2.0)).aim(Best(4.0)))]
+}
+
+fn ours(trial: &Trial) -> Result<()> {
+    fn grow<'scope>(scope: &'scope Scope<'scope, '_>, depth: u64) {
+        if depth == 0 {
+            return count_task();
+        }
+        scope.spawn(move || grow(scope, depth - 1));
+        scope.spawn(move || grow(scope, depth - 1));
+    }
+    let (pool, depth) = (pools::ours(trial)?, trial.get("depth"));
+    pools::time_spawns(trial, || pool.scope(|scope| grow(scope, depth)))
+}
+
+fn with_rayon(trial: &Trial) -> Result<()> {
+    fn grow(scope: &rayon::Scope<'_>, depth: u64) {
+        if depth == 0 {
+            return count_task();
+        }
+        scope.spawn(move |scope| grow(scope, depth - 1));
+        scope.spawn(move |scope| grow(scope, depth - 1));
+    }
+    let depth = trial.get("depth");
+    pools::rayon(trial.threads())?
+        .install(|| pools::time_spawns(trial, || rayon::scope(|scope| grow(scope, depth))))
 }
