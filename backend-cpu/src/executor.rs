@@ -8,18 +8,61 @@ use core::{
 use hairspring_core::backend::{
     Backend, Binding, Block, Fault, Info, Instruction, Lane, Op, Program, Team, Ticket,
 };
+#[cfg(feature = "std")]
+use {
+    crate::ops,
+    fearless_simd::Level,
+    hairspring_core::ops::{Precision, Routine},
+};
 
 /// The host's processor. It finishes a bulk inside [`submit`](Backend::submit).
 ///
 /// Without the `std` feature it only copies: it has no allocator and no array ops.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Cpu {}
+pub struct Cpu {
+    /// The vector instructions to use, if not the widest.
+    #[cfg(feature = "std")]
+    level: Option<Level>,
+}
 
 impl Cpu {
     /// The CPU, with the widest vector instructions that it has.
     pub const fn new() -> Self {
-        Self {}
+        Self {
+            #[cfg(feature = "std")]
+            level: None,
+        }
     }
+
+    /// The CPU held to each set of vector instructions that it has in turn, the widest first.
+    #[cfg(feature = "std")]
+    pub fn instruction_sets() -> impl Iterator<Item = Self> {
+        let widest = Level::new();
+        #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
+        let levels = [Some(widest)];
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        let levels = [
+            widest.as_avx512().map(Level::Avx512),
+            widest.as_avx2().map(Level::Avx2),
+            widest.as_sse4_2().map(Level::Sse4_2),
+            Some(Level::baseline()),
+        ];
+        levels
+            .into_iter()
+            .flatten()
+            .map(|level| Self { level: Some(level) })
+    }
+
+    #[cfg(feature = "std")]
+    fn level(&self) -> Level {
+        self.level.unwrap_or_else(Level::new)
+    }
+}
+
+/// The address that a handle stands for.
+#[cfg(feature = "std")]
+fn prepared(program: Program) -> *mut ops::Program {
+    core::ptr::with_exposed_provenance_mut(program.0 as usize)
 }
 
 // SAFETY: blocks come zeroed from the global allocator (1). A copy and a routine stay within their
@@ -56,7 +99,22 @@ unsafe impl Backend for Cpu {
         Err(Fault::Unsupported)
     }
 
-    unsafe fn release(&self, _program: Program) {}
+    #[cfg(feature = "std")]
+    unsafe fn prepare_ops(&self, routine: &Routine<'_>) -> Result<Program, Fault> {
+        let program = Box::new(ops::Program::new(self.level(), routine)?);
+        Ok(Program(Box::into_raw(program).expose_provenance() as u64))
+    }
+
+    #[cfg(feature = "std")]
+    fn panel(&self, precision: Precision, size: [usize; 3]) -> Option<usize> {
+        ops::panel(self.level(), precision, size)
+    }
+
+    unsafe fn release(&self, _program: Program) {
+        // SAFETY: only `prepare_ops` makes programs, by leaking a box, and nothing uses this one.
+        #[cfg(feature = "std")]
+        drop(unsafe { Box::from_raw(prepared(_program)) });
+    }
 
     unsafe fn submit(
         &self,
@@ -69,6 +127,15 @@ unsafe impl Backend for Cpu {
             match instruction.op {
                 // SAFETY: the caller keeps both boxes alive and free of other work.
                 Op::Copy { from, to } => unsafe { copy(&from, &to) }?,
+                // SAFETY: the caller keeps the program alive, and the bindings as it expects them.
+                #[cfg(feature = "std")]
+                Op::Launch {
+                    program,
+                    bindings,
+                    args,
+                    ..
+                } => unsafe { (*prepared(program)).launch(bindings, args, _team) }?,
+                #[cfg(not(feature = "std"))]
                 Op::Launch { .. } => return Err(Fault::Unsupported),
             }
         }

@@ -1,1 +1,25 @@
-//! Runs array ops on vector instructions.
+//! Array ops on vector instructions.
+//!
+//! A routine becomes a [`Program`]: stages of passes, each cut into units that any thread may run.
+//! What a unit computes, and in what order, follows from shapes alone, so the bits depend neither
+//! on the number of threads nor on what was fused.
+//!
+//! Elementwise steps are interpreted a tile at a time (`steps`), for maps and for reductions.
+//! Products have kernels of their own (`product`). All vector code is written once, over `Lanes`.
+
+mod float;
+mod grid;
+mod lanes;
+mod map;
+mod math;
+mod pass;
+mod product;
+mod program;
+mod reduce;
+mod scratch;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod tile;
+
+pub(crate) use {product::panel, program::Program};

@@ -11,4 +11,4 @@ pub use segment::{
     AXES, Memory, Precision, REGISTERS, Reduction, Register, Routine, SCALAR_BYTES, Segment, Shape,
     Step, View, Work,
 };
-pub use table::{Elementwise, Real};
+pub use table::{Elementwise, Real, formula};

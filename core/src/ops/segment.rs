@@ -1,6 +1,6 @@
 //! Segments: the pieces of a block that a backend runs in one pass each.
 
-use super::Elementwise;
+use super::{Elementwise, Real, formula};
 use core::ops::Range;
 
 /// The most axes that an array has.
@@ -17,8 +17,8 @@ pub type Shape = [usize; AXES];
 
 /// A block of array ops, ready for a backend.
 ///
-/// A launch gives it one binding for each buffer, whose block holds the whole buffer in row-major
-/// order, and [`SCALAR_BYTES`] of arguments for each scalar. Its chunk means nothing.
+/// A launch gives it one binding for each buffer, with the strides that the routine was made for,
+/// and [`SCALAR_BYTES`] of arguments for each scalar. Its chunk means nothing.
 ///
 /// Segments of one stage are independent: none touches an element that another writes. A segment
 /// reads an element that it also writes only in a [`Work::Map`], at the same index, and before the
@@ -29,6 +29,8 @@ pub struct Routine<'a> {
     pub segments: &'a [Segment],
     /// The steps of all the segments.
     pub steps: &'a [Step],
+    /// The number of bindings.
+    pub bindings: usize,
     /// The bytes of temporary memory that the backend supplies to each launch, aligned to 64.
     pub scratch: usize,
 }
@@ -66,7 +68,7 @@ pub enum Work {
     },
     /// Runs steps at each index, and combines the last step's results along an axis.
     Reduce {
-        /// A range of [`Routine::steps`], with no stores.
+        /// A range of [`Routine::steps`], with no stores. It is empty if the axis is.
         steps: Range<usize>,
         /// How results are combined.
         reduction: Reduction,
@@ -77,7 +79,7 @@ pub enum Work {
     },
     /// `to[a, b, i, j]` becomes the sum over `k` of `left[a, b, i, k] * right[a, b, k, j]`.
     Product {
-        /// The number of values that `k` takes. It may be zero.
+        /// The number of values that `k` takes, at least one.
         depth: usize,
         /// The left factor.
         left: View,
@@ -172,7 +174,7 @@ impl View {
 /// A piece of memory that a launch can reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Memory {
-    /// The buffer of the launch's binding with this number.
+    /// The launch's binding with this number, from the first element of its box on.
     Binding(usize),
     /// The launch's scratch, from this byte on.
     Scratch(usize),
@@ -210,13 +212,13 @@ pub enum Reduction {
 }
 
 impl Reduction {
-    /// The op that combines two elements.
-    #[inline]
-    pub const fn op(self) -> Elementwise {
+    /// Combines two elements.
+    #[inline(always)]
+    pub fn combine<R: Real>(self, x: R, y: R) -> R {
         match self {
-            Self::Sum => Elementwise::Add,
-            Self::Min => Elementwise::Minimum,
-            Self::Max => Elementwise::Maximum,
+            Self::Sum => formula::add(x, y),
+            Self::Min => formula::minimum(x, y),
+            Self::Max => formula::maximum(x, y),
         }
     }
 

@@ -125,10 +125,22 @@ macro_rules! define_elementwise {
                 match self {
                     $($(Self::$op => {
                         let [$($arg,)+ ..] = operands;
-                        $formula
+                        formula::$name($($arg),+)
                     })*)*
                 }
             }
+        }
+
+        /// The formula of each elementwise op, for code that knows which op it wants.
+        pub mod formula {
+            use super::Real;
+            $($(
+                $(#[$doc])*
+                #[inline(always)]
+                pub fn $name<R: Real>($($arg: R),+) -> R {
+                    $formula
+                }
+            )*)*
         }
     };
 }

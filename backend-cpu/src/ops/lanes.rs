@@ -1,0 +1,139 @@
+//! A vector register of either element type, at any width.
+//!
+//! Everything here and in its callers is `#[inline(always)]`: code gets its instruction set from
+//! the `dispatch!` that it ends up inside.
+
+use super::{float::Float, math};
+use fearless_simd::{Level, dispatch, prelude::*};
+use hairspring_core::ops::Real;
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+/// The bytes in the widest register.
+pub(super) const WIDEST: usize = 64;
+
+/// The bytes in a register of `level`.
+pub(super) fn register_bytes(level: Level) -> usize {
+    #[inline(always)]
+    fn bytes<S: Simd>(_: S) -> usize {
+        S::u8s::LEN
+    }
+    dispatch!(level, simd => bytes(simd))
+}
+
+type Native<S, T> = <T as SimdFloatElement>::Native<S>;
+
+/// As many elements as one register holds.
+#[derive(Clone, Copy)]
+pub(super) struct Lanes<S: Simd, T: Float>(pub Native<S, T>);
+
+impl<S: Simd, T: Float> Lanes<S, T> {
+    pub const LEN: usize = Native::<S, T>::LEN;
+
+    #[inline(always)]
+    pub fn splat(simd: S, value: T) -> Self {
+        Self(SimdBase::splat(simd, value))
+    }
+
+    /// # Safety
+    ///
+    /// `LEN` elements can be read at `from`.
+    #[inline(always)]
+    pub unsafe fn load(simd: S, from: *const T) -> Self {
+        // SAFETY: the array is `LEN` elements, and needs only their alignment.
+        Self(SimdBase::load_array(simd, unsafe {
+            from.cast::<<Native<S, T> as SimdBase<S>>::Array>().read()
+        }))
+    }
+
+    /// # Safety
+    ///
+    /// `LEN` elements can be written at `to`.
+    #[inline(always)]
+    pub unsafe fn store(self, to: *mut T) {
+        // SAFETY: the array is `LEN` elements, and needs only their alignment.
+        unsafe {
+            to.cast::<<Native<S, T> as SimdBase<S>>::Array>()
+                .write(self.0.to_array())
+        }
+    }
+
+    /// `self * factor + term`, rounded once where the instruction set can.
+    #[inline(always)]
+    pub fn mul_add(self, factor: Self, term: Self) -> Self {
+        Self(self.0.mul_add(factor.0, term.0))
+    }
+
+    /// Computes each lane with a scalar function.
+    #[inline(always)]
+    pub fn by_lane(mut self, scalar: impl Fn(usize, T) -> T) -> Self {
+        for (lane, value) in self.0.as_mut_slice().iter_mut().enumerate() {
+            *value = scalar(lane, *value);
+        }
+        self
+    }
+}
+
+macro_rules! forward {
+    ($($trait:ident $name:ident),*) => {$(
+        impl<S: Simd, T: Float> $trait for Lanes<S, T> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $name(self, other: Self) -> Self {
+                Self(self.0.$name(other.0))
+            }
+        }
+    )*};
+}
+forward!(Add add, Sub sub, Mul mul, Div div);
+
+impl<S: Simd, T: Float> Neg for Lanes<S, T> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn neg(self) -> Self {
+        Self(-self.0)
+    }
+}
+
+macro_rules! primitives {
+    (native: $($native:ident),*; compare: $($compare:ident $simd:ident),*; math: $($math:ident),*) => {
+        $(#[inline(always)]
+        fn $native(self) -> Self {
+            Self(self.0.$native())
+        })*
+        $(#[inline(always)]
+        fn $compare(self, other: Self) -> Self::Mask {
+            self.0.$simd(other.0)
+        })*
+        $(#[inline(always)]
+        fn $math(self) -> Self {
+            math::$math(self)
+        })*
+    };
+}
+
+impl<S: Simd, T: Float> Real for Lanes<S, T> {
+    type Mask = <Native<S, T> as SimdBase<S>>::Mask;
+
+    primitives! {
+        native: abs, sqrt, floor, round_ties_even;
+        compare: lt simd_lt, le simd_le, eq simd_eq;
+        math: exp, exp_m1, ln, ln_1p, sin, cos, tanh, erf
+    }
+
+    #[inline(always)]
+    fn constant(self, value: f64) -> Self {
+        Self::splat(self.0.token(), T::nearest(value))
+    }
+
+    #[inline(always)]
+    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
+        Self(mask.select(yes.0, no.0))
+    }
+
+    #[inline(always)]
+    fn powf(self, power: Self) -> Self {
+        self.by_lane(|lane, base| base.pow(power.0[lane]))
+    }
+}

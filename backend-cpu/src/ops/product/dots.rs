@@ -1,0 +1,175 @@
+//! Products with a few columns, as dot products. Each lane sums every so many terms of a stretch,
+//! then the lanes are summed, then the stretches.
+
+use super::Factors;
+use crate::ops::{
+    float::Float,
+    grid::{Grid, pieces},
+    lanes::{Lanes, register_bytes},
+    pass::{Frame, Pass},
+    tile::{Room, Tile},
+};
+use fearless_simd::{Level, dispatch, prelude::*};
+use hairspring_core::ops::Shape;
+use std::{marker::PhantomData, ops::Range};
+
+/// The most columns that this method takes.
+pub(super) const COLUMNS: usize = 4;
+/// The rows of a unit.
+const ROWS: usize = 16;
+/// The size of a stretch of one row.
+const STRETCH_BYTES: usize = 2048;
+
+/// A pass whose units are a few whole rows of the product.
+pub(super) struct Dots<T> {
+    level: Level,
+    grid: Grid,
+    factors: Factors,
+    element: PhantomData<T>,
+}
+
+impl<T: Float> Dots<T> {
+    pub fn new(level: Level, shape: Shape, factors: Factors) -> Self {
+        Self {
+            level,
+            grid: Grid::new(shape, [ROWS, COLUMNS]),
+            factors,
+            element: PhantomData,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Pass::run`].
+    #[inline(always)]
+    unsafe fn run_on<S: Simd>(&self, simd: S, frame: &Frame<'_>, units: Range<usize>) {
+        let mut left_room = Room::<{ ROWS * STRETCH_BYTES }>::new();
+        let mut right_room = Room::<{ COLUMNS * STRETCH_BYTES }>::new();
+        for (index, [rows, columns]) in self.grid.visit(units) {
+            let [left, right, to] = self.factors.tiles::<T>(frame, index);
+            let mut sums = [[T::default(); ROWS]; COLUMNS];
+            // SAFETY: each stretch lies in the factors and fits in the rooms. The block of `to` is
+            // this unit's alone.
+            unsafe {
+                for (first, terms) in pieces(self.factors.depth, STRETCH_BYTES / size_of::<T>()) {
+                    let left =
+                        contiguous(simd, left.from(0, first), [rows, terms], left_room.start());
+                    let right = contiguous(
+                        simd,
+                        right.from(first, 0).transposed(),
+                        [columns, terms],
+                        right_room.start(),
+                    );
+                    for (column, sums) in sums[..columns].iter_mut().enumerate() {
+                        let (fours, rest) = sums[..rows].as_chunks_mut::<4>();
+                        for (four, sums) in fours.iter_mut().enumerate() {
+                            add_dots(
+                                simd,
+                                left.from(4 * four, 0),
+                                right.at(column, 0),
+                                terms,
+                                sums,
+                            );
+                        }
+                        for (row, sum) in (4 * fours.len()..).zip(rest) {
+                            add_dots(
+                                simd,
+                                left.from(row, 0),
+                                right.at(column, 0),
+                                terms,
+                                std::array::from_mut(sum),
+                            );
+                        }
+                    }
+                }
+                Tile::packed(sums.as_mut_ptr().cast(), ROWS).copy_to(
+                    simd,
+                    to.transposed(),
+                    [columns, rows],
+                );
+            }
+        }
+    }
+}
+
+impl<T: Float> Pass for Dots<T> {
+    fn units(&self) -> usize {
+        self.grid.blocks()
+    }
+
+    fn cycles(&self) -> f64 {
+        self.grid.elements()
+            * (self.factors.depth * size_of::<T>() / register_bytes(self.level) + 4) as f64
+    }
+
+    unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
+        // SAFETY: the caller's promise.
+        dispatch!(self.level, simd => unsafe { self.run_on(simd, frame, units) });
+    }
+}
+
+/// `tile` if its rows are contiguous, and otherwise a copy in `room`.
+///
+/// # Safety
+///
+/// `tile` can be read and `room` written, at that size.
+#[inline(always)]
+unsafe fn contiguous<S: Simd, T: Float>(
+    simd: S,
+    tile: Tile<T>,
+    size: [usize; 2],
+    room: *mut T,
+) -> Tile<T> {
+    if tile.strides[1] == 1 {
+        return tile;
+    }
+    let copy = Tile::packed(room, size[1]);
+    // SAFETY: the caller's promise.
+    unsafe { tile.copy_to(simd, copy, size) };
+    copy
+}
+
+/// Adds to each sum the dot product of a row of `left` with `right`.
+///
+/// # Safety
+///
+/// `right` and `N` rows of `left` have `terms` contiguous elements.
+#[inline(always)]
+unsafe fn add_dots<S: Simd, T: Float, const N: usize>(
+    simd: S,
+    left: Tile<T>,
+    right: *const T,
+    terms: usize,
+    sums: &mut [T; N],
+) {
+    let lanes = Lanes::<S, T>::LEN;
+    let zero = Lanes::splat(simd, T::default());
+    let (mut even, mut odd) = ([zero; N], [zero; N]);
+    let mut at = 0;
+    // SAFETY: each loop stops before it passes `terms`.
+    unsafe {
+        macro_rules! add_vector {
+            ($chains:ident) => {
+                let right = Lanes::load(simd, right.add(at));
+                for (row, chain) in $chains.iter_mut().enumerate() {
+                    *chain = Lanes::load(simd, left.at(row, 0).add(at)).mul_add(right, *chain);
+                }
+                at += lanes;
+            };
+        }
+        while at + 2 * lanes <= terms {
+            add_vector!(even);
+            add_vector!(odd);
+        }
+        if at + lanes <= terms {
+            add_vector!(even);
+        }
+        for (row, sum) in sums.iter_mut().enumerate() {
+            let mut dot = (even[row] + odd[row]).0.reduce_sum();
+            for term in at..terms {
+                dot += *left.at(row, 0).add(term) * *right.add(term);
+            }
+            *sum += dot;
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Products by panels of columns. Each sum runs from first term to last in one lane, so its bits
+//! are the same however the product is cut and wherever its factors lie.
+
+use super::Factors;
+use crate::ops::{
+    float::Float,
+    grid::{Grid, pieces},
+    lanes::{Lanes, WIDEST, register_bytes},
+    pass::{Frame, Pass},
+    tile::{Room, Tile},
+};
+use fearless_simd::{Level, dispatch, prelude::*};
+use hairspring_core::ops::Shape;
+use std::{marker::PhantomData, ops::Range};
+
+/// The vectors across a panel.
+pub(super) const VECTORS: usize = 4;
+/// The most rows of panels that a unit sums at once.
+const SUMS: usize = 32;
+/// The rows of a panel that are gathered at a time, where it cannot be read in place.
+const GATHERED: usize = 64;
+/// The rows of a row-major factor that are read side by side, few enough to be prefetched.
+const STREAMS: usize = 16;
+/// A factor up to this size is taken to be in cache, where the order of reading does not matter.
+const CACHED_BYTES: usize = 256 << 10;
+
+/// A pass whose units are a few rows of a few panels.
+pub(super) struct Panels<T> {
+    level: Level,
+    grid: Grid,
+    factors: Factors,
+    /// How far a unit goes down one panel before it turns to the next.
+    stretch: usize,
+    element: PhantomData<T>,
+}
+
+impl<T: Float> Panels<T> {
+    pub fn new(level: Level, shape: Shape, factors: Factors) -> Self {
+        let width = VECTORS * register_bytes(level) / size_of::<T>();
+        let (rows, columns) = (shape[2].min(SUMS), shape[3]);
+        let large = factors.depth.saturating_mul(columns) > CACHED_BYTES / size_of::<T>();
+        let (panels, stretch) = if large && !factors.in_panels && factors.right.strides[3] == 1 {
+            ((columns / width / 2).clamp(1, SUMS / rows), STREAMS)
+        } else {
+            (1, factors.depth)
+        };
+        let grid = Grid::new(shape, [rows, panels * width]);
+        Self {
+            level,
+            grid,
+            factors,
+            stretch,
+            element: PhantomData,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Pass::run`].
+    #[inline(always)]
+    unsafe fn run_on<S: Simd>(&self, simd: S, frame: &Frame<'_>, units: Range<usize>) {
+        let lanes = Lanes::<S, T>::LEN;
+        let width = VECTORS * lanes;
+        let mut sums = Room::<{ SUMS * VECTORS * WIDEST }>::new();
+        let mut gathered = Room::<{ GATHERED * VECTORS * WIDEST }>::new();
+        let sums = Tile::packed(sums.start::<T>(), self.grid.block[1]);
+        let gathered = Tile::packed(gathered.start::<T>(), width);
+        let (depth, zero) = (self.factors.depth, Lanes::splat(simd, T::default()));
+        for (index, [rows, columns]) in self.grid.visit(units) {
+            let [left, right, to] = self.factors.tiles::<T>(frame, index);
+            // SAFETY: `sums` holds a block, filled up to whole panels. A panel is read in place
+            // only if its rows are whole vectors there. The block of `to` is this unit's alone.
+            unsafe {
+                for row in 0..rows {
+                    for (column, _) in pieces(columns, lanes) {
+                        zero.store(sums.at(row, column));
+                    }
+                }
+                for (first, terms) in pieces(depth, self.stretch) {
+                    for (column, across) in pieces(columns, width) {
+                        let vectors = across.div_ceil(lanes);
+                        let in_place = self.factors.in_panels
+                            || (right.strides[1] == 1 && across % lanes == 0);
+                        for (start, terms) in pieces(terms, if in_place { terms } else { GATHERED })
+                        {
+                            let mut panel = right.from(first + start, column);
+                            if !in_place {
+                                for term in 0..terms {
+                                    zero.store(gathered.at(term, (vectors - 1) * lanes));
+                                }
+                                panel.copy_to(simd, gathered, [terms, across]);
+                                panel = gathered;
+                            }
+                            let product = Product {
+                                left: left.from(0, first + start),
+                                panel,
+                                terms,
+                                sums: sums.from(0, column),
+                            };
+                            match vectors {
+                                1 => product.add::<S, 1>(simd, rows),
+                                2 => product.add::<S, 2>(simd, rows),
+                                3 => product.add::<S, 3>(simd, rows),
+                                _ => product.add::<S, VECTORS>(simd, rows),
+                            }
+                        }
+                    }
+                }
+                sums.copy_to(simd, to, [rows, columns]);
+            }
+        }
+    }
+}
+
+impl<T: Float> Pass for Panels<T> {
+    fn units(&self) -> usize {
+        self.grid.blocks()
+    }
+
+    fn cycles(&self) -> f64 {
+        // A core loads one vector of the panel in the time that it multiplies two.
+        let per_vector = if self.grid.shape[2] == 1 { 1.0 } else { 0.5 };
+        let lanes = register_bytes(self.level) / size_of::<T>();
+        let filled = self.grid.shape[3].next_multiple_of(lanes) as f64 / self.grid.shape[3] as f64;
+        per_vector * filled * self.grid.elements() * (self.factors.depth + 4) as f64 / lanes as f64
+    }
+
+    unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
+        // SAFETY: the caller's promise.
+        dispatch!(self.level, simd => unsafe { self.run_on(simd, frame, units) });
+    }
+}
+
+/// Some terms of the product of a few rows and a panel. The rows of `panel` and `sums` are
+/// contiguous, and its methods are safe if they reach as many vectors as asked for.
+#[derive(Clone, Copy)]
+struct Product<T> {
+    left: Tile<T>,
+    panel: Tile<T>,
+    terms: usize,
+    sums: Tile<T>,
+}
+
+impl<T: Float> Product<T> {
+    /// Adds the terms to the sums of `rows` rows.
+    #[inline(always)]
+    unsafe fn add<S: Simd, const ACROSS: usize>(self, simd: S, rows: usize) {
+        // Sixteen sums need the 32 registers of AVX-512 or NEON.
+        let roomy = S::u8s::LEN == WIDEST || cfg!(target_arch = "aarch64") || ACROSS <= 2;
+        let mut row = 0;
+        // SAFETY: no call goes past `rows`.
+        unsafe {
+            while roomy && row + 4 <= rows {
+                row += self.add_rows::<S, 4, ACROSS>(simd, row);
+            }
+            while row + 2 <= rows {
+                row += self.add_rows::<S, 2, ACROSS>(simd, row);
+            }
+            if row < rows {
+                self.add_rows::<S, 1, ACROSS>(simd, row);
+            }
+        }
+    }
+
+    /// Adds the terms to the sums of `ROWS` rows, which stay in registers, and returns `ROWS`.
+    #[inline(always)]
+    unsafe fn add_rows<S: Simd, const ROWS: usize, const ACROSS: usize>(
+        self,
+        simd: S,
+        first: usize,
+    ) -> usize {
+        let lanes = Lanes::<S, T>::LEN;
+        let (left, sums) = (self.left.from(first, 0), self.sums.from(first, 0));
+        let zeros = [Lanes::splat(simd, T::default()); ACROSS];
+        let mut totals = [zeros; ROWS];
+        // SAFETY: rows, vectors and terms are within what the caller asked for.
+        unsafe {
+            for (row, totals) in totals.iter_mut().enumerate() {
+                for (vector, total) in totals.iter_mut().enumerate() {
+                    *total = Lanes::load(simd, sums.at(row, 0).add(vector * lanes));
+                }
+            }
+            for term in 0..self.terms {
+                let mut right = zeros;
+                for (vector, right) in right.iter_mut().enumerate() {
+                    *right = Lanes::load(simd, self.panel.at(term, 0).add(vector * lanes));
+                }
+                for (row, totals) in totals.iter_mut().enumerate() {
+                    let left = Lanes::splat(simd, *left.at(row, term));
+                    for (total, &right) in totals.iter_mut().zip(&right) {
+                        *total = left.mul_add(right, *total);
+                    }
+                }
+            }
+            for (row, totals) in totals.iter().enumerate() {
+                for (vector, total) in totals.iter().enumerate() {
+                    total.store(sums.at(row, 0).add(vector * lanes));
+                }
+            }
+        }
+        ROWS
+    }
+}
