@@ -3,4 +3,37 @@
 #![cfg_attr(not(feature = "std"), no_std)]
 
 #[cfg(feature = "std")]
+pub mod access;
+#[cfg(feature = "std")]
+pub mod kernel;
+#[cfg(feature = "std")]
 pub mod ops;
+
+#[cfg(feature = "std")]
+mod backends;
+#[cfg(feature = "std")]
+mod data;
+#[cfg(feature = "std")]
+mod error;
+#[cfg(feature = "std")]
+mod failure;
+#[cfg(feature = "std")]
+mod queue;
+#[cfg(feature = "std")]
+mod record;
+#[cfg(feature = "std")]
+mod runtime;
+
+pub use hairspring_core::Rect;
+
+#[cfg(feature = "std")]
+#[doc(inline)]
+pub use {
+    data::{Buffer, Element, Frozen, Object, Part, Shape, View, ViewMut},
+    error::{Error, ErrorKind, Result, TryError},
+    failure::Outcome,
+    hairspring_cpu::pool,
+    queue::{Borrowing, Fence, Queue, Scope, Snapshot},
+    record::{Arguments, RealTime, Recorder, Recording},
+    runtime::{Builder, Runtime},
+};

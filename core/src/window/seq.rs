@@ -11,6 +11,9 @@ use core::ops::{Add, Sub};
 pub struct Seq(pub(super) usize);
 
 impl Seq {
+    /// The place of a window's first entry.
+    pub const FIRST: Self = Self(0);
+
     /// Whether this place comes before `other`.
     #[inline]
     pub const fn is_before(self, other: Self) -> bool {

@@ -67,16 +67,10 @@ impl Submitter {
         self.reclaimed + self.tail.since(self.reclaimed).div_ceil(8)
     }
 
-    /// Whether an entry can be appended now. An empty window has room for any whose
-    /// [`bytes`](Footprint::bytes) are within [`Window::bytes`](super::Window::bytes).
+    /// Whether an entry of this many [`bytes`](Footprint::bytes) can be appended now. An empty
+    /// window has room for up to [`Window::bytes`](super::Window::bytes).
     #[inline]
-    pub fn has_room<H: Host, W>(&mut self, host: &H, footprint: Footprint<W>) -> bool {
-        self.has_room_for_bytes(host, footprint.bytes())
-    }
-
-    /// Whether any entry of up to this many [`bytes`](Footprint::bytes) can be appended now.
-    #[inline]
-    pub fn has_room_for_bytes<H: Host>(&mut self, host: &H, bytes: usize) -> bool {
+    pub fn has_room<H: Host>(&mut self, host: &H, bytes: usize) -> bool {
         self.fits(bytes) || self.reclaim(host, bytes)
     }
 
@@ -115,7 +109,7 @@ impl Submitter {
     /// # Safety
     ///
     /// - This is the only submitter that the host's window has ever had.
-    /// - `has_room` has just said yes to this footprint.
+    /// - `has_room` has just said yes to this footprint's bytes.
     /// - Whatever the work borrows lasts until the entry has finished. Whatever its accesses
     ///   borrow, other than the trailer, lasts until [`retire`](super::retire) has passed it.
     #[inline]

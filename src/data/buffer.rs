@@ -1,0 +1,257 @@
+//! Arrays of plain data.
+
+use super::{Handle, Owner, Resource, ResourceRef};
+use crate::{
+    Error, ErrorKind, Result, Runtime,
+    access::{BufferAccess, Overwrite, Read, Write},
+    queue::Shared,
+};
+use hairspring_core::Rect;
+use std::{fmt, marker::PhantomData, ptr::NonNull, sync::Arc};
+
+/// What a buffer can hold: any plain data, for which every bit pattern is a value.
+///
+/// For a struct of your own, derive [`bytemuck::Pod`].
+pub trait Element: bytemuck::Pod + Send + Sync {}
+
+impl<T: bytemuck::Pod + Send + Sync> Element for T {}
+
+/// The shape of a buffer: a length, or an array of one to three.
+pub trait Shape<const D: usize> {
+    /// The length of each axis.
+    fn lengths(self) -> [usize; D];
+}
+
+impl Shape<1> for usize {
+    #[inline]
+    fn lengths(self) -> [usize; 1] {
+        [self]
+    }
+}
+
+impl<const D: usize> Shape<D> for [usize; D] {
+    #[inline]
+    fn lengths(self) -> [usize; D] {
+        const { assert!(1 <= D && D <= 3, "a shape has one to three axes") };
+        self
+    }
+}
+
+/// An array of `D` dimensions, stored row by row, that one queue's tasks read and write.
+///
+/// Make one with [`Queue::buffer`](crate::Queue::buffer). A clone is another handle to the same
+/// elements. The last handle may be dropped at any time: the memory stays until its tasks are done.
+pub struct Buffer<T, const D: usize = 1> {
+    /// The handle's resource, one load nearer.
+    resource: ResourceRef,
+    handle: Arc<Handle>,
+    element: PhantomData<fn(T) -> T>,
+}
+
+impl<T: Element, const D: usize> Buffer<T, D> {
+    fn new(resource: Resource, runtime: &Runtime, home: Option<&Arc<Shared>>) -> Self {
+        let handle = Handle::new(resource, runtime, home);
+        Self {
+            resource: handle.resource(),
+            handle,
+            element: PhantomData,
+        }
+    }
+
+    /// A buffer of zeros, or a copy of `elements`.
+    pub(crate) fn allocate(
+        shape: [usize; D],
+        elements: Option<&[T]>,
+        owner: Owner,
+        runtime: &Runtime,
+        home: Option<&Arc<Shared>>,
+    ) -> Result<Self> {
+        elements.map_or(Ok(()), |elements| check_length::<T>(&shape, elements.len()))?;
+        let resource = Resource::zeroed::<T>(&shape, owner)?;
+        if let Some(elements) = elements {
+            // SAFETY: the resource holds `T`s, and nobody else knows of it yet.
+            unsafe { resource.elements::<T>().as_mut() }.copy_from_slice(elements);
+        }
+        Ok(Self::new(resource, runtime, home))
+    }
+
+    /// # Safety
+    ///
+    /// `elements` stay valid for whatever `owner` may do to them, until the resource is disowned.
+    pub(crate) unsafe fn borrow(
+        shape: [usize; D],
+        elements: NonNull<[T]>,
+        owner: Owner,
+        runtime: &Runtime,
+        home: &Arc<Shared>,
+    ) -> Result<Self> {
+        check_length::<T>(&shape, elements.len())?;
+        Ok(Self::new(
+            Resource::borrowed(elements, &shape, owner),
+            runtime,
+            Some(home),
+        ))
+    }
+
+    #[inline]
+    pub(crate) fn resource(&self) -> ResourceRef {
+        self.resource
+    }
+
+    pub(crate) fn handle(&self) -> &Arc<Handle> {
+        &self.handle
+    }
+
+    /// Gives it the name that errors will use. Only the first name counts.
+    #[must_use]
+    pub fn named(self, name: impl Into<String>) -> Self {
+        self.handle.set_name(name.into());
+        self
+    }
+
+    /// The length of each axis.
+    #[inline]
+    pub fn shape(&self) -> [usize; D] {
+        self.resource.shape()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.resource.elements::<T>().len()
+    }
+
+    /// Whether it has no elements.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Declares that a task reads it. The task is given a `&[T]`.
+    #[inline]
+    pub fn read(&self) -> BufferAccess<'_, T, D, Read> {
+        BufferAccess::whole(self.resource)
+    }
+
+    /// Declares that a task reads and changes it. The task is given a `&mut [T]`.
+    #[inline]
+    pub fn write(&self) -> BufferAccess<'_, T, D, Write> {
+        BufferAccess::whole(self.resource)
+    }
+
+    /// Declares that a task replaces every element, and has no use for the old ones. The task is
+    /// given a `&mut [T]` with unspecified contents. It runs even if the last writer failed.
+    #[inline]
+    pub fn overwrite(&self) -> BufferAccess<'_, T, D, Overwrite> {
+        BufferAccess::whole(self.resource)
+    }
+
+    /// A box of it, such as `2..5` or `[0..4, 8..16]`. Bounds are checked when it is submitted.
+    #[inline]
+    pub fn at(&self, rect: impl Into<Rect<D>>) -> Part<'_, T, D> {
+        Part {
+            resource: self.resource,
+            rect: rect.into(),
+            buffer: PhantomData,
+        }
+    }
+}
+
+fn check_length<T>(shape: &[usize], given: usize) -> Result {
+    let count = Resource::count::<T>(shape)?;
+    if count == given {
+        return Ok(());
+    }
+    let message =
+        format_args!("a buffer of shape {shape:?} holds {count} elements, but {given} were given");
+    Err(Error::new(ErrorKind::ShapeMismatch, message))
+}
+
+impl<T, const D: usize> Clone for Buffer<T, D> {
+    fn clone(&self) -> Self {
+        Self {
+            handle: Arc::clone(&self.handle),
+            ..*self
+        }
+    }
+}
+
+impl<T, const D: usize> fmt::Debug for Buffer<T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", *self.resource)
+    }
+}
+
+/// A buffer that never changes, which every queue of its runtime can read: a model's weights.
+///
+/// Make one with [`Runtime::frozen`] or [`Queue::freeze`](crate::Queue::freeze).
+#[derive(Clone, Debug)]
+pub struct Frozen<T, const D: usize = 1>(pub(crate) Buffer<T, D>);
+
+impl<T: Element, const D: usize> Frozen<T, D> {
+    /// Gives it the name that errors will use. Only the first name counts.
+    #[must_use]
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self(self.0.named(name))
+    }
+
+    /// The length of each axis.
+    #[inline]
+    pub fn shape(&self) -> [usize; D] {
+        self.0.shape()
+    }
+
+    /// Declares that a task reads it. The task is given a `&[T]`.
+    #[inline]
+    pub fn read(&self) -> BufferAccess<'_, T, D, Read> {
+        self.0.read()
+    }
+
+    /// A box of it, which can only be read.
+    #[inline]
+    pub fn at(&self, rect: impl Into<Rect<D>>) -> Part<'_, T, D> {
+        self.0.at(rect)
+    }
+}
+
+/// A box of a buffer. Tasks whose boxes do not meet can run at the same time.
+#[derive(Clone, Copy, Debug)]
+pub struct Part<'a, T, const D: usize = 1> {
+    pub(crate) resource: ResourceRef,
+    pub(crate) rect: Rect<D>,
+    buffer: PhantomData<&'a Buffer<T, D>>,
+}
+
+impl<'a, T: Element, const D: usize> Part<'a, T, D> {
+    /// As [`Buffer::read`], but the task is given a [`View`](crate::View).
+    #[inline]
+    pub fn read(self) -> BufferAccess<'a, T, D, Read, Rect<D>> {
+        BufferAccess::new(self.resource, self.rect)
+    }
+
+    /// As [`Buffer::write`], but the task is given a [`ViewMut`](crate::ViewMut).
+    #[inline]
+    pub fn write(self) -> BufferAccess<'a, T, D, Write, Rect<D>> {
+        BufferAccess::new(self.resource, self.rect)
+    }
+
+    /// As [`Buffer::overwrite`], but the task is given a [`ViewMut`](crate::ViewMut).
+    #[inline]
+    pub fn overwrite(self) -> BufferAccess<'a, T, D, Overwrite, Rect<D>> {
+        BufferAccess::new(self.resource, self.rect)
+    }
+}
+
+impl<'a, T: Element, const D: usize> From<&'a Buffer<T, D>> for Part<'a, T, D> {
+    #[inline]
+    fn from(buffer: &'a Buffer<T, D>) -> Self {
+        buffer.at(Rect::of_shape(buffer.shape()))
+    }
+}
+
+impl<'a, T: Element, const D: usize> From<&'a Frozen<T, D>> for Part<'a, T, D> {
+    #[inline]
+    fn from(frozen: &'a Frozen<T, D>) -> Self {
+        Self::from(&frozen.0)
+    }
+}

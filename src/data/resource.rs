@@ -1,0 +1,295 @@
+//! The memory behind a buffer or an object, and all that the runtime knows about it.
+
+use super::{Handle, marks::MarkCell};
+use crate::{Error, ErrorKind, Result, backends::HOST};
+use hairspring_core::{
+    Rect,
+    backend::{Binding, Block},
+};
+use std::{
+    alloc::Layout,
+    any::Any,
+    fmt,
+    ops::Deref,
+    ptr::NonNull,
+    sync::{
+        OnceLock, Weak,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+/// Buffers start on a cache line, which also suits every vector instruction.
+const ALIGNMENT: usize = 64;
+
+/// A number that nothing else in the process has had.
+fn unique() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    // Relaxed: only uniqueness matters.
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// Who may use a resource: one queue, or for frozen data every queue of one runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner(u64);
+
+impl Owner {
+    /// The owner of borrowed memory once it has been given back.
+    pub(crate) const NOBODY: Self = Self(0);
+
+    pub(crate) fn new_queue() -> Self {
+        Self(unique() << 2)
+    }
+
+    pub(crate) fn new_runtime() -> Self {
+        Self(unique() << 2 | 1)
+    }
+
+    /// The same queue, as the owner of memory that it may only read.
+    #[inline]
+    pub(crate) fn reading(self) -> Self {
+        Self(self.0 | 2)
+    }
+
+    #[inline]
+    pub(crate) fn is_runtime(self) -> bool {
+        self.0 & 1 == 1
+    }
+}
+
+/// Where the bytes came from, and so how they go.
+enum Memory {
+    Allocated,
+    Borrowed,
+    Value(NonNull<dyn Any + Send>),
+}
+
+/// The fields that every task reads come first, to share a cache line.
+#[repr(C, align(64))]
+pub struct Resource {
+    bytes: NonNull<[u8]>,
+    /// With axes of length one in front of its own `dimensions`.
+    shape: [usize; 3],
+    /// Relaxed throughout: it changes only on the queue's own thread, while no task writes here,
+    /// and whoever is then handed the buffer has synchronised with that thread.
+    owner: AtomicU64,
+    pub(crate) marks: MarkCell,
+    /// Zero for an object.
+    dimensions: u8,
+    element_size: usize,
+    id: u64,
+    type_name: &'static str,
+    memory: Memory,
+    /// Copies of frozen elements in the layouts that backends prefer. Whoever fills it knows the type.
+    pub(crate) layouts: OnceLock<Box<dyn Any + Send + Sync>>,
+    pub(super) name: OnceLock<Box<str>>,
+    pub(super) handle: Weak<Handle>,
+}
+
+// SAFETY: elements are `Send + Sync`; an object's value is `Send`, and is shared only if it is
+// `Sync`. The window keeps writers apart.
+unsafe impl Send for Resource {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Resource {}
+
+impl Resource {
+    fn new<T>(bytes: NonNull<[u8]>, shape: &[usize], memory: Memory, owner: Owner) -> Self {
+        let mut lifted = [1; 3];
+        lifted[3 - shape.len()..].copy_from_slice(shape);
+        Self {
+            bytes,
+            shape: lifted,
+            owner: AtomicU64::new(owner.0),
+            dimensions: shape.len() as u8,
+            element_size: size_of::<T>(),
+            id: unique(),
+            type_name: std::any::type_name::<T>(),
+            memory,
+            marks: MarkCell::default(),
+            layouts: OnceLock::new(),
+            name: OnceLock::new(),
+            handle: Weak::new(),
+        }
+    }
+
+    /// The number of elements in `shape`, if indexing an array of them cannot overflow.
+    pub(crate) fn count<T>(shape: &[usize]) -> Result<usize> {
+        // Empty axes are left out, since strides are products of the other axes.
+        let mut axes = shape.iter().map(|&len| len.max(1));
+        let bytes = axes.try_fold(size_of::<T>().max(1), usize::checked_mul);
+        if bytes.is_none_or(|bytes| {
+            Layout::from_size_align(bytes, ALIGNMENT.max(align_of::<T>())).is_err()
+        }) {
+            let element = std::any::type_name::<T>();
+            return Err(Error::new(
+                ErrorKind::TooLarge,
+                format_args!("the size of a buffer of {shape:?} {element} overflows"),
+            ));
+        }
+        Ok(shape.iter().product())
+    }
+
+    /// New elements, all zeros.
+    pub(super) fn zeroed<T>(shape: &[usize], owner: Owner) -> Result<Self> {
+        let size = Self::count::<T>(shape)? * size_of::<T>();
+        let layout = Layout::from_size_align(size, ALIGNMENT.max(align_of::<T>()));
+        let Some(Block::Host(bytes)) = layout.ok().and_then(|layout| HOST.alloc(layout).ok())
+        else {
+            let element = std::any::type_name::<T>();
+            let message =
+                format_args!("cannot allocate {size} bytes for a buffer of {shape:?} {element}");
+            return Err(Error::new(ErrorKind::OutOfMemory, message));
+        };
+        Ok(Self::new::<T>(bytes, shape, Memory::Allocated, owner))
+    }
+
+    /// Elements that stay the caller's. They must fill `shape`, and outlive the owner's claim.
+    pub(super) fn borrowed<T>(elements: NonNull<[T]>, shape: &[usize], owner: Owner) -> Self {
+        let bytes = NonNull::slice_from_raw_parts(elements.cast(), elements.len() * size_of::<T>());
+        Self::new::<T>(bytes, shape, Memory::Borrowed, owner)
+    }
+
+    pub(super) fn value<T: Send + 'static>(value: T, owner: Owner) -> Self {
+        let value = NonNull::from(Box::leak(Box::new(value)));
+        let bytes = NonNull::slice_from_raw_parts(value.cast(), size_of::<T>());
+        Self::new::<T>(bytes, &[], Memory::Value(value), owner)
+    }
+
+    /// A number that no other resource has had.
+    #[inline]
+    pub(crate) fn id(&self) -> u64 {
+        self.id
+    }
+
+    #[inline]
+    pub(crate) fn owner(&self) -> Owner {
+        Owner(self.owner.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn set_owner(&self, owner: Owner) {
+        self.owner.store(owner.0, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_borrowed(&self) -> bool {
+        matches!(self.memory, Memory::Borrowed)
+    }
+
+    /// All of its elements.
+    #[inline]
+    pub(crate) fn rect(&self) -> Rect {
+        Rect::of_shape(self.shape)
+    }
+
+    #[inline]
+    pub(crate) fn shape<const D: usize>(&self) -> [usize; D] {
+        Rect::<D>::from_3d(&self.rect()).end
+    }
+
+    /// All of its elements, if they are `T`s.
+    #[inline]
+    pub(crate) fn elements<T>(&self) -> NonNull<[T]> {
+        let len = self
+            .bytes
+            .len()
+            .checked_div(size_of::<T>())
+            .unwrap_or_else(|| self.rect().len());
+        NonNull::slice_from_raw_parts(self.bytes.cast(), len)
+    }
+
+    /// Where a backend on the host finds a box.
+    #[inline]
+    pub(crate) fn binding(&self, rect: Rect) -> Binding {
+        let (size, [_, rows, columns]) = (self.element_size, self.shape);
+        Binding {
+            block: Block::Host(self.bytes),
+            origin: [0; 3],
+            strides: [rows * columns * size, columns * size, size],
+            rect,
+        }
+    }
+
+    /// A box in the resource's own dimensions, and whose it is.
+    pub(crate) fn describe(&self, rect: Rect) -> impl fmt::Display {
+        fmt::from_fn(move |f| match usize::from(self.dimensions) {
+            0 => write!(f, "{self}"),
+            dimensions => {
+                f.debug_list()
+                    .entries((3 - dimensions..3).map(|axis| rect.range(axis)))
+                    .finish()?;
+                write!(f, " of {self}")
+            }
+        })
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dimensions = usize::from(self.dimensions);
+        f.write_str(if dimensions == 0 { "object" } else { "buffer" })?;
+        match self.name.get() {
+            Some(name) => write!(f, " `{name}`")?,
+            None => write!(f, " #{}", self.id)?,
+        }
+        match dimensions {
+            0 => write!(f, " ({})", self.type_name),
+            _ => write!(
+                f,
+                " ({:?} {})",
+                &self.shape[3 - dimensions..],
+                self.type_name
+            ),
+        }
+    }
+}
+
+impl fmt::Debug for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Drop for Resource {
+    fn drop(&mut self) {
+        match self.memory {
+            // SAFETY: the block is the host backend's, and a resource outlives its tasks.
+            Memory::Allocated => unsafe { HOST.free(Block::Host(self.bytes)) },
+            // SAFETY: `value` leaked this box.
+            Memory::Value(value) => drop(unsafe { Box::from_raw(value.as_ptr()) }),
+            Memory::Borrowed => {}
+        }
+    }
+}
+
+/// A resource, named by a task. Tasks hold no count: a resource whose last handle goes is kept
+/// until the tasks submitted before then have finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ResourceRef(NonNull<Resource>);
+
+// SAFETY: it is a shared reference to a `Sync` value.
+unsafe impl Send for ResourceRef {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for ResourceRef {}
+
+impl ResourceRef {
+    /// # Safety
+    ///
+    /// The result is followed only while a handle is held, or by a task that was submitted while
+    /// one was.
+    pub(super) unsafe fn new(resource: NonNull<Resource>) -> Self {
+        Self(resource)
+    }
+
+    #[inline]
+    pub(crate) fn address(self) -> usize {
+        self.0.addr().get()
+    }
+}
+
+impl Deref for ResourceRef {
+    type Target = Resource;
+
+    #[inline]
+    fn deref(&self) -> &Resource {
+        // SAFETY: the promise made to `new`.
+        unsafe { self.0.as_ref() }
+    }
+}

@@ -1,0 +1,286 @@
+//! Errors follow the data: running a task, and keeping the marks on what it writes.
+
+use crate::{
+    ErrorKind,
+    data::{Locking, Use, Uses},
+};
+use hairspring_core::{backend::Fault, marks::Marks, window::Seq};
+use std::{
+    any::Any,
+    cmp, fmt,
+    panic::{AssertUnwindSafe, Location, catch_unwind},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+/// What a task is called: the name that it was given, or else where it was submitted.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Name {
+    Given(&'static str),
+    At(&'static Location<'static>),
+}
+
+impl Name {
+    #[inline]
+    #[track_caller]
+    pub(crate) fn or_caller(given: Option<&'static str>) -> Self {
+        match given {
+            Some(name) => Self::Given(name),
+            None => Self::At(Location::caller()),
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Given(name) => write!(f, "task `{name}`"),
+            Self::At(location) => write!(f, "task at {location}"),
+        }
+    }
+}
+
+/// Why a task failed.
+#[derive(Clone, Debug)]
+pub enum Cause {
+    Message(&'static str),
+    Error(Arc<dyn std::error::Error + Send + Sync>),
+    Panic(Arc<str>),
+    Fault(Fault),
+}
+
+impl Cause {
+    pub(crate) fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Panic(_) => ErrorKind::Panicked,
+            Self::Fault(Fault::OutOfMemory) => ErrorKind::OutOfMemory,
+            Self::Message(_) | Self::Error(_) | Self::Fault(_) => ErrorKind::Failed,
+        }
+    }
+
+    #[cold]
+    fn of_panic(payload: Box<dyn Any + Send>) -> Self {
+        let text = payload.downcast_ref::<&str>().copied();
+        let text = text.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+        let cause = Self::Panic(text.unwrap_or("a payload that is not text").into());
+        // The payload's destructor can panic too, with a payload whose destructor can panic.
+        std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
+        cause
+    }
+}
+
+/// Runs a user's code, and turns its panic into a cause.
+#[inline]
+pub(crate) fn catch<R>(code: impl FnOnce() -> Result<R, Cause>) -> Result<R, Cause> {
+    // What a panicking task leaves half-written is marked, which is what unwind safety asks for.
+    catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(|payload| Err(Cause::of_panic(payload)))
+}
+
+/// What a task may return: `()`, or a `Result<(), E>` with any error or message as `E`.
+///
+/// Failing with a `&'static str` allocates nothing.
+pub trait Outcome {
+    #[doc(hidden)]
+    fn into_result(self) -> Result<(), Cause>;
+}
+
+impl Outcome for () {
+    #[inline]
+    fn into_result(self) -> Result<(), Cause> {
+        Ok(())
+    }
+}
+
+impl<E: Into<Box<dyn std::error::Error + Send + Sync>> + 'static> Outcome for Result<(), E> {
+    #[inline]
+    fn into_result(self) -> Result<(), Cause> {
+        self.map_err(|error| match (&error as &dyn Any).downcast_ref() {
+            Some(&message) => Cause::Message(message),
+            None => Cause::Error(error.into().into()),
+        })
+    }
+}
+
+/// One task's failure. Those of one queue are ordered as their tasks were submitted.
+#[derive(Clone, Debug)]
+pub(crate) struct Failure {
+    seq: Seq,
+    id: usize,
+    task: Name,
+    pub(crate) cause: Cause,
+}
+
+impl Ord for Failure {
+    fn cmp(&self, other: &Self) -> cmp::Ordering {
+        let by_place = self.seq.since(other.seq).cmp(&other.seq.since(self.seq));
+        by_place.then(self.id.cmp(&other.id))
+    }
+}
+
+impl PartialOrd for Failure {
+    fn partial_cmp(&self, other: &Self) -> Option<cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Failure {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for Failure {}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let task = self.task;
+        match &self.cause {
+            Cause::Message(message) => write!(f, "{task} failed: {message}"),
+            Cause::Error(error) => write!(f, "{task} failed: {error}"),
+            Cause::Panic(message) => write!(f, "{task} panicked: {message}"),
+            Cause::Fault(fault) => write!(f, "{task} failed: {fault}"),
+        }
+    }
+}
+
+/// Why a task did not succeed.
+pub(crate) enum Setback {
+    /// It ran, and failed.
+    Failed(Failure),
+    /// It reads data that this earlier failure spoiled.
+    Inherited(Failure),
+}
+
+impl Setback {
+    pub(crate) fn into_failure(self) -> Failure {
+        let (Self::Failed(failure) | Self::Inherited(failure)) = self;
+        failure
+    }
+}
+
+/// One run of one task.
+#[derive(Clone, Copy)]
+pub(crate) struct Attempt {
+    pub(crate) name: Name,
+    pub(crate) seq: Seq,
+    pub(crate) locking: Locking,
+}
+
+impl Attempt {
+    /// Runs `body`, unless its inputs are spoiled, and brings the marks on its outputs up to date.
+    #[inline]
+    pub(crate) fn run<U: Uses, R>(
+        self,
+        uses: &U,
+        body: impl FnOnce() -> Result<R, Cause>,
+    ) -> Result<R, Setback> {
+        let mut is_marked = false;
+        uses.each(|used| is_marked |= used.resource.marks.any());
+        let each = |visit: &mut dyn FnMut(Use)| uses.each(visit);
+        let inherited = if is_marked {
+            self.first_cause(&each, &|_| true)
+        } else {
+            None
+        };
+        let result = match inherited {
+            Some(failure) if !uses.runs_despite_marks() => {
+                // Nobody will learn of a panic in the destructor of a task that already has a cause.
+                let _ = catch(|| Ok(drop(body)));
+                Err(Setback::Inherited(failure))
+            }
+            _ => catch(body).map_err(|cause| Setback::Failed(self.failure(cause))),
+        };
+        match &result {
+            Err(Setback::Failed(failure) | Setback::Inherited(failure)) => {
+                self.spoil(&each, failure)
+            }
+            Ok(_) if is_marked => {
+                self.pass_on(&each, &|output, input| uses.depends(output, input), 0)
+            }
+            Ok(_) => {}
+        }
+        result
+    }
+
+    #[cold]
+    fn failure(self, cause: Cause) -> Failure {
+        static FAILURES: AtomicUsize = AtomicUsize::new(0);
+        // Relaxed: only uniqueness matters.
+        Failure {
+            seq: self.seq,
+            id: FAILURES.fetch_add(1, Ordering::Relaxed),
+            task: self.name,
+            cause,
+        }
+    }
+
+    /// The first failure that has spoiled any of the chosen inputs.
+    #[cold]
+    fn first_cause(self, each: Each<'_>, chosen: &dyn Fn(usize) -> bool) -> Option<Failure> {
+        let (mut first, mut indices) = (None, 0..);
+        each(&mut |used| {
+            if indices.next().is_some_and(chosen) && used.mode.reads() && used.resource.marks.any()
+            {
+                let cause = used
+                    .resource
+                    .marks
+                    .edit(self.locking, |marks| marks.first_cause(&used.rect));
+                first = first.take().into_iter().chain(cause).min();
+            }
+        });
+        first
+    }
+
+    /// Marks every output.
+    #[cold]
+    fn spoil(self, each: Each<'_>, failure: &Failure) {
+        each(&mut |used| {
+            if used.mode.writes() {
+                self.mark(used, failure.clone());
+            }
+        });
+    }
+
+    /// After a run, leaves marks only on the outputs that depend on a spoiled input.
+    ///
+    /// One output may be another's input, so every cause must be found before any mark changes.
+    /// The recursion, over the uses from `first` on, holds the causes without allocating.
+    #[cold]
+    fn pass_on(self, each: Each<'_>, depends: &dyn Fn(usize, usize) -> bool, first: usize) {
+        let (mut spoiled, mut indices) = (None, 0..);
+        each(&mut |used| {
+            if let Some(output) = indices
+                .next()
+                .filter(|&index| index >= first && used.mode.writes() && spoiled.is_none())
+            {
+                spoiled = self
+                    .first_cause(each, &|input| depends(output, input))
+                    .map(|cause| (output, used, cause));
+            }
+        });
+        match spoiled {
+            Some((output, used, cause)) => {
+                self.pass_on(each, depends, output + 1);
+                self.mark(used, cause);
+            }
+            None => each(&mut |used| {
+                if used.mode.writes() && used.resource.marks.any() {
+                    used.resource
+                        .marks
+                        .edit(self.locking, |marks| marks.unmark(&used.rect));
+                }
+            }),
+        }
+    }
+
+    fn mark(self, used: Use, failure: Failure) {
+        used.resource
+            .marks
+            .edit(self.locking, |marks| marks.mark(&used.rect, failure));
+    }
+}
+
+/// [`Uses::each`] with its types erased, for the cold paths.
+type Each<'a> = &'a dyn Fn(&mut dyn FnMut(Use));

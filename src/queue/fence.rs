@@ -1,0 +1,252 @@
+//! Reads that do not block.
+
+use super::{
+    NO_TRAILER, Queue, Shared,
+    transfer::{gather, no_room_for_copy},
+};
+use crate::{
+    Element, Part, Result,
+    access::{
+        Read,
+        sealed::{OfBuffer, Stored},
+    },
+    data::{ForWindow, Locking},
+    failure::{Attempt, Failure, Name},
+};
+use hairspring_core::{
+    Rect,
+    window::{Goal, Host, Pace, Progress, Seq, Turn, Work},
+};
+use std::{
+    cell::UnsafeCell,
+    collections::VecDeque,
+    fmt,
+    marker::PhantomData,
+    ops::Deref,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+/// Where a fence's copy goes. The fence's entry writes it, and only then does anyone read.
+#[derive(Default)]
+struct Slot(UnsafeCell<Contents>);
+
+// SAFETY: the window orders the one writer before all readers.
+unsafe impl Sync for Slot {}
+
+#[derive(Default)]
+struct Contents {
+    bytes: Vec<u8>,
+    /// Where in `bytes` the elements lie, aligned.
+    elements: std::ops::Range<usize>,
+    failure: Option<Failure>,
+}
+
+/// The slots that a queue has made, so that a loop uses them again. The oldest is first.
+#[derive(Default)]
+pub(super) struct Snapshots(VecDeque<Arc<Slot>>);
+
+impl Snapshots {
+    /// A slot that nobody else holds, with room for `len` elements. At most `most` are kept.
+    fn take<T>(&mut self, len: usize, most: usize) -> Option<Arc<Slot>> {
+        let free = self
+            .0
+            .iter_mut()
+            .position(|slot| Arc::get_mut(slot).is_some());
+        let mut slot = free
+            .and_then(|index| self.0.remove(index))
+            .unwrap_or_default();
+        let contents = Arc::get_mut(&mut slot)?.0.get_mut();
+        let size = len * size_of::<T>();
+        if contents.bytes.len() < size + align_of::<T>() {
+            contents.bytes = bytemuck::try_zeroed_vec(size + align_of::<T>()).ok()?;
+        }
+        let start = contents.bytes.as_ptr().addr().wrapping_neg() % align_of::<T>();
+        (contents.elements, contents.failure) = (start..start + size, None);
+        if self.0.len() == most {
+            self.0.pop_front();
+        }
+        self.0.push_back(Arc::clone(&slot));
+        Some(slot)
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+struct Copying<T, const D: usize> {
+    name: Name,
+    slot: Arc<Slot>,
+    element: PhantomData<T>,
+}
+
+impl<T: Element, const D: usize> Work<Shared> for Copying<T, D> {
+    type Accesses = ForWindow<OfBuffer<T, D, Read, Rect<D>>>;
+
+    fn run(self, ForWindow(uses): Self::Accesses, turn: Turn<'_, Shared>) -> Progress {
+        // SAFETY: nobody else looks at the slot until this entry is done.
+        let contents = unsafe { &mut *self.slot.0.get() };
+        let bytes = &mut contents.bytes[contents.elements.clone()];
+        let copy = || {
+            // SAFETY: `fence` checked the box, and it is our turn at it.
+            gather(&unsafe { uses.data() }, bytemuck::cast_slice_mut(bytes));
+            Ok(())
+        };
+        let attempt = Attempt {
+            name: self.name,
+            seq: turn.seq,
+            locking: Locking::Shared,
+        };
+        contents.failure = attempt
+            .run(&uses, copy)
+            .err()
+            .map(|setback| setback.into_failure());
+        Progress::Done
+    }
+}
+
+impl<B> Queue<B> {
+    /// Asks for a copy of a buffer, or a box of one, as it is at this point of the program.
+    ///
+    /// ```
+    /// let mut q = hairspring::Runtime::new()?.queue();
+    /// let count = q.buffer::<u32, 1>(1)?;
+    /// q.task(count.write(), |count| count[0] += 1)?;
+    /// let fence = q.fence(&count)?;
+    /// q.task(count.write(), |count| count[0] += 1)?;
+    /// assert_eq!(*fence.wait()?, [1]);
+    /// # Ok::<(), hairspring::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn fence<'a, T: Element, const D: usize>(
+        &mut self,
+        from: impl Into<Part<'a, T, D>>,
+    ) -> Result<Fence<T>> {
+        const {
+            assert!(
+                size_of::<T>() > 0,
+                "elements of no size have nothing to copy"
+            )
+        };
+        let from = from.into();
+        let (name, uses) = self.declare(from.read())?;
+        let shared = Arc::clone(self.station.shared());
+        let slot = self
+            .station
+            .snapshots
+            .take::<T>(from.rect.len(), shared.window().entries());
+        let slot = slot.ok_or_else(|| no_room_for_copy(from))?;
+        let work = Copying {
+            name,
+            slot: Arc::clone(&slot),
+            element: PhantomData,
+        };
+        // SAFETY: `declare` checked the uses, and the work borrows nothing.
+        let seq = unsafe { self.station.append(name, NO_TRAILER, |_| (uses, work)) }?;
+        self.station.publish()?;
+        Ok(Fence {
+            shared,
+            seq,
+            slot: Some(slot),
+            element: PhantomData,
+        })
+    }
+}
+
+/// A copy of a buffer that is on its way. Await it, [`wait`](Self::wait) for it, or drop it.
+///
+/// If a task that wrote the data failed, the result is that task's error.
+#[must_use = "dropping a fence is harmless, but then it did nothing"]
+pub struct Fence<T> {
+    shared: Arc<Shared>,
+    seq: Seq,
+    /// `None` once it has been awaited.
+    slot: Option<Arc<Slot>>,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T: Element> Fence<T> {
+    /// Whether waiting would return at once.
+    pub fn is_ready(&self) -> bool {
+        let window = self.shared.window();
+        // A fence that was kept while the numbers wrapped would seem to lie ahead.
+        let is_in_flight = (1..=window.entries()).contains(&window.tail().since(self.seq));
+        !is_in_flight || window.has_reached(Goal::Entry(self.seq))
+    }
+
+    /// Blocks until the copy is made. Meanwhile the thread runs the queue's earlier tasks.
+    pub fn wait(mut self) -> Result<Snapshot<T>> {
+        if !self.is_ready() {
+            self.shared
+                .wait(&mut Pace::default(), Goal::Entry(self.seq), || false)?;
+        }
+        self.collect()
+    }
+
+    /// For a fence that is ready.
+    fn collect(&mut self) -> Result<Snapshot<T>> {
+        let slot = self
+            .slot
+            .take()
+            .expect("a fence was polled after it had completed");
+        let snapshot = Snapshot {
+            slot,
+            element: PhantomData,
+        };
+        match &snapshot.contents().failure {
+            Some(failure) => Err(self.shared.unseen.reveal(failure.clone())),
+            None => Ok(snapshot),
+        }
+    }
+}
+
+impl<T: Element> Future for Fence<T> {
+    type Output = Result<Snapshot<T>>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if !self.is_ready() {
+            ready!(self.shared.poll(Goal::Entry(self.seq), cx))?;
+        }
+        Poll::Ready(self.collect())
+    }
+}
+
+impl<T: Element> fmt::Debug for Fence<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fence")
+            .field("is_ready", &self.is_ready())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The elements that a [`Fence`] copied, row by row. It dereferences to a slice.
+pub struct Snapshot<T> {
+    slot: Arc<Slot>,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T> Snapshot<T> {
+    fn contents(&self) -> &Contents {
+        // SAFETY: the fence's entry is done, and the slot is not used again while we hold it.
+        unsafe { &*self.slot.0.get() }
+    }
+}
+
+impl<T: Element> Deref for Snapshot<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        let Contents {
+            bytes, elements, ..
+        } = self.contents();
+        bytemuck::cast_slice(&bytes[elements.clone()])
+    }
+}
+
+impl<T: Element + fmt::Debug> fmt::Debug for Snapshot<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}

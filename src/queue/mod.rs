@@ -1,0 +1,229 @@
+//! The queue: where a program's tasks are submitted, in order.
+
+mod fence;
+mod scope;
+mod scratch;
+mod shared;
+mod station;
+mod task;
+mod transfer;
+mod unseen;
+mod vigil;
+
+pub(crate) mod job;
+
+pub use fence::{Fence, Snapshot};
+pub use scope::{Borrowing, Scope};
+
+pub(crate) use scratch::{Runner, Scratch};
+pub(crate) use shared::{MAX_ENTRY_BYTES, Settings, Shared};
+pub(crate) use station::{Station, stage};
+pub(crate) use task::{NO_TRAILER, Task};
+pub(crate) use transfer::{gather, scatter};
+
+use crate::{Buffer, Element, Error, ErrorKind, Frozen, Object, Result, Runtime, Shape};
+use hairspring_core::window::Goal;
+use std::{
+    fmt,
+    future::poll_fn,
+    marker::PhantomData,
+    mem::ManuallyDrop,
+    task::{Context, Poll},
+};
+
+/// A sequence of tasks. They run at the same time wherever their accesses allow, with the results
+/// of running them one by one.
+///
+/// Submitted work starts with no further call. When the queue's window is full, submitting runs
+/// some of the oldest tasks first; see [`try_task`](Self::try_task) and [`ready`](Self::ready) to
+/// avoid that. Dropping a queue waits for its tasks, and logs the errors that nobody has seen.
+///
+/// ```
+/// let mut q = hairspring::Runtime::new()?.queue();
+/// let (a, b) = (q.buffer_from(3, &[1, 2, 3])?, q.buffer::<i32, 1>(3)?);
+/// q.task((a.read(), b.overwrite()), |(a, b)| b.copy_from_slice(a))?;
+/// q.task(b.write(), |b| b.reverse())?;
+/// assert_eq!(q.read(&b)?, [3, 2, 1]);
+/// # Ok::<(), hairspring::Error>(())
+/// ```
+///
+/// The type parameter is for [`Scope`]s; leave it out.
+#[repr(C)]
+pub struct Queue<B = Borrowing<'static>> {
+    pub(crate) station: ManuallyDrop<Box<Station>>,
+    pub(crate) runtime: Runtime,
+    borrowing: PhantomData<B>,
+}
+
+impl Queue {
+    pub(crate) fn new(runtime: Runtime, mut station: Box<Station>) -> Self {
+        station.open(runtime.owner());
+        Self {
+            station: ManuallyDrop::new(station),
+            runtime,
+            borrowing: PhantomData,
+        }
+    }
+}
+
+impl<B> Queue<B> {
+    /// The runtime that this queue belongs to.
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
+    /// A new buffer of zeros.
+    pub fn buffer<T: Element, const D: usize>(&self, shape: impl Shape<D>) -> Result<Buffer<T, D>> {
+        self.allocate(shape.lengths(), None)
+    }
+
+    /// A new buffer that holds a copy of `elements`, taken row by row.
+    pub fn buffer_from<T: Element, const D: usize>(
+        &self,
+        shape: impl Shape<D>,
+        elements: &[T],
+    ) -> Result<Buffer<T, D>> {
+        self.allocate(shape.lengths(), Some(elements))
+    }
+
+    fn allocate<T: Element, const D: usize>(
+        &self,
+        shape: [usize; D],
+        elements: Option<&[T]>,
+    ) -> Result<Buffer<T, D>> {
+        Buffer::allocate(
+            shape,
+            elements,
+            self.station.permit.queue,
+            &self.runtime,
+            Some(self.station.shared()),
+        )
+    }
+
+    /// Hands a value over to this queue's tasks.
+    pub fn object<T: Send + 'static>(&self, value: T) -> Object<T> {
+        Object::new(
+            value,
+            self.station.permit.queue,
+            &self.runtime,
+            self.station.shared(),
+        )
+    }
+
+    /// Waits for a buffer's writers, and then makes it read-only and open to every queue.
+    ///
+    /// Its other handles, and recordings that use it, can no longer write. If a writer failed,
+    /// this returns the error and the buffer stays as it was.
+    #[track_caller]
+    pub fn freeze<T: Element, const D: usize>(
+        &mut self,
+        buffer: Buffer<T, D>,
+    ) -> Result<Frozen<T, D>> {
+        let resource = buffer.resource();
+        if resource.is_borrowed() {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format_args!("cannot freeze {}, which is borrowed", *resource),
+            ));
+        }
+        self.call(buffer.read(), |_| ())?;
+        resource.set_owner(self.runtime.owner());
+        Ok(Frozen(buffer))
+    }
+
+    /// Names the next task, kernel or block of ops. Without a name, errors give its source line.
+    ///
+    /// ```
+    /// let mut q = hairspring::Runtime::new()?.queue();
+    /// q.named("load").task((), |()| Err("no such file"))?;
+    /// assert_eq!(q.finish().unwrap_err().to_string(), "task `load` failed: no such file");
+    /// # Ok::<(), hairspring::Error>(())
+    /// ```
+    #[inline]
+    pub fn named(&mut self, name: &'static str) -> &mut Self {
+        self.station.name_next(name);
+        self
+    }
+
+    /// Waits for every task, and returns the failures that no read or fence has reported.
+    /// The queue can be used again.
+    pub fn finish(&mut self) -> Result {
+        self.station.drain()?;
+        self.station.shared().unseen.take()
+    }
+
+    /// As [`finish`](Self::finish), but awaited.
+    pub async fn finished(&mut self) -> Result {
+        let goal = Goal::Before(self.station.tail());
+        poll_fn(|cx| self.station.shared().poll(goal, cx)).await?;
+        self.finish()
+    }
+
+    /// Waits until the next task, kernel, fence or block of ops can be submitted without blocking.
+    pub async fn ready(&mut self) -> Result {
+        while let Err(goal) = self.station.room(MAX_ENTRY_BYTES) {
+            poll_fn(|cx| self.station.shared().poll(goal, cx)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Shared {
+    fn poll(&self, goal: Goal, cx: &mut Context<'_>) -> Poll<Result> {
+        self.seat_to_wait(goal)?;
+        if self.vigil.has_reached_or_wake(self, goal, cx.waker()) {
+            Poll::Ready(Ok(()))
+        } else {
+            Poll::Pending
+        }
+    }
+}
+
+impl<B> Drop for Queue<B> {
+    fn drop(&mut self) {
+        // SAFETY: nothing uses the field after this.
+        let mut station = unsafe { ManuallyDrop::take(&mut self.station) };
+        if station.drain().is_ok() {
+            station
+                .shared()
+                .unseen
+                .take()
+                .unwrap_or_else(|error| unseen::log(&error));
+            station.snapshots.clear();
+            station.borrowed.clear();
+            station.shared().scratch.clear();
+            self.runtime.recycle(station);
+        } else {
+            // One of its own tasks has dropped it. The rest go on, and need the threads until then.
+            let shared = station.shared().clone();
+            shared.bury(Abandoned {
+                station,
+                _runtime: self.runtime.clone(),
+            });
+        }
+    }
+}
+
+/// A queue that could not wait for its tasks.
+struct Abandoned {
+    station: Box<Station>,
+    _runtime: Runtime,
+}
+
+impl Drop for Abandoned {
+    fn drop(&mut self) {
+        self.station
+            .shared()
+            .unseen
+            .take()
+            .unwrap_or_else(|error| unseen::log(&error));
+    }
+}
+
+impl<B> fmt::Debug for Queue<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue")
+            .field("is_idle", &self.station.is_idle())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,130 @@
+//! Tasks that borrow from the caller.
+
+use super::Queue;
+use crate::{Buffer, Element, ErrorKind, Frozen, Result, Shape, data::Owner};
+use hairspring_core::window::Goal;
+use std::{marker::PhantomData, ptr::NonNull};
+
+/// Says that a queue's tasks may borrow what lives for `'env`.
+#[derive(Debug)]
+pub struct Borrowing<'env>(PhantomData<fn(&'env ()) -> &'env ()>);
+
+/// A queue inside [`Queue::scope`]. Its tasks may borrow whatever outlives the scope.
+pub type Scope<'env> = Queue<Borrowing<'env>>;
+
+impl Queue {
+    /// Runs `body` with a queue whose tasks may borrow, and then [finishes](Self::finish) them,
+    /// also if `body` fails or panics.
+    ///
+    /// ```
+    /// let mut q = hairspring::Runtime::new()?.queue();
+    /// let (mut samples, gain) = ([1.0_f32; 1000], 0.5);
+    /// q.scope(|scope| {
+    ///     let samples = scope.borrow_mut(1000, &mut samples)?;
+    ///     scope.kernel(1000, samples.write()).run(|_, mut samples| {
+    ///         samples.as_mut_slice().iter_mut().for_each(|sample| *sample *= gain);
+    ///     })
+    /// })?;
+    /// assert_eq!(samples, [0.5; 1000]);
+    /// # Ok::<(), hairspring::Error>(())
+    /// ```
+    ///
+    /// What a task borrows must outlive the scope:
+    ///
+    /// ```compile_fail,E0373
+    /// # let mut q = hairspring::Runtime::new().unwrap().queue();
+    /// q.scope(|scope| {
+    ///     let local = 1;
+    ///     scope.task((), |()| assert_eq!(local, 1))
+    /// });
+    /// ```
+    ///
+    /// And outside a scope, a task borrows nothing:
+    ///
+    /// ```compile_fail,E0373
+    /// # let mut q = hairspring::Runtime::new().unwrap().queue();
+    /// let local = 1;
+    /// q.task((), |()| assert_eq!(local, 1));
+    /// ```
+    pub fn scope<'env, R>(
+        &mut self,
+        body: impl FnOnce(&mut Scope<'env>) -> Result<R>,
+    ) -> Result<R> {
+        // If this thread could not wait at the end, nothing may be borrowed.
+        self.station
+            .shared()
+            .seat_to_wait(Goal::Entry(self.station.tail()))?;
+        // SAFETY: `Queue` is `repr(C)`, and the two types differ only in a marker.
+        let scope = Ending(unsafe { NonNull::from(&mut *self).cast::<Scope<'env>>().as_mut() });
+        let result = body(scope.0);
+        drop(scope);
+        // If `body` failed, the tasks' own failures stay unseen for later.
+        result.and_then(|value| self.finish().map(|()| value))
+    }
+}
+
+impl<'env> Scope<'env> {
+    /// A buffer whose elements are the caller's slice. It cannot be used once the scope has ended.
+    pub fn borrow_mut<T: Element, const D: usize>(
+        &mut self,
+        shape: impl Shape<D>,
+        elements: &'env mut [T],
+    ) -> Result<Buffer<T, D>> {
+        // SAFETY: we hold the only borrow for `'env`.
+        unsafe { self.adopt(shape.lengths(), elements.into(), self.station.permit.queue) }
+    }
+
+    /// As [`borrow_mut`](Self::borrow_mut), for a slice that this queue's tasks only read.
+    pub fn borrow<T: Element, const D: usize>(
+        &mut self,
+        shape: impl Shape<D>,
+        elements: &'env [T],
+    ) -> Result<Frozen<T, D>> {
+        // SAFETY: the slice is shared for `'env`, and this owner only reads.
+        unsafe {
+            self.adopt(
+                shape.lengths(),
+                elements.into(),
+                self.station.permit.queue.reading(),
+            )
+        }
+        .map(Frozen)
+    }
+
+    /// # Safety
+    ///
+    /// For `'env`, `owner` has the right to `elements`.
+    unsafe fn adopt<T: Element, const D: usize>(
+        &mut self,
+        shape: [usize; D],
+        elements: NonNull<[T]>,
+        owner: Owner,
+    ) -> Result<Buffer<T, D>> {
+        // SAFETY: `Ending` disowns the buffer before `'env` ends.
+        let buffer = unsafe {
+            Buffer::borrow(shape, elements, owner, &self.runtime, self.station.shared())
+        }?;
+        self.station.borrowed.push(buffer.handle().clone());
+        Ok(buffer)
+    }
+}
+
+/// Waits for a scope's tasks and takes its borrows back, also while unwinding.
+struct Ending<'a, 'env>(&'a mut Scope<'env>);
+
+impl Drop for Ending<'_, '_> {
+    fn drop(&mut self) {
+        let station = &mut self.0.station;
+        if let Err(error) = station.drain() {
+            // In the child of a fork the tasks will never run. Otherwise two scopes have swapped
+            // queues, and returning would free what a task still borrows.
+            if error.kind() != ErrorKind::Forked {
+                std::process::abort();
+            }
+        }
+        station
+            .borrowed
+            .drain(..)
+            .for_each(|handle| handle.resource().set_owner(Owner::NOBODY));
+    }
+}

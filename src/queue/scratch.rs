@@ -1,0 +1,97 @@
+//! What a running kernel is lent: threads, and memory for its partial results.
+
+use super::Shared;
+use crate::failure::Cause;
+use hairspring_core::{
+    backend::{Fault, Team},
+    window::Turn,
+};
+use std::{
+    mem::MaybeUninit,
+    ptr::NonNull,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+/// Two cache lines, which some processors fetch as one.
+#[repr(align(128))]
+struct Lines(
+    #[expect(dead_code, reason = "only its size matters")] [MaybeUninit<u8>; Scratch::ALIGNMENT],
+);
+
+/// Uninitialised memory that only grows.
+#[derive(Default)]
+pub(crate) struct Scratch(Vec<Lines>);
+
+impl Scratch {
+    pub(crate) const ALIGNMENT: usize = 128;
+
+    pub(crate) fn reserve(&mut self, bytes: usize) -> Result<NonNull<u8>, Fault> {
+        self.0
+            .try_reserve_exact(bytes.div_ceil(Self::ALIGNMENT))
+            .map_err(|_| Fault::OutOfMemory)?;
+        Ok(NonNull::from(self.0.spare_capacity_mut()).cast())
+    }
+}
+
+/// One queue's scratch memory: as many pieces as were ever in use at once.
+#[derive(Default)]
+pub(super) struct ScratchPool(Mutex<Vec<Scratch>>);
+
+impl ScratchPool {
+    fn pieces(&self) -> MutexGuard<'_, Vec<Scratch>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn clear(&self) {
+        self.pieces().clear();
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Runner<'a> {
+    pub(crate) team: &'a dyn Team,
+    /// As many bytes as were asked for.
+    pub(crate) scratch: NonNull<u8>,
+}
+
+impl Runner<'_> {
+    /// Calls `run` with the threads at a window, and scratch memory from its queue.
+    #[inline]
+    pub(crate) fn at(
+        turn: Turn<'_, Shared>,
+        scratch_bytes: usize,
+        run: impl FnOnce(Runner<'_>) -> Result<(), Cause>,
+    ) -> Result<(), Cause> {
+        let (pool, team) = (&turn.host.scratch, &Helpers(turn));
+        if scratch_bytes == 0 {
+            return run(Runner {
+                team,
+                scratch: NonNull::<Lines>::dangling().cast(),
+            });
+        }
+        let mut piece = pool.pieces().pop().unwrap_or_default();
+        let result = run(Runner {
+            team,
+            scratch: piece.reserve(scratch_bytes).map_err(Cause::Fault)?,
+        });
+        pool.pieces().push(piece);
+        result
+    }
+}
+
+/// A window's team, whose threads each know which task they are inside.
+struct Helpers<'a>(Turn<'a, Shared>);
+
+impl Team for Helpers<'_> {
+    fn threads(&self) -> usize {
+        self.0.threads()
+    }
+
+    fn for_each(&self, parts: usize, body: &(dyn Fn(usize) + Sync)) {
+        let Turn { host, seq, .. } = self.0;
+        self.0.for_each(parts, &move |part| {
+            host.enter(seq);
+            body(part);
+        });
+    }
+}

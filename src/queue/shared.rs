@@ -1,0 +1,277 @@
+//! The half of a queue that workers see: its window, hosted on a pool of threads.
+
+use super::{scratch::ScratchPool, unseen::Unseen, vigil::Vigil};
+use crate::{
+    Error, ErrorKind, Result,
+    data::{Locking, Uses},
+    failure::{Attempt, Cause, Name, Setback},
+    pool::Spawner,
+};
+use bytemuck::{Zeroable, zeroed_slice_box};
+use hairspring_core::window::{
+    self, Activity, Allocate, Goal, Host, Nanos, Pace, Seq, Storage, Window,
+};
+use std::{
+    cell::Cell,
+    ptr,
+    sync::{Arc, Weak},
+    time::Instant,
+};
+
+/// The largest entry, with its closure, accesses and data. A window holds at least two.
+pub(crate) const MAX_ENTRY_BYTES: usize = 32 << 10;
+
+/// How long a worker stays with a busy queue while other work waits.
+const TIME_SLICE: Nanos = 20_000;
+
+/// The most tasks that a worker runs between looks at the clock and the pool.
+const MAX_TASKS_UNCHECKED: u32 = 32;
+
+/// A seat that takes no part in other threads' loops.
+const NO_SEAT: usize = usize::MAX;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub(crate) window: usize,
+    pub(crate) one_by_one: bool,
+}
+
+/// A window's arrays, on the heap. The operating system supplies their pages as they are touched.
+pub(crate) struct Boxed {
+    entries: usize,
+    seats: usize,
+}
+
+impl Storage for Boxed {
+    type PerEntry<T> = Box<[T]>;
+    type PerByte<T> = Box<[T]>;
+    type PerAccess<T> = Box<[T]>;
+    type PerSeat<T> = Box<[T]>;
+}
+
+impl Allocate for Boxed {
+    fn per_entry<T: Zeroable>(&self) -> Box<[T]> {
+        zeroed_slice_box(self.entries)
+    }
+
+    fn per_byte<T: Zeroable>(&self) -> Box<[T]> {
+        zeroed_slice_box((128 * self.entries).max(2 * MAX_ENTRY_BYTES))
+    }
+
+    fn per_access<T: Zeroable>(&self) -> Box<[T]> {
+        zeroed_slice_box((2 * self.entries).max(64))
+    }
+
+    fn per_seat<T: Zeroable>(&self) -> Box<[T]> {
+        zeroed_slice_box(self.seats)
+    }
+}
+
+pub(crate) struct Shared {
+    window: Window<Self>,
+    pub(super) vigil: Vigil,
+    pub(super) unseen: Unseen,
+    pub(super) scratch: ScratchPool,
+    pub(super) spawner: Spawner,
+    me: Weak<Self>,
+    epoch: Instant,
+    spin_time: Nanos,
+}
+
+thread_local! {
+    /// The queue and place of the task that this thread is inside, or has just left while driving.
+    static RUNNING: Cell<(*const Shared, Seq)> = const { Cell::new((ptr::null(), Seq::FIRST)) };
+}
+
+/// Runs `drive`, and then forgets the tasks that it ran.
+#[inline]
+pub(super) fn driving<R>(drive: impl FnOnce() -> R) -> R {
+    let outer = RUNNING.get();
+    let result = drive();
+    RUNNING.set(outer);
+    result
+}
+
+impl Shared {
+    pub(super) fn new(spawner: Spawner, settings: Settings) -> Arc<Self> {
+        // With no workers, one attendant waits in the pool for whoever polls it.
+        let (attendants, seats) = if settings.one_by_one {
+            (0, 0)
+        } else {
+            (spawner.workers().max(1), spawner.workers() + 1)
+        };
+        Arc::new_cyclic(|me| Self {
+            window: Window::allocate(
+                &Boxed {
+                    entries: settings.window,
+                    seats,
+                },
+                attendants,
+            ),
+            vigil: Vigil::default(),
+            unseen: Unseen::default(),
+            scratch: ScratchPool::default(),
+            me: me.clone(),
+            epoch: Instant::now(),
+            spin_time: spawner
+                .spin_time()
+                .as_nanos()
+                .try_into()
+                .unwrap_or(Nanos::MAX),
+            spawner,
+        })
+    }
+
+    pub(super) fn share(&self) -> Arc<Self> {
+        self.me
+            .upgrade()
+            .expect("a queue is only ever reached through its `Arc`")
+    }
+
+    /// Notes that this thread is about to run the task at `seq`, or a part of it.
+    #[inline]
+    pub(crate) fn enter(&self, seq: Seq) {
+        RUNNING.set((self, seq));
+    }
+
+    /// The place of this queue's task that the calling thread is inside, if any.
+    #[inline]
+    pub(super) fn running(&self) -> Option<Seq> {
+        let (queue, seq) = RUNNING.get();
+        ptr::eq(queue, self).then_some(seq)
+    }
+
+    /// Runs the task at `seq`. If it fails, the failure waits here for someone to see it.
+    #[inline]
+    pub(crate) fn perform(
+        &self,
+        name: Name,
+        seq: Seq,
+        uses: &impl Uses,
+        body: impl FnOnce() -> Result<(), Cause>,
+    ) {
+        self.enter(seq);
+        if let Err(Setback::Failed(failure)) = (Attempt {
+            name,
+            seq,
+            locking: Locking::Shared,
+        })
+        .run(uses, body)
+        {
+            self.unseen.add(failure);
+        }
+    }
+
+    /// A worker's spell at this queue.
+    fn attend(&self) {
+        let Some(worker) = self.spawner.current_worker() else {
+            // A thread that polls the pool counts its budget in tasks, and must not spin.
+            return driving(|| window::attend(self, NO_SEAT, &mut Pace::default(), |_| false));
+        };
+        let began = self.now();
+        let (mut checked_at, mut stride, mut countdown) = (began, 1, 1);
+        let stay = |activity| {
+            if activity == Activity::Idle {
+                return !self.spawner.has_waiting_work();
+            }
+            countdown -= 1;
+            if countdown > 0 {
+                return true;
+            }
+            let now = self.now();
+            stride = if now - checked_at > TIME_SLICE {
+                1
+            } else {
+                MAX_TASKS_UNCHECKED.min(2 * stride)
+            };
+            (checked_at, countdown) = (now, stride);
+            now - began < TIME_SLICE || !self.spawner.has_waiting_work()
+        };
+        driving(|| window::attend(self, worker + 1, &mut Pace::default(), stay));
+    }
+
+    /// The calling thread's seat, if it can wait for `goal` at all.
+    #[inline]
+    pub(super) fn seat_to_wait(&self, goal: Goal) -> Result<usize> {
+        if self.spawner.is_forked() {
+            return Err(Error::new(
+                ErrorKind::Forked,
+                "cannot wait for a queue that was made before the process forked",
+            ));
+        }
+        match (self.running(), goal) {
+            (None, _) => Ok(self.spawner.current_worker().map_or(0, |worker| worker + 1)),
+            // A part of a later task's loop could wait for the task that we are inside.
+            (Some(running), Goal::Entry(seq)) if seq.is_before(running) => Ok(NO_SEAT),
+            (Some(running), Goal::Before(end)) if !running.is_before(end) => Ok(NO_SEAT),
+            (Some(_), _) => Err(Error::new(
+                ErrorKind::Deadlock,
+                "a task cannot wait for itself, or for later work of its own queue",
+            )),
+        }
+    }
+
+    /// Runs this queue's tasks until `goal` is reached, and sleeps when there is none to run.
+    /// It stops short if `good_enough` says yes when it would otherwise sleep.
+    #[inline]
+    pub(super) fn wait(
+        &self,
+        pace: &mut Pace,
+        goal: Goal,
+        mut good_enough: impl FnMut() -> bool,
+    ) -> Result {
+        let seat = self.seat_to_wait(goal)?;
+        while !driving(|| window::help(self, seat, pace, goal, |_| true)) && !good_enough() {
+            window::doze(self, seat, goal);
+        }
+        Ok(())
+    }
+
+    /// Drops `remains` once the tasks submitted so far have finished. It never waits for them.
+    pub(crate) fn bury(&self, remains: impl Send + 'static) {
+        if self.spawner.is_forked() {
+            // Its tasks will never finish, and a thread that no longer exists may hold the locks.
+            return std::mem::forget(remains);
+        }
+        self.vigil.bury(self, remains);
+    }
+}
+
+// SAFETY: the window is a field of ours.
+unsafe impl Host for Shared {
+    type Storage = Boxed;
+
+    #[inline]
+    fn window(&self) -> &Window<Self> {
+        &self.window
+    }
+
+    fn recruit(&self) {
+        if !self.spawner.is_forked() {
+            let shared = self.share();
+            self.spawner.defer(move || shared.attend());
+        }
+    }
+
+    fn alerted(&self) {
+        self.vigil.review(self);
+    }
+
+    fn sleep_unless(&self, awake: &dyn Fn() -> bool) {
+        self.vigil.sleep_unless(self, awake);
+    }
+
+    #[inline]
+    fn spin_time(&self) -> Nanos {
+        self.spin_time
+    }
+
+    #[inline]
+    fn now(&self) -> Nanos {
+        self.epoch.elapsed().as_nanos() as Nanos
+    }
+
+    fn yield_now(&self) {
+        std::thread::yield_now();
+    }
+}

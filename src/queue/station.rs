@@ -1,0 +1,197 @@
+//! The submitter's half of a queue, which outlives it to serve the next.
+
+use super::{MAX_ENTRY_BYTES, Settings, Shared, fence::Snapshots};
+use crate::{
+    Error, ErrorKind, Result,
+    data::{ForWindow, Handle, Owner, Permit, Uses},
+    failure::Name,
+    kernel::Reach,
+    pool::Spawner,
+};
+use hairspring_core::{
+    Rect,
+    window::{Footprint, Goal, Host, Pace, Seq, Submitter, Work},
+};
+use std::{alloc::Layout, ptr::NonNull, sync::Arc};
+
+pub(crate) struct Station {
+    submitter: Submitter,
+    shared: Arc<Shared>,
+    pub(crate) permit: Permit,
+    /// The name given for the next task.
+    next_name: Option<&'static str>,
+    one_by_one: bool,
+    pace: Pace,
+    /// The boxes that a kernel's mappers return, until they are copied into its entry.
+    pub(crate) mapped: Vec<Rect>,
+    /// A kernel's accesses, while they are checked.
+    pub(crate) reaches: Vec<Reach>,
+    pub(super) snapshots: Snapshots,
+    /// The buffers whose memory goes back to the caller when the scope ends.
+    pub(super) borrowed: Vec<Arc<Handle>>,
+}
+
+impl Station {
+    pub(crate) fn new(spawner: Spawner, settings: Settings) -> Box<Self> {
+        Box::new(Self {
+            submitter: Submitter::new(),
+            shared: Shared::new(spawner, settings),
+            permit: Permit {
+                queue: Owner::NOBODY,
+                runtime: Owner::NOBODY,
+            },
+            next_name: None,
+            one_by_one: settings.one_by_one,
+            pace: Pace::default(),
+            mapped: Vec::new(),
+            reaches: Vec::new(),
+            snapshots: Snapshots::default(),
+            borrowed: Vec::new(),
+        })
+    }
+
+    /// Readies it for a new queue of a runtime.
+    pub(super) fn open(&mut self, runtime: Owner) {
+        self.permit = Permit {
+            queue: Owner::new_queue(),
+            runtime,
+        };
+        self.next_name = None;
+    }
+
+    #[inline]
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        &self.shared
+    }
+
+    #[inline]
+    pub(crate) fn tail(&self) -> Seq {
+        self.submitter.tail()
+    }
+
+    #[inline]
+    pub(crate) fn name_next(&mut self, name: &'static str) {
+        self.next_name = Some(name);
+    }
+
+    /// The name of the task that the caller is submitting.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn take_name(&mut self) -> Name {
+        Name::or_caller(self.next_name.take())
+    }
+
+    #[inline]
+    pub(super) fn is_idle(&self) -> bool {
+        self.shared.window().has_reached(Goal::Before(self.tail()))
+    }
+
+    #[inline]
+    pub(crate) fn wait(&mut self, goal: Goal) -> Result {
+        self.shared.wait(&mut self.pace, goal, || false)
+    }
+
+    /// Whether an entry of this many bytes fits now, or else what to wait for.
+    #[inline]
+    pub(super) fn room(&mut self, bytes: usize) -> Result<(), Goal> {
+        if self.submitter.has_room(&*self.shared, bytes) {
+            Ok(())
+        } else {
+            Err(Goal::Before(self.submitter.relief()))
+        }
+    }
+
+    /// Helps with the oldest tasks until an entry fits.
+    #[cold]
+    fn make_room(&mut self, bytes: usize) -> Result {
+        self.submitter.publish(&*self.shared);
+        while let Err(goal) = self.room(bytes) {
+            let Self {
+                submitter,
+                shared,
+                pace,
+                ..
+            } = self;
+            shared.wait(pace, goal, || submitter.has_room(&**shared, bytes))?;
+        }
+        Ok(())
+    }
+
+    /// Adds an entry, waiting for room if need be. It does not start until [`publish`](Self::publish).
+    /// `make` is given the address of a `trailer` that lasts as long as the entry.
+    ///
+    /// # Safety
+    ///
+    /// The uses have been checked, with their handles held. Whatever the work borrows lasts until
+    /// it has finished, and whatever the uses borrow is [buried](Shared::bury) when it goes.
+    #[inline]
+    pub(crate) unsafe fn append<U: Uses, W: Work<Shared, Accesses = ForWindow<U>>>(
+        &mut self,
+        name: Name,
+        trailer: Layout,
+        make: impl FnOnce(NonNull<u8>) -> (U, W),
+    ) -> Result<Seq> {
+        let footprint = Footprint::with_trailer(trailer)
+            .filter(|footprint| footprint.bytes() <= MAX_ENTRY_BYTES);
+        let Some(footprint) = footprint else {
+            return Err(too_large(name));
+        };
+        if self.room(footprint.bytes()).is_err() {
+            self.make_room(footprint.bytes())?;
+        }
+        let make = |trailer| {
+            let (uses, work) = make(trailer);
+            (ForWindow(uses), work)
+        };
+        // SAFETY: the submitter and the window were made together, there is room, a handle buries
+        // its resource, and the rest is the caller's promise.
+        Ok(unsafe { self.submitter.append(&*self.shared, footprint, make) })
+    }
+
+    /// Lets the appended entries start.
+    #[inline]
+    pub(crate) fn publish(&mut self) -> Result {
+        self.submitter.publish(&*self.shared);
+        if self.one_by_one {
+            self.run_all()
+        } else {
+            Ok(())
+        }
+    }
+
+    #[cold]
+    fn run_all(&mut self) -> Result {
+        self.wait(Goal::Before(self.tail()))
+    }
+
+    /// Waits for every task and every destructor.
+    pub(crate) fn drain(&mut self) -> Result {
+        self.wait(Goal::Before(self.tail()))?;
+        self.shared.vigil.drain(&self.shared);
+        Ok(())
+    }
+}
+
+#[cold]
+fn too_large(name: Name) -> Error {
+    let message = format_args!(
+        "{name} declares too much: its accesses and arguments must fit in {MAX_ENTRY_BYTES} bytes"
+    );
+    Error::new(ErrorKind::TooLarge, message)
+}
+
+/// Copies a slice into a trailer.
+///
+/// # Safety
+///
+/// The trailer has the slice's layout.
+#[inline]
+pub(crate) unsafe fn stage<T: Copy>(items: &[T], trailer: NonNull<u8>) -> NonNull<[T]> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        trailer
+            .cast::<T>()
+            .copy_from_nonoverlapping(NonNull::from(items).cast(), items.len())
+    };
+    NonNull::slice_from_raw_parts(trailer.cast(), items.len())
+}

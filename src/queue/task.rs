@@ -1,0 +1,272 @@
+//! Tasks: closures that run once on the data that they declare.
+
+use super::{Borrowing, Queue, Shared, shared::driving};
+use crate::{
+    Outcome, Result, TryError,
+    access::{Accesses, Data, sealed::Stored},
+    data::{ForWindow, Locking, Uses},
+    failure::{Attempt, Cause, Name},
+};
+use hairspring_core::window::{self, Footprint, Goal, Progress, Turn, Work};
+use std::{
+    alloc::Layout,
+    marker::PhantomData,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+/// A closure larger than this is boxed, so that it does not crowd the window.
+const MAX_INLINE_CLOSURE: usize = 1024;
+
+pub(crate) const NO_TRAILER: Layout = Layout::new::<()>();
+
+/// An entry that runs `body` on its uses, on the thread that claims it.
+pub(crate) struct Task<U, F> {
+    name: Name,
+    body: F,
+    uses: PhantomData<fn(U)>,
+}
+
+impl<U: Uses, F: FnOnce(&U, Turn<'_, Shared>) -> Result<(), Cause> + Send> Task<U, F> {
+    #[inline]
+    pub(crate) fn new(name: Name, body: F) -> Self {
+        Self {
+            name,
+            body,
+            uses: PhantomData,
+        }
+    }
+}
+
+impl<U: Uses, F: FnOnce(&U, Turn<'_, Shared>) -> Result<(), Cause> + Send> Work<Shared>
+    for Task<U, F>
+{
+    type Accesses = ForWindow<U>;
+
+    #[inline]
+    fn run(self, ForWindow(uses): ForWindow<U>, turn: Turn<'_, Shared>) -> Progress {
+        turn.host
+            .perform(self.name, turn.seq, &uses, || (self.body)(&uses, turn));
+        Progress::Done
+    }
+}
+
+/// An entry that hands a task to a thread that may sleep.
+struct Blocking<W>(W);
+
+impl<W: Work<Shared>> Work<Shared> for Blocking<W> {
+    type Accesses = W::Accesses;
+
+    fn run(self, accesses: W::Accesses, turn: Turn<'_, Shared>) -> Progress {
+        let (shared, Turn { seq, seat, .. }) = (turn.host.share(), turn);
+        let task: Box<dyn FnOnce(&Shared) + Send + '_> = Box::new(move |host| {
+            self.0.run(accesses, Turn { host, seq, seat });
+        });
+        // SAFETY: only the lifetime changes. The task is consumed before its entry completes, and
+        // whoever submitted it keeps what it borrows alive until then.
+        let task: Box<dyn FnOnce(&Shared) + Send> = unsafe { std::mem::transmute(task) };
+        let task = Arc::new(Mutex::new(Some(task)));
+        let run = move || {
+            let task = task.lock().unwrap_or_else(PoisonError::into_inner).take();
+            if let Some(task) = task {
+                driving(|| {
+                    task(&shared);
+                    // SAFETY: we took the one task, which has run, and `run` returns `HandedOff`.
+                    unsafe { window::complete(&*shared, seq) };
+                });
+            }
+        };
+        if turn.host.spawner.spawn_blocking(run.clone()).is_err() {
+            // Better to hold this thread up than to lose the task.
+            run();
+        }
+        Progress::HandedOff
+    }
+}
+
+/// An entry that only takes its place in the order.
+struct Placeholder<U>(PhantomData<fn(U)>);
+
+impl<U: Uses> Work<Shared> for Placeholder<U> {
+    type Accesses = ForWindow<U>;
+
+    fn run(self, _: ForWindow<U>, _: Turn<'_, Shared>) -> Progress {
+        Progress::Done
+    }
+}
+
+/// The entry for a user's closure.
+#[inline]
+fn entry<S: Stored, R: Outcome>(
+    name: Name,
+    task: impl FnOnce(S::Data<'_>) -> R + Send,
+) -> impl Work<Shared, Accesses = ForWindow<S>> {
+    // SAFETY: the uses were checked when submitted, and `Task` calls this at their turn.
+    Task::new(name, |uses: &S, _| {
+        task(unsafe { uses.data() }).into_result()
+    })
+}
+
+impl<'env> Queue<Borrowing<'env>> {
+    /// Submits a closure, to run once the earlier tasks that conflict with its
+    /// [accesses](crate::access) have finished.
+    ///
+    /// If it [returns an error](Outcome) or panics, what it writes is marked: tasks that depend on
+    /// that are skipped, and whoever waits for it gets the error. All other tasks run.
+    ///
+    /// The data cannot leave the task:
+    ///
+    /// ```compile_fail,E0521
+    /// # let mut q = hairspring::Runtime::new().unwrap().queue();
+    /// let buffer = q.buffer::<f32, 1>(4).unwrap();
+    /// let (sender, receiver) = std::sync::mpsc::channel::<&[f32]>();
+    /// q.task(buffer.read(), move |data| sender.send(data).unwrap());
+    /// ```
+    ///
+    /// A handle gives no way to it:
+    ///
+    /// ```compile_fail,E0608
+    /// # let mut q = hairspring::Runtime::new().unwrap().queue();
+    /// let buffer = q.buffer::<f32, 1>(4).unwrap();
+    /// let first = buffer[0];
+    /// ```
+    ///
+    /// And a task cannot submit to its own queue:
+    ///
+    /// ```compile_fail,E0499
+    /// # let mut q = hairspring::Runtime::new().unwrap().queue();
+    /// q.task((), |()| q.task((), |()| ()));
+    /// ```
+    #[inline]
+    #[track_caller]
+    pub fn task<A: Accesses, R: Outcome>(
+        &mut self,
+        accesses: A,
+        task: impl FnOnce(Data<'_, A>) -> R + Send + 'env,
+    ) -> Result {
+        let (name, uses) = self.declare(accesses)?;
+        self.submit_closure(name, uses, task)
+    }
+
+    /// As [`task`](Self::task), but hands the closure back if the window is full.
+    #[inline]
+    #[track_caller]
+    pub fn try_task<A, R, F>(&mut self, accesses: A, task: F) -> Result<(), TryError<F>>
+    where
+        A: Accesses,
+        R: Outcome,
+        F: FnOnce(Data<'_, A>) -> R + Send + 'env,
+    {
+        let (name, uses) = self.declare(accesses).map_err(TryError::Invalid)?;
+        // The entry with no closure, and at most this much for the closure and its padding.
+        let closure = if size_of::<F>() > MAX_INLINE_CLOSURE {
+            size_of::<usize>()
+        } else {
+            size_of::<F>() + 4 * align_of::<F>()
+        };
+        let bytes = Footprint::<Placeholder<A::Stored>>::new().bytes()
+            + size_of::<Name>()
+            + size_of::<usize>()
+            + closure;
+        if self
+            .station
+            .room(bytes.min(super::MAX_ENTRY_BYTES))
+            .is_err()
+        {
+            return Err(TryError::Full(task));
+        }
+        self.submit_closure(name, uses, task)
+            .map_err(TryError::Invalid)
+    }
+
+    /// As [`task`](Self::task), for one that mostly sleeps, such as one that writes a file. It runs
+    /// on a thread of its own, and takes no core from the other tasks.
+    #[track_caller]
+    pub fn blocking_task<A: Accesses, R: Outcome>(
+        &mut self,
+        accesses: A,
+        task: impl FnOnce(Data<'_, A>) -> R + Send + 'env,
+    ) -> Result {
+        let (name, uses) = self.declare(accesses)?;
+        self.submit(
+            name,
+            uses,
+            Blocking(entry::<A::Stored, R>(name, Box::new(task))),
+        )
+    }
+
+    #[inline]
+    fn submit_closure<S: Stored, R: Outcome, F>(&mut self, name: Name, uses: S, task: F) -> Result
+    where
+        F: FnOnce(S::Data<'_>) -> R + Send + 'env,
+    {
+        if const { size_of::<F>() > MAX_INLINE_CLOSURE } {
+            self.submit(name, uses, entry::<S, R>(name, Box::new(task)))
+        } else {
+            self.submit(name, uses, entry::<S, R>(name, task))
+        }
+    }
+
+    /// For uses from `declare`, and work that borrows nothing shorter than `'env`.
+    #[inline]
+    fn submit<S: Stored>(
+        &mut self,
+        name: Name,
+        uses: S,
+        work: impl Work<Shared, Accesses = ForWindow<S>>,
+    ) -> Result {
+        // SAFETY: `declare` checked the uses, and a scope waits for its tasks before `'env` ends.
+        unsafe { self.station.append(name, NO_TRAILER, |_| (uses, work)) }?;
+        self.station.publish()
+    }
+}
+
+impl<B> Queue<B> {
+    #[inline]
+    #[track_caller]
+    pub(crate) fn declare<A: Accesses>(&mut self, accesses: A) -> Result<(Name, A::Stored)> {
+        let (name, uses) = (self.station.take_name(), accesses.store());
+        self.station
+            .permit
+            .check(&uses)
+            .map_err(|mistake| mistake.explain(name))?;
+        Ok((name, uses))
+    }
+
+    /// Waits for the tasks that conflict with `accesses`, then calls the closure here and now, and
+    /// returns what it does. If it would depend on a task that failed, this returns that error.
+    ///
+    /// ```
+    /// let mut q = hairspring::Runtime::new()?.queue();
+    /// let log = q.object(String::new());
+    /// q.task(log.write(), |log| log.push_str("done"))?;
+    /// assert_eq!(q.call(log.write(), std::mem::take)?, "done");
+    /// # Ok::<(), hairspring::Error>(())
+    /// ```
+    #[inline]
+    #[track_caller]
+    pub fn call<A: Accesses, R>(
+        &mut self,
+        accesses: A,
+        call: impl FnOnce(Data<'_, A>) -> R,
+    ) -> Result<R> {
+        let (name, uses) = self.declare(accesses)?;
+        let station = &mut **self.station;
+        let seq = station.tail();
+        if !station.is_idle() {
+            station.shared().seat_to_wait(Goal::Entry(seq))?;
+            // SAFETY: `declare` checked the uses, and there is nothing else.
+            unsafe { station.append(name, NO_TRAILER, |_| (uses, Placeholder(PhantomData))) }?;
+            station.publish()?;
+            station.wait(Goal::Entry(seq))?;
+        }
+        // SAFETY: the earlier tasks that conflict are done, and `&mut self` keeps later ones out.
+        let body = || Ok(call(unsafe { uses.data() }));
+        let result = Attempt {
+            name,
+            seq,
+            locking: Locking::Shared,
+        }
+        .run(&uses, body);
+        result.map_err(|setback| station.shared().unseen.reveal(setback.into_failure()))
+    }
+}

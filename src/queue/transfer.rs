@@ -1,0 +1,143 @@
+//! Copies between a buffer and the caller's memory.
+
+use super::{Queue, Task, stage};
+use crate::{
+    Element, Error, ErrorKind, Part, Result, View, ViewMut, access::sealed::Stored, data::Use,
+};
+use hairspring_core::Mode;
+use std::{alloc::Layout, ptr::NonNull};
+
+/// The most bytes that an upload keeps in the window.
+const MAX_STAGED_BYTES: usize = 16 << 10;
+
+/// The elements of an upload, in its entry's trailer.
+struct Staged<T>(NonNull<[T]>);
+
+// SAFETY: only the entry's task reads them.
+unsafe impl<T: Send> Send for Staged<T> {}
+
+impl<B> Queue<B> {
+    /// Overwrites a buffer, or a box of one, with `elements`, taken row by row.
+    ///
+    /// Up to 16 KiB are put aside and the call returns at once. With more, it first waits for the
+    /// earlier tasks that use that box.
+    #[track_caller]
+    pub fn upload<'a, T: Element, const D: usize>(
+        &mut self,
+        to: impl Into<Part<'a, T, D>>,
+        elements: &[T],
+    ) -> Result {
+        let to = to.into();
+        self.check_transfer(to, Mode::Overwrite, elements.len())?;
+        if size_of_val(elements) > MAX_STAGED_BYTES || self.station.is_idle() {
+            return self.call(to.overwrite(), |view| scatter(elements, view));
+        }
+        let (name, uses) = self.declare(to.overwrite())?;
+        let make = |trailer: NonNull<u8>| {
+            // SAFETY: the trailer has the elements' layout.
+            let staged = Staged(unsafe { stage(elements, trailer) });
+            (
+                uses,
+                Task::new(name, move |uses, _| {
+                    let staged = staged;
+                    // SAFETY: the trailer lasts as long as the task, and it is the task's turn.
+                    unsafe { scatter::<T, D>(staged.0.as_ref(), Stored::data(uses)) };
+                    Ok(())
+                }),
+            )
+        };
+        // SAFETY: `declare` checked the uses, and the task borrows only its trailer.
+        unsafe { self.station.append(name, Layout::for_value(elements), make) }?;
+        self.station.publish()
+    }
+
+    /// Waits for the writers of a buffer, or a box of one, and copies it into `elements`.
+    /// If one of them failed, this returns its error and leaves `elements` alone.
+    #[track_caller]
+    pub fn read_into<'a, T: Element, const D: usize>(
+        &mut self,
+        from: impl Into<Part<'a, T, D>>,
+        elements: &mut [T],
+    ) -> Result {
+        let from = from.into();
+        self.check_transfer(from, Mode::Read, elements.len())?;
+        self.call(from.read(), |view| gather(&view, elements))
+    }
+
+    /// As [`read_into`](Self::read_into), into a new vector.
+    #[track_caller]
+    pub fn read<'a, T: Element, const D: usize>(
+        &mut self,
+        from: impl Into<Part<'a, T, D>>,
+    ) -> Result<Vec<T>> {
+        let from = from.into();
+        self.call(from.read(), |view| {
+            let mut elements =
+                bytemuck::try_zeroed_vec(from.rect.len()).map_err(|()| no_room_for_copy(from))?;
+            gather(&view, &mut elements);
+            Ok(elements)
+        })?
+    }
+
+    /// Refuses a slice whose length is not the box's.
+    #[inline]
+    #[track_caller]
+    fn check_transfer<T, const D: usize>(
+        &mut self,
+        part: Part<'_, T, D>,
+        mode: Mode,
+        len: usize,
+    ) -> Result {
+        if len == part.rect.len() {
+            return Ok(());
+        }
+        let (name, rect) = (self.station.take_name(), part.rect.to_3d());
+        self.station.permit.check_one(
+            name,
+            Use {
+                resource: part.resource,
+                rect,
+                mode,
+            },
+        )?;
+        let (count, part) = (rect.len(), part.resource.describe(rect));
+        Err(Error::new(
+            ErrorKind::ShapeMismatch,
+            format_args!("{name} has a slice of {len} elements for the {count} in {part}"),
+        ))
+    }
+}
+
+#[cold]
+pub(super) fn no_room_for_copy<T, const D: usize>(part: Part<'_, T, D>) -> Error {
+    Error::new(
+        ErrorKind::OutOfMemory,
+        format_args!(
+            "cannot allocate a copy of {}",
+            part.resource.describe(part.rect.to_3d())
+        ),
+    )
+}
+
+/// Copies a box into a slice of the same length.
+pub(crate) fn gather<T: Copy, const D: usize>(view: &View<'_, T, D>, elements: &mut [T]) {
+    match view.contiguous() {
+        Some(all) => elements.copy_from_slice(all),
+        None => elements
+            .chunks_exact_mut(view.rect().shape()[D - 1])
+            .zip(view.rows())
+            .for_each(|(to, row)| to.copy_from_slice(row)),
+    }
+}
+
+/// Copies a slice into a box of the same length.
+pub(crate) fn scatter<T: Copy, const D: usize>(elements: &[T], mut view: ViewMut<'_, T, D>) {
+    let width = view.rect().shape()[D - 1];
+    match view.contiguous_mut() {
+        Some(all) => all.copy_from_slice(elements),
+        None => view
+            .rows_mut()
+            .zip(elements.chunks_exact(width))
+            .for_each(|(row, from)| row.copy_from_slice(from)),
+    }
+}

@@ -1,0 +1,155 @@
+//! All that waits for a window to move on: sleeping threads, futures, and dropped values.
+//!
+//! The window's alert is up while anything is listed here. Whoever adds to a list raises it under
+//! the lock and then looks at the window once more; whoever finishes a task under the alert calls
+//! `review`. The alert's fences see to it that one of the two notices.
+
+use super::{Shared, shared::driving};
+use crate::failure::catch;
+use hairspring_core::window::{self, Goal, Host, Seq};
+use std::{
+    collections::VecDeque,
+    sync::{Condvar, Mutex, MutexGuard, PoisonError},
+    task::Waker,
+};
+
+#[derive(Default)]
+pub(super) struct Vigil {
+    lists: Mutex<Lists>,
+    bell: Condvar,
+}
+
+#[derive(Default)]
+struct Lists {
+    /// Counts the times that the bell has rung.
+    rings: usize,
+    /// Whether a thread has meant to sleep since the bell last rang.
+    has_sleepers: bool,
+    wakers: Vec<(Goal, Waker)>,
+    /// Values to drop once all before their place is done, oldest first.
+    graves: VecDeque<(Seq, Box<dyn Send>)>,
+    /// Values taken from `graves` whose destructors are still running.
+    dropping: usize,
+}
+
+impl Vigil {
+    fn lists(&self) -> MutexGuard<'_, Lists> {
+        self.lists.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn sleep_unless(&self, queue: &Shared, awake: &dyn Fn() -> bool) {
+        let mut lists = self.lists();
+        let rings = lists.rings;
+        lists.has_sleepers = true;
+        queue.window().raise_alert();
+        drop(lists);
+        if !awake() {
+            drop(
+                self.bell
+                    .wait_while(self.lists(), |lists| lists.rings == rings),
+            );
+        }
+    }
+
+    /// Says whether `goal` is reached. If it is not, `waker` is woken when it is.
+    pub(super) fn has_reached_or_wake(&self, queue: &Shared, goal: Goal, waker: &Waker) -> bool {
+        let window = queue.window();
+        if window.has_reached(goal) {
+            return true;
+        }
+        let waker = waker.clone();
+        let mut lists = self.lists();
+        let is_listed = lists
+            .wakers
+            .iter()
+            .any(|listed| listed.0 == goal && listed.1.will_wake(&waker));
+        if !is_listed {
+            lists.wakers.push((goal, waker));
+            window.raise_alert();
+        }
+        drop(lists);
+        let has_reached = window.has_reached(goal);
+        if has_reached {
+            self.review(queue);
+        }
+        has_reached
+    }
+
+    pub(super) fn bury(&self, queue: &Shared, remains: impl Send + 'static) {
+        let tail = queue.window().tail();
+        if !window::retire(queue).is_before(tail) {
+            return drop(remains);
+        }
+        let mut lists = self.lists();
+        lists.graves.push_back((tail, Box::new(remains)));
+        queue.window().raise_alert();
+        drop(lists);
+        if queue.window().has_reached(Goal::Before(tail)) {
+            self.review(queue);
+        }
+    }
+
+    /// Wakes and drops all that is due. Wakers and destructors are users' code, so each runs
+    /// outside the lock.
+    pub(super) fn review(&self, queue: &Shared) {
+        let window = queue.window();
+        let mut lists = self.lists();
+        loop {
+            if std::mem::take(&mut lists.has_sleepers) {
+                lists.rings = lists.rings.wrapping_add(1);
+                self.bell.notify_all();
+            }
+            if let Some(due) = lists
+                .wakers
+                .iter()
+                .position(|&(goal, _)| window.has_reached(goal))
+            {
+                let (_, waker) = lists.wakers.swap_remove(due);
+                drop(lists);
+                survive("a waker", || waker.wake());
+                lists = self.lists();
+            } else if let Some((end, grave)) = lists
+                .graves
+                .pop_front_if(|&mut (end, _)| window.has_reached(Goal::Before(end)))
+            {
+                lists.dropping += 1;
+                drop(lists);
+                window::retire(queue);
+                // A destructor counts as part of the last task before it, so it cannot wait for itself.
+                driving(|| {
+                    queue.enter(end - 1);
+                    survive("the destructor of an object", || drop(grave));
+                });
+                lists = self.lists();
+                lists.dropping -= 1;
+            } else {
+                break;
+            }
+        }
+        if lists.wakers.is_empty() && lists.graves.is_empty() {
+            window.lower_alert();
+        }
+    }
+
+    /// For a window that is idle: returns once every value buried in it has been dropped.
+    pub(super) fn drain(&self, queue: &Shared) {
+        let is_drained = || {
+            let lists = self.lists();
+            lists.graves.is_empty() && lists.dropping == 0
+        };
+        while !is_drained() {
+            self.review(queue);
+            self.sleep_unless(queue, &is_drained);
+        }
+    }
+}
+
+fn survive(what: &str, code: impl FnOnce()) {
+    let code = || {
+        code();
+        Ok(())
+    };
+    if catch(code).is_err() {
+        log::error!("{what} panicked");
+    }
+}

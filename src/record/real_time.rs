@@ -1,0 +1,194 @@
+//! Running a recording where nothing may block.
+
+use super::{Arguments, OnTape, Recording};
+use crate::{
+    Element, Error, ErrorKind, Part, Queue, Result,
+    access::{Accesses, Data, sealed::Stored},
+    data::Locking,
+    failure::{Attempt, Cause, Name, Setback},
+    queue::{Runner, Scratch, gather, scatter},
+};
+use hairspring_core::{backend::Alone, marks::Marks, window::Seq};
+use std::{fmt, ptr::NonNull};
+
+/// A queue that has been set aside to run one recording on the calling thread, as in an audio
+/// callback. Its methods never allocate, lock or call the operating system, from the first on.
+///
+/// That holds for errors too, if tasks fail with a `&'static str`. A panic or any other type of
+/// error allocates. Errors follow the data as they do in a queue.
+///
+/// ```
+/// let mut q = hairspring::Runtime::new()?.queue();
+/// let block = q.buffer::<f32, 1>(64)?;
+/// let amplify = q.record(|r| {
+///     r.task(block.write(), |block, gain: f32| block.iter_mut().for_each(|x| *x *= gain))
+/// })?;
+/// let mut audio = q.into_real_time(amplify)?;
+///
+/// let mut callback = move |samples: &mut [f32]| {
+///     audio.upload(&block, samples)?;
+///     audio.run(0.5)?;
+///     audio.read_into(&block, samples)
+/// };
+/// let mut samples = [1.0; 64];
+/// callback(&mut samples)?;
+/// assert_eq!(samples, [0.5; 64]);
+/// # Ok::<(), hairspring::Error>(())
+/// ```
+pub struct RealTime<A: Arguments = ()> {
+    recording: Recording<A>,
+    queue: Queue,
+    scratch: Scratch,
+    /// Orders failures, as a queue's window would.
+    next: Seq,
+}
+
+impl Queue {
+    /// [Finishes](Self::finish) the queue, and prepares all that `recording` needs to run alone.
+    ///
+    /// It fails if a task has failed unseen, or any of the recording's data is still spoiled by one.
+    /// The queue is then dropped, so deal with such errors first.
+    pub fn into_real_time<A: Arguments>(mut self, recording: Recording<A>) -> Result<RealTime<A>> {
+        recording.check(&self.station.permit)?;
+        self.finish()?;
+        for (_, used, _) in &recording.tape.resources {
+            let spoiled_by = used.resource.marks.edit(Locking::Shared, |marks| {
+                marks.reserve();
+                marks.first_cause(&used.resource.rect())
+            });
+            spoiled_by.map_or(Ok(()), |failure| Err(Error::of_failure(failure)))?;
+        }
+        let bytes = recording
+            .tape
+            .steps
+            .iter()
+            .map(|step| step.scratch_bytes)
+            .max()
+            .unwrap_or(0);
+        let mut scratch = Scratch::default();
+        scratch.reserve(bytes).map_err(|_| {
+            Error::new(
+                ErrorKind::OutOfMemory,
+                format_args!("cannot allocate {bytes} bytes for a recording's reductions"),
+            )
+        })?;
+        Ok(RealTime {
+            next: self.station.tail(),
+            recording,
+            queue: self,
+            scratch,
+        })
+    }
+}
+
+/// The next task of a [`RealTime`].
+fn attempt(name: Name, next: &mut Seq) -> Attempt {
+    *next = *next + 1;
+    // SAFETY: the `RealTime` owns its queue, which was idle and has been given nothing since, and
+    // every use is checked against that queue.
+    Attempt {
+        name,
+        seq: *next - 1,
+        locking: unsafe { Locking::alone() },
+    }
+}
+
+impl<A: Arguments> RealTime<A> {
+    /// Runs the recording. The error is that of the first step to fail or to be skipped, with a
+    /// count of the others that failed.
+    pub fn run(&mut self, arguments: A) -> Result {
+        let (mut first, mut others) = (None, 0);
+        for step in &self.recording.tape.steps {
+            let run = || {
+                let scratch = self
+                    .scratch
+                    .reserve(step.scratch_bytes)
+                    .map_err(Cause::Fault)?;
+                (step.body)(
+                    arguments,
+                    Runner {
+                        team: &Alone,
+                        scratch,
+                    },
+                )
+            };
+            match (
+                attempt(step.name, &mut self.next).run(&OnTape(NonNull::from(&step.footing)), run),
+                &first,
+            ) {
+                (Ok(()), _) | (Err(Setback::Inherited(_)), Some(_)) => {}
+                (Err(Setback::Failed(_)), Some(_)) => others += 1,
+                (Err(setback), None) => first = Some(setback.into_failure()),
+            }
+        }
+        first.map_or(Ok(()), |first| {
+            Err(Error::of_failure(first).and_others(Vec::new(), others))
+        })
+    }
+
+    /// As [`Queue::call`]. The error for a mistake says what is wrong, but names nothing.
+    #[track_caller]
+    pub fn call<X: Accesses, R>(
+        &mut self,
+        accesses: X,
+        call: impl FnOnce(Data<'_, X>) -> R,
+    ) -> Result<R> {
+        let uses = accesses.store();
+        self.queue
+            .station
+            .permit
+            .check(&uses)
+            .map_err(|mistake| mistake.state())?;
+        // SAFETY: the uses are checked, and nothing else is running.
+        let call = || Ok(call(unsafe { uses.data() }));
+        let result = attempt(Name::or_caller(None), &mut self.next).run(&uses, call);
+        result.map_err(|setback| Error::of_failure(setback.into_failure()))
+    }
+
+    /// As [`Queue::upload`].
+    #[track_caller]
+    pub fn upload<'a, T: Element, const D: usize>(
+        &mut self,
+        to: impl Into<Part<'a, T, D>>,
+        elements: &[T],
+    ) -> Result {
+        self.call(of_length(to.into(), elements.len())?.overwrite(), |view| {
+            scatter(elements, view)
+        })
+    }
+
+    /// As [`Queue::read_into`].
+    #[track_caller]
+    pub fn read_into<'a, T: Element, const D: usize>(
+        &mut self,
+        from: impl Into<Part<'a, T, D>>,
+        elements: &mut [T],
+    ) -> Result {
+        self.call(of_length(from.into(), elements.len())?.read(), |view| {
+            gather(&view, elements)
+        })
+    }
+
+    /// Gives the queue and the recording back.
+    pub fn into_inner(self) -> (Queue, Recording<A>) {
+        (self.queue, self.recording)
+    }
+}
+
+fn of_length<T, const D: usize>(part: Part<'_, T, D>, len: usize) -> Result<Part<'_, T, D>> {
+    let mismatch = || {
+        Error::fixed(
+            ErrorKind::ShapeMismatch,
+            "the slice and the box differ in length",
+        )
+    };
+    (part.rect.len() == len)
+        .then_some(part)
+        .ok_or_else(mismatch)
+}
+
+impl<A: Arguments> fmt::Debug for RealTime<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RealTime").field(&self.recording).finish()
+    }
+}

@@ -1,0 +1,216 @@
+//! The threads, and the queues that share them.
+
+use crate::{
+    Buffer, Element, Error, ErrorKind, Frozen, Queue, Result, Shape,
+    data::Owner,
+    pool::Pool,
+    queue::{Settings, Shared, Station},
+};
+use hairspring_core::window::MAX_ENTRIES;
+use std::{
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+};
+
+/// Dropped queues' windows are kept for new queues, up to this many.
+const MAX_SPARE_STATIONS: usize = 64;
+
+/// A pool of threads that runs the tasks of any number of [`Queue`]s.
+///
+/// A clone is another handle to the same runtime. Its threads are joined when the last handle,
+/// queue, buffer or object is dropped.
+#[derive(Clone)]
+pub struct Runtime(Arc<Inner>);
+
+struct Inner {
+    owner: Owner,
+    settings: Settings,
+    stations: Mutex<Stations>,
+    pool: Pool,
+}
+
+#[derive(Default)]
+struct Stations {
+    #[expect(clippy::vec_box, reason = "a queue takes one with its box")]
+    spare: Vec<Box<Station>>,
+    /// Every window, spare or in use, and some that have gone.
+    all: Vec<Weak<Shared>>,
+}
+
+impl Runtime {
+    /// A runtime that uses every core that the process may, counting the thread that submits.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts choosing settings.
+    pub fn builder() -> Builder {
+        Builder {
+            workers: None,
+            pool: None,
+            settings: Settings {
+                window: 1024,
+                one_by_one: false,
+            },
+        }
+    }
+
+    /// A new queue. It is cheap enough to make one for each request.
+    pub fn queue(&self) -> Queue {
+        let spare = self
+            .stations()
+            .and_then(|mut stations| stations.spare.pop());
+        let station = spare.unwrap_or_else(|| {
+            let station = Station::new(self.0.pool.spawner(), self.0.settings);
+            if let Some(mut stations) = self.stations() {
+                if stations.all.len() == stations.all.capacity() {
+                    stations.all.retain(|shared| shared.strong_count() > 0);
+                }
+                stations.all.push(Arc::downgrade(station.shared()));
+            }
+            station
+        });
+        Queue::new(self.clone(), station)
+    }
+
+    /// A copy of `elements` that every queue can read.
+    pub fn frozen<T: Element, const D: usize>(
+        &self,
+        shape: impl Shape<D>,
+        elements: &[T],
+    ) -> Result<Frozen<T, D>> {
+        Buffer::allocate(shape.lengths(), Some(elements), self.0.owner, self, None).map(Frozen)
+    }
+
+    /// The pool that runs the tasks, for work that declares no data.
+    pub fn pool(&self) -> &Pool {
+        &self.0.pool
+    }
+
+    pub(crate) fn owner(&self) -> Owner {
+        self.0.owner
+    }
+
+    /// `None` in the child of a fork, where a thread that no longer exists may hold the lock.
+    fn stations(&self) -> Option<MutexGuard<'_, Stations>> {
+        (!self.0.pool.is_forked()).then(|| {
+            self.0
+                .stations
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        })
+    }
+
+    /// Keeps the idle window of a queue that has gone.
+    pub(crate) fn recycle(&self, station: Box<Station>) {
+        if let Some(mut stations) = self
+            .stations()
+            .filter(|stations| stations.spare.len() < MAX_SPARE_STATIONS)
+        {
+            stations.spare.push(station);
+        }
+    }
+
+    /// Drops `remains` once every queue has finished what it has been given so far.
+    pub(crate) fn bury_in_every_queue(&self, remains: impl Send + Sync + 'static) {
+        let queues: Vec<_> = self.stations().map_or_else(Vec::new, |stations| {
+            stations.all.iter().filter_map(Weak::upgrade).collect()
+        });
+        let remains = Arc::new(remains);
+        queues
+            .iter()
+            .for_each(|queue| queue.bury(Arc::clone(&remains)));
+        if self.0.pool.is_forked() {
+            std::mem::forget(remains);
+        }
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime")
+            .field("pool", &self.0.pool)
+            .field("settings", &self.0.settings)
+            .finish()
+    }
+}
+
+/// The settings of a [`Runtime`].
+#[derive(Debug)]
+#[must_use = "it does nothing until `build`"]
+pub struct Builder {
+    workers: Option<usize>,
+    pool: Option<Pool>,
+    settings: Settings,
+}
+
+impl Builder {
+    /// The number of threads to start. A thread that waits for a queue works too, so the default
+    /// is one fewer than the cores that the process may use, and at least one.
+    ///
+    /// With none, tasks run only while some thread waits for them or polls the [pool](Runtime::pool).
+    pub fn workers(self, workers: usize) -> Self {
+        Self {
+            workers: Some(workers),
+            pool: None,
+            ..self
+        }
+    }
+
+    /// Runs on a pool of your own, in place of starting [`workers`](Self::workers). Its
+    /// [builder](crate::pool::Builder) sets thread names, stack size, pinning and spin time.
+    pub fn pool(self, pool: Pool) -> Self {
+        Self {
+            pool: Some(pool),
+            ..self
+        }
+    }
+
+    /// The most tasks that each queue holds in flight, and so how far ahead it looks for one that
+    /// can run: a power of two from 2 to 32,768. The default is 1,024.
+    pub fn window(mut self, tasks: usize) -> Self {
+        self.settings.window = tasks;
+        self
+    }
+
+    /// For debugging: each task runs to its end inside the call that submits it, so a backtrace
+    /// shows that call. Results and errors are the same as ever.
+    pub fn one_by_one(mut self, one_by_one: bool) -> Self {
+        self.settings.one_by_one = one_by_one;
+        self
+    }
+
+    /// Starts the threads.
+    pub fn build(self) -> Result<Runtime> {
+        let Self {
+            workers,
+            pool,
+            settings,
+        } = self;
+        let window = settings.window;
+        if !(window.is_power_of_two() && (2..=MAX_ENTRIES).contains(&window)) {
+            let message = format_args!(
+                "a window of {window} tasks: it must be a power of two from 2 to {MAX_ENTRIES}"
+            );
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        let start = || {
+            workers
+                .into_iter()
+                .fold(Pool::builder(), crate::pool::Builder::workers)
+                .build()
+        };
+        let pool = pool.map_or_else(start, Ok).map_err(|error| {
+            Error::new(
+                ErrorKind::Unsupported,
+                format_args!("cannot start the runtime's threads: {error}"),
+            )
+        })?;
+        Ok(Runtime(Arc::new(Inner {
+            owner: Owner::new_runtime(),
+            settings,
+            stations: Mutex::default(),
+            pool,
+        })))
+    }
+}
