@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
 
 template <size_t Inputs> struct Task {
     std::array<uint64_t*, Inputs> inputs;
@@ -29,7 +30,6 @@ template <size_t Inputs> struct Task {
 template <size_t Inputs> struct Graph {
     std::vector<uint64_t> memory;
     std::vector<Task<Inputs>> tasks;
-    std::vector<uint64_t*> results;
     std::map<uint64_t*, uint32_t> last_writer;
 
     explicit Graph(size_t elements) : memory(elements) {}
@@ -48,11 +48,10 @@ template <size_t Inputs> struct Graph {
     // may tear down what it built.
     void time(const Trial& trial, auto run) {
         trial.repeat([&] {
-            for (auto [cell, writer] : last_writer) *cell = 0;
             double start = now(), seconds = 0;
             run([&] { seconds = now() - start; });
             uint64_t sum = 0;
-            for (uint64_t* cell : results) sum += *cell;
+            for (uint64_t& cell : memory) sum += std::exchange(cell, 0);
             trial.check(sum);
             return Readings{{"seconds", seconds}};
         });
@@ -66,14 +65,13 @@ inline Graph<1> chain(const Trial& trial) {
     Graph<1> graph(2 * apart);
     uint64_t* cell = &graph.memory[apart];
     for (uint64_t id = 0; id < trial["tasks"]; id++) graph.add({cell}, cell, 0);
-    graph.results = {cell};
     return graph;
 }
 
 inline Graph<1> mixed(const Trial& trial) {
     size_t long_tasks = trial["long_tasks"];
     Graph<1> graph((1 + long_tasks) * apart);
-    auto& cells = graph.results;
+    std::vector<uint64_t*> cells;
     for (size_t i = 0; i <= long_tasks; i++) cells.push_back(&graph.memory[i * apart]);
     for (size_t i = 1; i <= long_tasks; i++) {
         for (size_t empty = 1; empty < trial["period"]; empty++) graph.add({cells[0]}, cells[0], 0);
@@ -89,7 +87,6 @@ inline Graph<3> stencil(const Trial& trial) {
     for (size_t step = 0; step < steps; step++)
         for (size_t x = 0; x < width; x++)
             graph.add({cell(step, x + width - 1), cell(step, x), cell(step, x + 1)}, cell(step + 1, x), trial["rounds"]);
-    for (size_t x = 0; x < width; x++) graph.results.push_back(cell(steps, x));
     return graph;
 }
 
@@ -99,7 +96,6 @@ inline Graph<2> tiles(const Trial& trial) {
     auto cell = [&](size_t y, size_t x) { return &graph.memory[(y * length + x) * tile]; };
     for (size_t y = 1; y <= side; y++)
         for (size_t x = 1; x <= side; x++) graph.add({cell(y - 1, x), cell(y, x - 1)}, cell(y, x), trial["rounds"]);
-    for (size_t x = 1; x <= side; x++) graph.results.push_back(cell(side, x));
     return graph;
 }
 

@@ -1,16 +1,20 @@
 //! Empty tasks that read and write one buffer.
 
-use super::graph::update;
+use super::graph::{self, update};
 use crate::{
     machine::Machine,
     peers::{LIBGOMP, LIBOMP, STARPU, TASKFLOW, TASKFLOW_ASYNC, TBB, TBB_FLOW_GRAPH},
     subject::Subject,
+    trial::Trial,
     workload::{Case, Figure, Target::Best, Workload},
 };
+use anyhow::Result;
+use hairspring::Runtime;
 
 pub const WORKLOAD: Workload = Workload::new("chain", SUBJECTS, cases);
 
 const SUBJECTS: &[Subject] = &[
+    Subject::ours(ours),
     TBB,
     TBB_FLOW_GRAPH,
     TASKFLOW,
@@ -26,4 +30,14 @@ fn cases(_: &Machine) -> Vec<Case> {
     let figure = Figure::ns_per("ns/task", TASKS as u64);
     let case = Case::new(&[("tasks", TASKS as u64), ("expect", expect)]);
     vec![case.figure(figure.must(Best(3.0)).aim(Best(8.0)))]
+}
+
+fn ours(trial: &Trial) -> Result<()> {
+    let q = Runtime::new()?.queue();
+    let cells = graph::cells(&q, 1)?;
+    let cell = &cells[0];
+    graph::run(trial, q, &cells, |q| {
+        (0..TASKS)
+            .try_for_each(|id| q.task(cell.write(), move |cell| cell[0] = update([cell[0]], id, 0)))
+    })
 }

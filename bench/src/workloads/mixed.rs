@@ -2,17 +2,20 @@
 //!
 //! The figure is the share of the cores' time that goes to the long tasks.
 
-use super::graph::{checksum, update};
+use super::graph::{self, checksum, update};
 use crate::{
     machine::Machine,
     peers::{LIBOMP, TASKFLOW, TBB},
     subject::Subject,
+    trial::Trial,
     workload::{Case, Figure, Target::Value, Workload},
 };
+use anyhow::Result;
+use hairspring::Runtime;
 
 pub const WORKLOAD: Workload = Workload::new("mixed", SUBJECTS, cases);
 
-const SUBJECTS: &[Subject] = &[TBB, TASKFLOW, LIBOMP];
+const SUBJECTS: &[Subject] = &[Subject::ours(ours), TBB, TASKFLOW, LIBOMP];
 const PERIOD: usize = 200;
 const LONG_NS: f64 = 1e6;
 
@@ -43,4 +46,18 @@ fn task(id: usize, long_rounds: u64) -> (usize, u64) {
     } else {
         (0, 0)
     }
+}
+
+fn ours(trial: &Trial) -> Result<()> {
+    let (long_tasks, long_rounds) = (trial.size("long_tasks"), trial.get("rounds"));
+    let q = Runtime::new()?.queue();
+    let cells = graph::cells(&q, 1 + long_tasks)?;
+    graph::run(trial, q, &cells, |q| {
+        (0..long_tasks * PERIOD).try_for_each(|id| {
+            let (cell, rounds) = task(id, long_rounds);
+            q.task(cells[cell].write(), move |cell| {
+                cell[0] = update([cell[0]], id, rounds)
+            })
+        })
+    })
 }

@@ -7,6 +7,7 @@ mod graph;
 mod lstm;
 mod mixed;
 mod pools;
+mod queue;
 mod replay;
 mod serve;
 mod spawn_ext;
@@ -27,6 +28,7 @@ pub const ALL: &[Workload] = &[
     mixed::WORKLOAD,
     replay::WORKLOAD,
     tiles::WORKLOAD,
+    queue::WORKLOAD,
     spawn_ext::WORKLOAD,
     spawn_tree::WORKLOAD,
     fib::WORKLOAD,

@@ -2,17 +2,21 @@
 //!
 //! The cells form a ring, and each is a buffer of its own. Two such rings take turns.
 
-use super::graph::{checksum, update};
+use super::graph::{self, checksum, update};
 use crate::{
     machine::Machine,
     peers::{LIBGOMP, LIBOMP, STARPU, TASKFLOW, TASKFLOW_ASYNC, TBB, TBB_FLOW_GRAPH},
     subject::Subject,
+    trial::Trial,
     workload::{Case, Figure, Target::Best, Workload},
 };
+use anyhow::Result;
+use hairspring::Runtime;
 
 pub const WORKLOAD: Workload = Workload::new("stencil", SUBJECTS, cases);
 
 const SUBJECTS: &[Subject] = &[
+    Subject::ours(ours),
     TBB,
     TBB_FLOW_GRAPH,
     TASKFLOW,
@@ -40,12 +44,9 @@ pub fn tasks(machine: &Machine) -> u64 {
 /// The parameters of a stencil with `rounds` of work in each task.
 pub fn parameters(machine: &Machine, rounds: u64) -> [(&'static str, u64); 4] {
     let width = width(machine);
-    let mut cells = vec![0; width];
-    for step in 0..STEPS {
-        let inputs = |x| neighbours(x, width).map(|x| cells[x]);
-        cells = (0..width)
-            .map(|x| update(inputs(x), step * width + x, rounds))
-            .collect();
+    let mut cells = vec![0; 2 * width];
+    for (id, inputs, output) in program(width) {
+        cells[output] = update(inputs.map(|cell| cells[cell]), id, rounds);
     }
     [
         ("steps", STEPS as u64),
@@ -55,9 +56,35 @@ pub fn parameters(machine: &Machine, rounds: u64) -> [(&'static str, u64); 4] {
     ]
 }
 
-#[inline]
-fn neighbours(x: usize, width: usize) -> [usize; 3] {
-    let left = if x == 0 { width - 1 } else { x - 1 };
-    let right = if x + 1 == width { 0 } else { x + 1 };
-    [left, x, right]
+/// Each task's number, the cells that it reads, and the cell that it writes.
+pub fn program(width: usize) -> impl Iterator<Item = (usize, [usize; 3], usize)> {
+    (0..STEPS).flat_map(move |step| {
+        let (from, to) = (step % 2 * width, (step + 1) % 2 * width);
+        (0..width).map(move |x| {
+            let left = if x == 0 { width - 1 } else { x - 1 };
+            let right = if x + 1 == width { 0 } else { x + 1 };
+            (
+                step * width + x,
+                [from + left, from + x, from + right],
+                to + x,
+            )
+        })
+    })
+}
+
+pub fn ours(trial: &Trial) -> Result<()> {
+    let (width, rounds) = (trial.size("width"), trial.get("rounds"));
+    let q = Runtime::new()?.queue();
+    let cells = graph::cells(&q, 2 * width)?;
+    graph::run(trial, q, &cells, |q| {
+        program(width).try_for_each(|(id, [a, b, c], output)| {
+            let inputs = [cells[a].read(), cells[b].read(), cells[c].read()];
+            q.task(
+                (inputs, cells[output].overwrite()),
+                move |([a, b, c], output)| {
+                    output[0] = update([a[0], b[0], c[0]], id, rounds);
+                },
+            )
+        })
+    })
 }

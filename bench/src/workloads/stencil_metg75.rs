@@ -15,6 +15,7 @@ use anyhow::{Result, ensure};
 pub const WORKLOAD: Workload = Workload::new("stencil_metg75", SUBJECTS, cases);
 
 const SUBJECTS: &[Subject] = &[
+    Subject::ours(stencil::ours),
     TBB,
     TBB_FLOW_GRAPH,
     TASKFLOW,
