@@ -117,6 +117,13 @@ impl<const N: usize> Deque<N> {
         }
     }
 
+    /// Moves an unused deque to `position`, so that a test can cross the wrap.
+    #[cfg(all(test, not(loom)))]
+    pub(super) fn skip_to(&self, position: usize) {
+        self.head.store(position, Relaxed);
+        self.end.tail.store(position, Relaxed);
+    }
+
     /// Takes the owner's end, if it is free.
     ///
     /// # Safety

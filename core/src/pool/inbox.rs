@@ -16,7 +16,7 @@ use super::{
 use crate::sync::{
     AtomicUsize,
     Ordering::{Acquire, Relaxed, Release, SeqCst},
-    Padded, array_of, const_fn, fence_after_rmw,
+    Padded, array_of, const_fn, fence_after_rmw, spin_loop,
 };
 
 /// A first-in, first-out queue of up to `N` tasks, for any number of threads and interrupts.
@@ -39,6 +39,13 @@ impl<const N: usize> Inbox<N> {
                 slots: array_of![Slot::new(); N],
             }
         }
+    }
+
+    /// Moves an unused queue to `lap`, a multiple of `N`, so that a test can cross the wrap.
+    #[cfg(all(test, not(loom)))]
+    pub(super) fn skip_to(&self, lap: usize) {
+        let states = self.slots.iter().map(|slot| &slot.state);
+        (states.chain([&*self.head, &*self.tail])).for_each(|word| word.store(lap, Relaxed));
     }
 
     /// The state of the slot at `position` while it waits to be filled.
@@ -79,6 +86,7 @@ impl<const N: usize> Inbox<N> {
                 fence_after_rmw();
                 return Some(tail);
             }
+            spin_loop();
         }
     }
 

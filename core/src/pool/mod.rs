@@ -34,6 +34,11 @@ mod task;
 mod victims;
 mod worker;
 
+#[cfg(all(test, loom))]
+mod models;
+#[cfg(all(test, not(loom)))]
+mod tests;
+
 pub use barrier::Barrier;
 pub use deque::{Label, Mark, Owner, Popped};
 pub use event_count::{EventCount, Wait, Waiter};

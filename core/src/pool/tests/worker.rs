@@ -1,0 +1,116 @@
+use super::{Log, STRESS};
+use crate::pool::{Platform, Scheduler, Seat, victims::Victims};
+use core::{
+    pin::pin,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    task::{Context, Waker},
+};
+use std::{
+    collections::BTreeSet,
+    sync::OnceLock,
+    thread::{self, Thread},
+    vec::Vec,
+};
+
+#[derive(Default)]
+struct Threads {
+    seated: [OnceLock<Thread>; 4],
+    unparks: AtomicUsize,
+}
+
+impl Platform for Threads {
+    fn park(&self, _seat: usize) {
+        thread::park();
+    }
+
+    fn unpark(&self, seat: usize) {
+        self.unparks.fetch_add(1, Relaxed);
+        self.seated[seat].get().inspect(|thread| thread.unpark());
+    }
+}
+
+fn scheduler() -> Scheduler<Threads, [Seat<64>; 4], 64> {
+    Scheduler::new(Threads::default(), Default::default())
+}
+
+#[test]
+fn a_tour_visits_every_seat_once_and_tours_differ() {
+    let victims = Victims::new(0);
+    for count in 0..20 {
+        let mut tour: Vec<_> = victims.tour(3..3 + count).collect();
+        tour.sort_unstable();
+        assert!(tour.into_iter().eq(3..3 + count));
+    }
+    let firsts: BTreeSet<_> = (0..100).flat_map(|_| victims.tour(0..6).next()).collect();
+    assert_eq!(firsts.len(), 6);
+}
+
+#[test]
+fn a_seat_that_is_taken_full_or_missing_is_an_ordinary_outcome() {
+    let (scheduler, log) = (scheduler(), Log::default());
+    let _worker = scheduler.worker(0).unwrap();
+    assert!(scheduler.worker(0).is_none() && scheduler.worker(4).is_none());
+    assert!(scheduler.push(4, log.task(0)).is_err());
+    let pushed = (0..70).filter(|&number| scheduler.push(0, log.task(number)).is_ok());
+    assert_eq!(pushed.count(), 64);
+    assert_eq!(
+        scheduler.platform().unparks.load(Relaxed),
+        0,
+        "nobody sleeps"
+    );
+}
+
+#[test]
+fn a_worker_takes_its_own_tasks_then_its_partitions_then_the_rest() {
+    let (scheduler, log) = (scheduler(), Log::default());
+    let worker = scheduler.worker(2).unwrap().in_partition(2..4);
+    for _ in 0..10 {
+        for seat in [0, 3, 2] {
+            scheduler.push(seat, log.task(seat)).unwrap();
+        }
+        while worker.run_one() {}
+        assert_eq!(log.take(), [2, 3, 0]);
+    }
+}
+
+#[test]
+fn sleeping_workers_run_every_task() {
+    let (scheduler, log) = (&scheduler(), &Log::default());
+    thread::scope(|threads| {
+        for seat in 0..4 {
+            threads.spawn(move || {
+                scheduler.platform().seated[seat].get_or_init(thread::current);
+                scheduler.worker(seat).unwrap().run(|| log.len() == STRESS);
+                scheduler.notify_all();
+            });
+        }
+        for number in 0..STRESS {
+            let mut task = log.task(number);
+            while let Err(refused) = scheduler.push(number % 2, task) {
+                task = refused;
+                thread::yield_now();
+            }
+        }
+    });
+    log.assert_each_ran_once(STRESS);
+}
+
+#[test]
+fn a_worker_as_a_future_yields_between_rounds_and_is_unparked_by_a_push() {
+    let (scheduler, log) = (scheduler(), Log::default());
+    let worker = scheduler.worker(0).unwrap();
+    let mut future = pin!(worker.run_async(|_| ()));
+    let mut poll = || {
+        future
+            .as_mut()
+            .poll(&mut Context::from_waker(Waker::noop()))
+    };
+    assert!(poll().is_pending());
+
+    (0..60).for_each(|number| scheduler.push(0, log.task(number)).unwrap());
+    assert_eq!(scheduler.platform().unparks.load(Relaxed), 1);
+    assert!(poll().is_pending() && (1..60).contains(&log.len()));
+    assert!(poll().is_pending());
+    log.assert_each_ran_once(60);
+    assert!(scheduler.sleepers.has_waiters());
+}
