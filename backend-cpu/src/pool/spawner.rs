@@ -14,7 +14,7 @@ pub struct Spawner {
 
 impl Spawner {
     /// Queues a task, from any thread. If the queues that it tries are full, it runs the task at
-    /// once. A closure of up to six words needs no allocation. A panic is logged.
+    /// once. A closure of up to 48 bytes needs no allocation. A panic is logged.
     ///
     /// A worker runs its own newest task first; to let others go ahead, use [`defer`](Self::defer).
     ///

@@ -4,7 +4,10 @@
 //! Where the system can interrupt every running thread of the process, the thread that comes by
 //! often needs only to keep the compiler from reordering, if the rare one pays for the interrupt.
 
-use crate::sync::{Ordering::SeqCst, fence};
+use crate::sync::{Ordering::SeqCst, fence, spin_loop};
+
+/// How many pauses are spent in the hope of avoiding the interrupt.
+const PATIENCE: usize = if cfg!(loom) { 0 } else { 64 };
 
 /// A way to make every thread that uses a scheduler execute a full fence, such as Linux's
 /// `membarrier`. With one, a busy worker pushes and pops with no fence or atomic update at all.
@@ -22,7 +25,7 @@ impl Barrier {
         Self(fence_all_threads)
     }
 
-    /// The frequent side. It pairs with `heavy`, and with no ordinary fence.
+    /// The frequent side. It pairs with the rare one, and with no ordinary fence.
     #[inline(always)]
     pub(super) fn light(self) {
         #[cfg(not(loom))]
@@ -32,11 +35,19 @@ impl Barrier {
         self.0();
     }
 
-    /// The rare side.
+    /// The rare side. It first gives the other thread a moment to make it `needless`, and returns
+    /// whether it went ahead.
     #[cold]
-    pub(super) fn heavy(self) {
+    pub(super) fn heavy_unless(self, needless: impl Fn() -> bool) -> bool {
+        for _ in 0..PATIENCE {
+            spin_loop();
+            if needless() {
+                return false;
+            }
+        }
         fence(SeqCst);
         self.0();
         fence(SeqCst);
+        true
     }
 }

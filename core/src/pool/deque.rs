@@ -30,15 +30,12 @@ use super::{
 use crate::sync::{
     AtomicBool, AtomicUsize,
     Ordering::{Acquire, Relaxed, Release, SeqCst},
-    Padded, array_of, const_fn, fence, spin_loop,
+    Padded, array_of, const_fn, fence,
 };
 use core::{cell::Cell, marker::PhantomData, mem::ManuallyDrop};
 
 /// How many of the oldest tasks can be stolen with no word from the owner.
 const MARGIN: usize = if cfg!(loom) { 1 } else { 4 };
-
-/// How many pauses a thief gives the owner to move `open`, before it pays for the heavy barrier.
-const PATIENCE: usize = if cfg!(loom) { 0 } else { 64 };
 
 /// The state of a slot that the owner may fill. Any other state is the label of the task in it.
 const VACANT: usize = 0;
@@ -173,10 +170,12 @@ impl<const N: usize> Deque<N> {
         if !self.oldest(head).is_some_and(&mut wanted) {
             return Steal::Empty;
         }
+        // If `head` has moved on, the claim will fail whatever we see.
         if let Some(barrier) = barrier
             && !self.is_open(head)
+            && barrier.heavy_unless(|| self.is_open(head) || self.head.load(Relaxed) != head)
         {
-            self.force_open(head, barrier);
+            self.end.open.store(head.wrapping_add(MARGIN), Release);
         }
         // Pairs with the fence in `Owner::settle`: either the owner sees `head` as we loaded it,
         // and competes for that task in `claim`, or we see that it has lowered `tail`.
@@ -197,20 +196,6 @@ impl<const N: usize> Deque<N> {
         // Acquire: pairs with both stores of `open`, to see `tail` as it was by then.
         let ahead = self.end.open.load(Acquire).wrapping_sub(position);
         (1..=MARGIN).contains(&ahead)
-    }
-
-    /// Makes sure that the owner cannot miss `head`.
-    #[cold]
-    fn force_open(&self, head: usize, barrier: Barrier) {
-        let opened = core::iter::repeat_n((), PATIENCE).any(|()| {
-            spin_loop();
-            self.is_open(head)
-        });
-        // If `head` has moved on, the claim will fail whatever we see.
-        if !opened && self.head.load(Relaxed) == head {
-            barrier.heavy();
-            self.end.open.store(head.wrapping_add(MARGIN), Release);
-        }
     }
 
     /// How many tasks can be stolen in a row without waiting for the owner.

@@ -15,9 +15,10 @@ use super::{
 };
 use crate::sync::{
     AtomicUsize,
-    Ordering::{Acquire, Relaxed, Release, SeqCst},
-    Padded, array_of, const_fn, fence_after_rmw, spin_loop,
+    Ordering::{Acquire, Relaxed, Release},
+    Padded, array_of, const_fn, spin_loop,
 };
+use core::mem::ManuallyDrop;
 
 /// A first-in, first-out queue of up to `N` tasks, for any number of threads and interrupts.
 ///
@@ -68,51 +69,70 @@ impl<const N: usize> Inbox<N> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn claim_vacancy(&self) -> Option<usize> {
         loop {
             let tail = self.tail.load(Relaxed);
-            // Acquire: pairs with the Release in `read`, so we write after the last task was read.
+            // Acquire: pairs with the Release in `vacate`, so we write after the last task was read.
             let state = slot::at(&self.slots, tail).state.load(Acquire);
+            if state == Self::vacant(tail) && advance(&self.tail, tail, 1) {
+                return Some(tail);
+            }
             if distance(Self::vacant(tail), state) < 0 {
                 return None;
-            }
-            let next = tail.wrapping_add(1);
-            if state == Self::vacant(tail)
-                && (self.tail.compare_exchange_weak(tail, next, SeqCst, Relaxed)).is_ok()
-            {
-                // Pairs with the fence in `EventCount::prepare`: a worker on its way to sleep sees
-                // our claim in `len`, or we see that worker.
-                fence_after_rmw();
-                return Some(tail);
             }
             spin_loop();
         }
     }
 
     /// Takes the oldest task.
-    #[inline]
+    #[inline(always)]
     pub fn take(&self) -> Steal {
-        self.take_many(1, drop)
+        self.take_many(|| 1, drop)
+    }
+
+    /// Runs the oldest task, if it can be had. This is `take`, with fewer copies and outcomes.
+    #[inline(always)]
+    pub(super) fn run_oldest(&self) -> bool {
+        let head = self.head.load(Relaxed);
+        let claimed = self.is_full(head) && advance(&self.head, head, 1);
+        if claimed {
+            // SAFETY: we claimed this position and saw it full, and the copy is not dropped.
+            unsafe {
+                let task = slot::at(&self.slots, head)
+                    .task()
+                    .cast::<ManuallyDrop<Task>>()
+                    .read();
+                self.vacate(head);
+                Task::run_at(&raw const *task);
+            }
+        }
+        claimed
     }
 
     /// Takes up to `limit` of the oldest tasks. Returns the first, and gives the others to `rest`,
     /// last first. Should `rest` panic, the queue stays full for good.
-    #[inline]
-    pub(super) fn take_many(&self, limit: usize, mut rest: impl FnMut(Task)) -> Steal {
+    #[inline(always)]
+    pub(super) fn take_many(
+        &self,
+        limit: impl FnOnce() -> usize,
+        mut rest: impl FnMut(Task),
+    ) -> Steal {
         let head = self.head.load(Relaxed);
-        let count = (0..limit)
+        if !self.is_full(head) {
+            return if self.is_empty() {
+                Steal::Empty
+            } else {
+                Steal::Lost
+            };
+        }
+        let more = (1..limit())
             .take_while(|&offset| self.is_full(head.wrapping_add(offset)))
             .count();
-        if count == 0 && self.tail.load(Relaxed) == head {
-            return Steal::Empty;
-        }
-        let next = head.wrapping_add(count);
-        // Release: pairs with the Acquire in `len`.
-        if count == 0 || (self.head.compare_exchange(head, next, Release, Relaxed)).is_err() {
+        if !advance(&self.head, head, 1 + more) {
             return Steal::Lost;
         }
-        for offset in (1..count).rev() {
+        for offset in (1..more + 1).rev() {
             // SAFETY: we claimed these positions, and saw each of them full.
             rest(unsafe { self.read(head.wrapping_add(offset)) });
         }
@@ -120,7 +140,7 @@ impl<const N: usize> Inbox<N> {
         Steal::Taken(unsafe { self.read(head) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_full(&self, position: usize) -> bool {
         slot::at(&self.slots, position).state.load(Acquire) == Self::vacant(position) + 1
     }
@@ -128,14 +148,20 @@ impl<const N: usize> Inbox<N> {
     /// # Safety
     ///
     /// The caller has claimed `position`, has seen it full, and reads it once.
-    #[inline]
+    #[inline(always)]
     unsafe fn read(&self, position: usize) -> Task {
-        let slot = slot::at(&self.slots, position);
         // SAFETY: the claim gives sole access to the task.
-        let task = unsafe { slot.task().read() };
-        let next_lap = Self::vacant(position).wrapping_add(N);
-        slot.state.store(next_lap, Release);
+        let task = unsafe { slot::at(&self.slots, position).task().read() };
+        self.vacate(position);
         task
+    }
+
+    #[inline(always)]
+    fn vacate(&self, position: usize) {
+        let next_lap = Self::vacant(position).wrapping_add(N);
+        slot::at(&self.slots, position)
+            .state
+            .store(next_lap, Release);
     }
 
     /// Whether the oldest task is completely written, so that it could be taken now.
@@ -150,7 +176,7 @@ impl<const N: usize> Inbox<N> {
     /// The number of tasks, with those that are being written. It may be too high, never too low.
     #[inline]
     pub fn len(&self) -> usize {
-        // Acquire: `tail` is then no older than the claims of the tasks that were taken.
+        // Acquire: pairs with `advance`, so `tail` is no older than the last taker knew it to be.
         let head = self.head.load(Acquire);
         self.tail.load(Relaxed).wrapping_sub(head).min(N)
     }
@@ -160,6 +186,12 @@ impl<const N: usize> Inbox<N> {
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
+}
+
+/// Claims `count` positions at one end, if that is still at `from`.
+#[inline(always)]
+fn advance(end: &AtomicUsize, from: usize, count: usize) -> bool {
+    (end.compare_exchange(from, from.wrapping_add(count), Release, Relaxed)).is_ok()
 }
 
 impl<const N: usize> Default for Inbox<N> {

@@ -6,8 +6,8 @@
 use super::{Barrier, Inbox, Label, Owner, Steal, Task, deque::Deque};
 use crate::sync::const_fn;
 
-/// The most tasks that leave an inbox at once.
-const BATCH: usize = 64;
+/// The most tasks that leave an inbox at once. Batches save cache misses, which bare metal lacks.
+pub(super) const BATCH: usize = if cfg!(target_os = "none") { 1 } else { 64 };
 
 /// A lock-free queue with room for `N` tasks from its [`Owner`] and `N` from everyone else.
 ///
@@ -64,10 +64,6 @@ impl<const N: usize> RunQueue<N> {
     /// Takes up to half of the tasks, all with one label. Returns the oldest, and pushes the others
     /// on `thief`, as far as it has room.
     pub fn steal_half(&self, thief: &Owner<'_, N>) -> Steal {
-        let keep = |label, task| {
-            let pushed = thief.push(label, task);
-            debug_assert!(pushed.is_ok(), "the room was counted");
-        };
         let mut label = Label::DETACHED;
         let first = self.deque.steal(self.barrier(), |oldest| {
             label = oldest;
@@ -78,21 +74,25 @@ impl<const N: usize> RunQueue<N> {
                 let limit = Deque::<N>::batch_limit(self.barrier()) - 1;
                 for _ in 0..thief.room(limit.min(self.deque.len() / 2)) {
                     match self.deque.steal(self.barrier(), |next| next == label) {
-                        Steal::Taken(task) => keep(label, task),
+                        Steal::Taken(task) => keep(thief, label, task),
                         Steal::Empty | Steal::Lost => break,
                     }
                 }
                 first
             }
-            Steal::Empty => match self.inbox.len() {
-                0 => Steal::Empty,
-                len => {
-                    let limit = 1 + thief.room(((len - 1) / 2).min(BATCH - 1));
-                    (self.inbox).take_many(limit, |task| keep(Label::DETACHED, task))
-                }
-            },
+            Steal::Empty => self.take_half_of_inbox(thief),
             _ => first,
         }
+    }
+
+    /// Like `steal_half`, but leaves the owner's tasks. Popping the others keeps their order.
+    #[inline(always)]
+    pub(super) fn take_half_of_inbox(&self, thief: &Owner<'_, N>) -> Steal {
+        if BATCH == 1 {
+            return self.inbox.take();
+        }
+        let limit = || 1 + thief.room(self.inbox.len().div_ceil(2).clamp(1, BATCH) - 1);
+        (self.inbox).take_many(limit, |task| keep(thief, Label::DETACHED, task))
     }
 
     /// The number of tasks. It may be too high, but counts every task that nobody is taking.
@@ -106,4 +106,10 @@ impl<const N: usize> RunQueue<N> {
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
+}
+
+/// Pushes a task for which room has been counted.
+fn keep<const N: usize>(thief: &Owner<'_, N>, label: Label, task: Task) {
+    let pushed = thief.push(label, task);
+    debug_assert!(pushed.is_ok(), "the room was counted");
 }

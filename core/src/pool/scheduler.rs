@@ -16,7 +16,7 @@ use super::{Barrier, EventCount, Label, Platform, RunQueue, Steal, Task, Waiter,
 use crate::sync::{
     AtomicUsize,
     Ordering::{Relaxed, SeqCst},
-    Padded, const_fn, fence,
+    Padded, const_fn, fence, fence_after_rmw,
 };
 
 /// The place of one worker, with room for `N` tasks of its own and `N` from others.
@@ -101,11 +101,15 @@ impl<P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Scheduler<P, S, N> {
             return Err(task);
         };
         queue.push(task)?;
-        // The push fenced after its claim, but before it wrote the task. A worker that saw the claim
-        // alone and went to sleep must be seen now: this pairs with `has_work`.
-        match queue.barrier() {
-            Some(barrier) => barrier.light(),
-            None => fence(SeqCst),
+        // Pairs with the fence in `EventCount::prepare`: a worker on its way to sleep sees the task,
+        // or we see that worker.
+        if let Some(barrier) = queue.barrier() {
+            // The push's own compare-and-swap can be that fence, but came before it wrote the task.
+            // A worker that sees the claim alone goes through the heavy barrier, in `has_work`.
+            fence_after_rmw();
+            barrier.light();
+        } else {
+            fence(SeqCst);
         }
         self.notify(seat);
         Ok(())
@@ -147,12 +151,10 @@ impl<P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Scheduler<P, S, N> {
                 return true;
             }
             // Spinning on a half-written slot could keep its writer from ever running again.
-            queue.barrier().is_some_and(|barrier| {
-                !queue.inbox.is_empty() && {
-                    barrier.heavy();
-                    queue.inbox.is_ready()
-                }
-            })
+            let Some(barrier) = queue.barrier().filter(|_| !queue.inbox.is_empty()) else {
+                return false;
+            };
+            !barrier.heavy_unless(|| queue.inbox.is_ready()) || queue.inbox.is_ready()
         };
         self.seats().iter().any(ready) || self.platform.has_backlog()
     }

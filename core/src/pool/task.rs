@@ -6,8 +6,8 @@ use core::{
     mem::{ManuallyDrop, MaybeUninit},
 };
 
-#[repr(C, align(8))]
-struct Storage([MaybeUninit<usize>; 6]);
+/// As many words as leave a queue's slot 64 bytes on a host, and 32 on a microcontroller.
+type Storage = MaybeUninit<[usize; if usize::BITS == 64 { 6 } else { 5 }]>;
 
 /// What becomes of a closure once it has been moved out of its task.
 enum Fate {
@@ -18,6 +18,7 @@ enum Fate {
 /// A closure that runs once, held in place so that queueing it needs no allocator.
 ///
 /// Dropping a task drops its closure without running it.
+#[repr(C, align(8))]
 pub struct Task {
     closure: Storage,
     /// Moves the closure out of the storage before anything else, then runs or drops it.
@@ -27,7 +28,8 @@ pub struct Task {
 }
 
 impl Task {
-    /// The size in bytes of the largest closure that fits: six words. It may be aligned to 8.
+    /// The size in bytes of the largest closure that fits: 48, or 20 on a 32-bit target.
+    /// It may be aligned to 8.
     pub const CAPACITY: usize = size_of::<Storage>();
 
     /// Wraps a closure. One that does not fit is a compile error:
@@ -41,7 +43,7 @@ impl Task {
         const {
             assert!(
                 Self::fits::<F>(),
-                "a task holds six words, aligned to 8: capture a reference instead"
+                "the closure is over `Task::CAPACITY`, or aligned past 8: capture a reference"
             );
         }
         // SAFETY: the closure fits and borrows nothing.
@@ -50,7 +52,7 @@ impl Task {
 
     /// Whether a task can hold a closure of type `F`.
     pub const fn fits<F>() -> bool {
-        size_of::<F>() <= Self::CAPACITY && align_of::<F>() <= align_of::<Storage>()
+        size_of::<F>() <= Self::CAPACITY && align_of::<F>() <= align_of::<Self>()
     }
 
     /// Wraps a closure that may borrow.
@@ -69,14 +71,14 @@ impl Task {
             }
         }
 
-        let mut storage = Storage([MaybeUninit::uninit(); 6]);
-        // SAFETY: the caller has checked the size and alignment.
-        unsafe { (&raw mut storage).cast::<F>().write(closure) };
-        Self {
-            closure: storage,
+        let mut task = Self {
+            closure: MaybeUninit::uninit(),
             consume: consume::<F>,
             marker: PhantomData,
-        }
+        };
+        // SAFETY: the storage is at the start of the task, and the caller has checked that `F` fits.
+        unsafe { (&raw mut task.closure).cast::<F>().write(closure) };
+        task
     }
 
     /// Runs the closure.

@@ -2,7 +2,9 @@
 //!
 //! The rule for sleeping and waking is in `scheduler`.
 
-use super::{Owner, Platform, Scheduler, Seat, Task, Wait, victims::Victims};
+use super::{
+    Owner, Platform, Scheduler, Seat, Steal, Task, Wait, run_queue::BATCH, victims::Victims,
+};
 use crate::sync::{
     Ordering::{Relaxed, SeqCst},
     fence, fence_after_rmw,
@@ -114,7 +116,7 @@ impl<'a, P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Worker<'a, P, S, N> {
     }
 
     /// Runs one task, if one can be had at once.
-    #[inline]
+    #[inline(always)]
     pub fn run_one(&self) -> bool {
         let left = self.round.get();
         self.round.set(left.wrapping_sub(1));
@@ -125,6 +127,11 @@ impl<'a, P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Worker<'a, P, S, N> {
             task.run();
             return true;
         }
+        BATCH == 1 && self.seat.queue.inbox.run_oldest() || self.run_found()
+    }
+
+    #[inline(never)]
+    fn run_found(&self) -> bool {
         self.find().map(Task::run).is_some()
     }
 
@@ -134,11 +141,7 @@ impl<'a, P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Worker<'a, P, S, N> {
     fn end_round(&self) -> bool {
         let (queue, platform) = (&self.seat.queue, self.scheduler.platform());
         let [inbox, backlog] = self.overdue.get();
-        let mut ran = false;
-        if inbox && let Some(task) = queue.inbox.take().taken() {
-            task.run();
-            ran = true;
-        }
+        let mut ran = inbox && queue.inbox.run_oldest();
         if backlog && let Some(task) = platform.take_backlog() {
             task.run();
             ran = true;
@@ -150,30 +153,40 @@ impl<'a, P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Worker<'a, P, S, N> {
     }
 
     /// Takes a task from our inbox, our partition, any other seat or the backlog, in that order.
+    #[inline(never)]
     fn find(&self) -> Option<Task> {
-        let (seats, platform) = (self.scheduler.seats(), self.scheduler.platform());
-        let steal = |victim: usize| {
-            let queue = &seats.get(victim)?.queue;
-            if queue.deque.len() == 0 && !queue.inbox.is_ready() {
-                return None;
+        if let Some(task) = self.take(|| self.seat.queue.take_half_of_inbox(&self.owner)) {
+            return Some(task);
+        }
+        let seats = self.scheduler.seats();
+        let first_circle = usize::from(self.partition.is_empty());
+        for circle in &[self.partition.clone(), 0..seats.len()][first_circle..] {
+            for victim in self.victims.tour(seats.len()) {
+                if seats.len() > 1
+                    && victim != self.index
+                    && circle.contains(&victim)
+                    && let Some(Seat { queue, .. }) = seats.get(victim)
+                    && let Some(task) = self.take(|| queue.steal_half(&self.owner))
+                {
+                    return Some(task);
+                }
             }
-            let mark = self.owner.mark();
-            let task = queue.steal_half(&self.owner).taken()?;
-            if self.owner.pushed_since(mark) > 0 {
-                // These tasks were in no queue for a moment, and a worker may have gone to sleep.
-                self.scheduler.notify(self.index);
-            }
-            Some(task)
-        };
-        let own = self.index..self.index + 1;
-        [own, self.partition.clone(), 0..seats.len()]
-            .into_iter()
-            .find_map(|seats| self.victims.tour(seats).find_map(steal))
-            .or_else(|| {
-                let task = platform.take_backlog()?;
-                self.overdue.set([false; 2]);
-                Some(task)
-            })
+        }
+        let task = self.scheduler.platform().take_backlog()?;
+        self.overdue.set([false; 2]);
+        Some(task)
+    }
+
+    /// Gets a task from `source`, which may push others on our queue.
+    #[inline(always)]
+    fn take(&self, source: impl FnOnce() -> Steal) -> Option<Task> {
+        let mark = self.owner.mark();
+        let task = source().taken()?;
+        if self.owner.pushed_since(mark) > 0 {
+            // Those tasks were in no queue for a moment, and a worker may have gone to sleep.
+            self.scheduler.notify(self.index);
+        }
+        Some(task)
     }
 
     /// Spins and then sleeps, until a task is waiting or `stop` says so. Runs nothing.

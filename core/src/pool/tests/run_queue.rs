@@ -120,14 +120,17 @@ fn half_of_an_inbox_keeps_its_order_and_fits_the_thiefs_room() {
 fn an_interrupt_can_push_in_the_middle_of_a_take() {
     let (queue, log) = (queue::<4>(None), Log::default());
     (0..3).for_each(|number| queue.push(log.task(number)).unwrap());
-    let first = queue.inbox.take_many(2, |second| {
-        queue.push(log.task(3)).unwrap();
-        assert!(
-            queue.push(log.task(4)).is_err(),
-            "slot 0 has yet to be read"
-        );
-        second.run();
-    });
+    let first = queue.inbox.take_many(
+        || 2,
+        |second| {
+            queue.push(log.task(3)).unwrap();
+            assert!(
+                queue.push(log.task(4)).is_err(),
+                "slot 0 has yet to be read"
+            );
+            second.run();
+        },
+    );
     first.taken().unwrap().run();
     while let Steal::Taken(task) = queue.steal(|_| true) {
         task.run();

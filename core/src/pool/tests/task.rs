@@ -11,14 +11,14 @@ fn a_task_is_run_or_dropped_but_not_both() {
 }
 
 #[test]
-fn a_task_holds_six_words_aligned_to_eight() {
+fn a_task_holds_its_capacity_aligned_to_eight() {
     #[repr(align(16))]
     struct Aligned;
-    assert!(Task::fits::<[usize; 6]>() && Task::fits::<u64>());
-    assert!(!Task::fits::<[usize; 7]>() && !Task::fits::<Aligned>());
+    assert!(Task::fits::<[u8; Task::CAPACITY]>() && Task::fits::<u64>());
+    assert!(!Task::fits::<[u8; Task::CAPACITY + 1]>() && !Task::fits::<Aligned>());
 
-    let words = [1_usize, 2, 3, 4, 5, 6];
-    Task::new(move || assert_eq!(words, [1, 2, 3, 4, 5, 6])).run();
+    let bytes = [7; Task::CAPACITY];
+    Task::new(move || assert_eq!(bytes, [7_u8; Task::CAPACITY])).run();
 }
 
 #[test]

@@ -37,11 +37,11 @@ fn scheduler() -> Scheduler<Threads, [Seat<64>; 4], 64> {
 fn a_tour_visits_every_seat_once_and_tours_differ() {
     let victims = Victims::new(0);
     for count in 0..20 {
-        let mut tour: Vec<_> = victims.tour(3..3 + count).collect();
+        let mut tour: Vec<_> = victims.tour(count).collect();
         tour.sort_unstable();
-        assert!(tour.into_iter().eq(3..3 + count));
+        assert!(tour.into_iter().eq(0..count));
     }
-    let firsts: BTreeSet<_> = (0..100).flat_map(|_| victims.tour(0..6).next()).collect();
+    let firsts: BTreeSet<_> = (0..100).flat_map(|_| victims.tour(6).next()).collect();
     assert_eq!(firsts.len(), 6);
 }
 
