@@ -3,6 +3,7 @@
 use crate::{
     Buffer, Element, Error, ErrorKind, Frozen, Queue, Result, Shape,
     data::Owner,
+    ops::Plans,
     pool::Pool,
     queue::{Settings, Shared, Station},
 };
@@ -26,6 +27,7 @@ struct Inner {
     owner: Owner,
     settings: Settings,
     stations: Mutex<Stations>,
+    plans: Plans,
     pool: Pool,
 }
 
@@ -85,6 +87,10 @@ impl Runtime {
     /// The pool that runs the tasks, for work that declares no data.
     pub fn pool(&self) -> &Pool {
         &self.0.pool
+    }
+
+    pub(crate) fn plans(&self) -> &Plans {
+        &self.0.plans
     }
 
     pub(crate) fn owner(&self) -> Owner {
@@ -210,6 +216,7 @@ impl Builder {
             owner: Owner::new_runtime(),
             settings,
             stations: Mutex::default(),
+            plans: Plans::default(),
             pool,
         })))
     }

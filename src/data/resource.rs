@@ -1,7 +1,7 @@
 //! The memory behind a buffer or an object, and all that the runtime knows about it.
 
 use super::{Handle, marks::MarkCell};
-use crate::{Error, ErrorKind, Result, backends::HOST};
+use crate::{Error, ErrorKind, Result, backends::HOST, ops::Layouts};
 use hairspring_core::{
     Rect,
     backend::{Binding, Block},
@@ -79,8 +79,8 @@ pub struct Resource {
     id: u64,
     type_name: &'static str,
     memory: Memory,
-    /// Copies of frozen elements in the layouts that backends prefer. Whoever fills it knows the type.
-    pub(crate) layouts: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// Copies of frozen elements in the layouts that backends prefer.
+    pub(crate) layouts: Layouts,
     pub(super) name: OnceLock<Box<str>>,
     pub(super) handle: Weak<Handle>,
 }
@@ -105,7 +105,7 @@ impl Resource {
             type_name: std::any::type_name::<T>(),
             memory,
             marks: MarkCell::default(),
-            layouts: OnceLock::new(),
+            layouts: Layouts::default(),
             name: OnceLock::new(),
             handle: Weak::new(),
         }

@@ -6,6 +6,7 @@ use crate::{
     data::{ForWindow, Handle, Owner, Permit, Uses},
     failure::Name,
     kernel::Reach,
+    ops::RecentPlans,
     pool::Spawner,
 };
 use hairspring_core::{
@@ -24,6 +25,7 @@ pub(crate) struct Station {
     pace: Pace,
     /// The boxes that a kernel's mappers return, until they are copied into its entry.
     pub(crate) mapped: Vec<Rect>,
+    pub(crate) plans: RecentPlans,
     /// A kernel's accesses, while they are checked.
     pub(crate) reaches: Vec<Reach>,
     pub(super) snapshots: Snapshots,
@@ -44,6 +46,7 @@ impl Station {
             one_by_one: settings.one_by_one,
             pace: Pace::default(),
             mapped: Vec::new(),
+            plans: RecentPlans::default(),
             reaches: Vec::new(),
             snapshots: Snapshots::default(),
             borrowed: Vec::new(),

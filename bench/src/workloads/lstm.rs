@@ -3,15 +3,23 @@
 //!
 //! Each subject makes its own random weights, and checks its last state against plain `f64` code.
 
+#[path = "../../../examples/lstm/model.rs"]
+mod model;
+
 use crate::{
     peers::{ONNX_RUNTIME, ONNX_RUNTIME_THREADS},
     subject::{Code, Subject},
+    trial::Trial,
     workload::{
         Case, Figure,
         Target::{self, Best, Value, Versus},
         Workload,
     },
 };
+use anyhow::{Result, ensure};
+use hairspring::Runtime;
+use model::{Lstm, Problem};
+use std::time::Instant;
 
 pub const SMALL: Workload = Workload::new("lstm_128", SUBJECTS, |_| {
     cases(128, Best(2.0), Versus("builtin", 1.0))
@@ -22,6 +30,7 @@ pub const LARGE: Workload =
     Workload::new("lstm_512", SUBJECTS, |_| cases(512, Best(1.2), Value(33.0)));
 
 const SUBJECTS: &[Subject] = &[
+    Subject::ours(ours),
     ONNX_RUNTIME,
     ONNX_RUNTIME_THREADS,
     // ONNX Runtime's own LSTM op, which multiplies the inputs of all steps at once.
@@ -33,4 +42,20 @@ const STEPS: u64 = 100;
 fn cases(hidden: u64, must: Target, aim: Target) -> Vec<Case> {
     let figure = Figure::us_per("us/step", STEPS).must(must).aim(aim);
     vec![Case::new(&[("hidden", hidden), ("steps", STEPS)]).figure(figure)]
+}
+
+fn ours(trial: &Trial) -> Result<()> {
+    let problem = Problem::new(trial.size("hidden"), trial.size("steps"));
+    let expected = problem.expected();
+    let rt = Runtime::builder().workers(trial.threads() - 1).build()?;
+    let mut q = rt.queue();
+    let (lstm, mut state) = (Lstm::new(&rt, &mut q, &problem)?, vec![0.0; expected.len()]);
+    trial.repeat(|| {
+        let start = Instant::now();
+        lstm.run(&mut q, &mut state)?;
+        let elapsed = start.elapsed();
+        let error = model::error(&state, &expected);
+        ensure!(error <= 1e-4, "the last state is off by {error}");
+        Ok(elapsed)
+    })
 }

@@ -1,21 +1,27 @@
 //! Silero VAD on one stream: a chunk in, a probability out, and only then the next chunk.
 
+#[path = "../../../examples/vad/model.rs"]
+pub mod model;
+
 use crate::{
     cache,
     machine::Machine,
     peers::{Missing, ONNX_RUNTIME, ONNX_RUNTIME_THREADS},
     subject::Subject,
+    trial::Trial,
     workload::{Case, Figure, Target::Best, Workload},
 };
 use anyhow::{Result, ensure};
-use std::{array, f64::consts::TAU, fs};
+use hairspring::Runtime;
+use model::{Stream, Weights};
+use std::{array, f64::consts::TAU, fs, time::Instant};
 
 pub const WORKLOAD: Workload = Workload {
     needs: || weights().map(drop),
     ..Workload::new("vad", SUBJECTS, cases)
 };
 
-const SUBJECTS: &[Subject] = &[ONNX_RUNTIME, ONNX_RUNTIME_THREADS];
+const SUBJECTS: &[Subject] = &[Subject::ours(ours), ONNX_RUNTIME, ONNX_RUNTIME_THREADS];
 pub const CHUNKS: u64 = 50;
 /// The sum of the probabilities of [`chunks`] from a new stream, in millionths, by ONNX Runtime.
 pub const EXPECT: u64 = 437_605;
@@ -24,6 +30,24 @@ fn cases(_: &Machine) -> Vec<Case> {
     let figure = Figure::us_per("us/chunk", CHUNKS);
     let case = Case::new(&[("chunks", CHUNKS), ("expect", EXPECT)]);
     vec![case.figure(figure.must(Best(2.0)).aim(Best(4.0)))]
+}
+
+fn ours(trial: &Trial) -> Result<()> {
+    let rt = Runtime::builder().workers(trial.threads() - 1).build()?;
+    let (weights, chunks) = (Weights::load(&rt, &weights()?)?, chunks());
+    let mut q = rt.queue();
+    trial.repeat(|| {
+        let stream = Stream::new(&mut q)?;
+        let (mut probability, mut sum) = ([0.0], 0.0);
+        let start = Instant::now();
+        for chunk in &chunks {
+            stream.submit(&mut q, &weights, chunk)?;
+            q.read_into(&stream.probability, &mut probability)?;
+            sum += f64::from(probability[0]);
+        }
+        let elapsed = start.elapsed();
+        check(sum).map(|()| elapsed)
+    })
 }
 
 /// The contents of the safetensors file.

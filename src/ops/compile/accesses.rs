@@ -1,0 +1,89 @@
+//! What a block reads and writes, and which of its reads each write depends on.
+
+use super::dataflow::{Dataflow, Edge};
+use hairspring_core::{Access, Mode, Rect};
+use std::collections::HashMap;
+
+/// Boxes of slots, counted from their corners.
+#[derive(Debug)]
+pub(in crate::ops) struct Accesses {
+    /// The reads, then the writes. Every slot has at least one.
+    pub list: Vec<Access>,
+    reads: usize,
+    /// For each write, a bit for each read.
+    sources: Vec<Vec<u64>>,
+}
+
+impl Accesses {
+    pub(super) fn new(flow: &Dataflow) -> Self {
+        let mut list = Vec::new();
+        let mut numbers = HashMap::new();
+        let mut of_arrays = Vec::<Vec<u64>>::new();
+        let mut sources = |edges: &[Edge], of_arrays: &[Vec<u64>]| {
+            let mut bits = Vec::new();
+            for edge in edges {
+                if edge.array < flow.slots.len() {
+                    let (resource, rect) = (edge.array, edge.map.reach());
+                    let read = *numbers.entry((resource, rect)).or_insert_with(|| {
+                        list.push(Access {
+                            resource,
+                            rect,
+                            mode: Mode::Read,
+                        });
+                        list.len() - 1
+                    });
+                    insert(&mut bits, read / 64, 1 << (read % 64));
+                }
+                for (word, &more) in of_arrays[edge.array].iter().enumerate() {
+                    insert(&mut bits, word, more);
+                }
+            }
+            bits
+        };
+        for (array, uses) in flow.arrays.iter().zip(flow.uses()) {
+            let operands = if uses > 0 { array.expr.operands() } else { &[] };
+            of_arrays.push(sources(operands, &of_arrays));
+        }
+        let sources = flow
+            .outputs
+            .iter()
+            .map(|output| sources(&[output.value], &of_arrays))
+            .collect();
+        // A slot that no segment names must still be checked, and kept alive for its layouts.
+        let mut is_named = vec![false; flow.slots.len()];
+        let named = list
+            .iter()
+            .map(|read| read.resource)
+            .chain(flow.outputs.iter().map(|output| output.slot));
+        named.for_each(|slot| is_named[slot] = true);
+        let unnamed = (0..is_named.len()).filter(|&slot| !is_named[slot]);
+        list.extend(unnamed.map(|resource| Access {
+            resource,
+            rect: Rect::of_shape([0; 3]),
+            mode: Mode::Read,
+        }));
+        let reads = list.len();
+        list.extend(flow.outputs.iter().map(|output| Access {
+            resource: output.slot,
+            rect: output.rect,
+            mode: Mode::Overwrite,
+        }));
+        Self {
+            list,
+            reads,
+            sources,
+        }
+    }
+
+    /// Whether what one access writes depends on what another reads.
+    pub fn depends(&self, write: usize, read: usize) -> bool {
+        self.sources[write - self.reads]
+            .get(read / 64)
+            .is_some_and(|word| word >> (read % 64) & 1 == 1)
+    }
+}
+
+fn insert(bits: &mut Vec<u64>, word: usize, more: u64) {
+    bits.resize(bits.len().max(word + 1), 0);
+    bits[word] |= more;
+}

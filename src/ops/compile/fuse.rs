@@ -1,0 +1,307 @@
+//! Decides which arrays exist in memory, and gathers the rest into groups that share a pass.
+//!
+//! One walk goes from the outputs back to the inputs. When it reaches an array, it knows every
+//! group that wants its elements, and through which view. An elementwise op joins those groups if
+//! that computes no element twice and their registers suffice; otherwise it starts a group of its
+//! own, and they load it. Products, reductions and concatenations are always written to memory,
+//! but straight to their place in an output or a concatenation if that is their only use.
+
+use super::{
+    affine::{Affine, elements, reshape_view},
+    dataflow::{Dataflow, Edge, Expr},
+    registers,
+};
+use hairspring_core::ops::{AXES, Memory, Precision, REGISTERS, Segment, Shape, Step, View, Work};
+
+/// The most outputs that one group stores, and the most views of an array that are fused.
+const FAN_OUT: usize = REGISTERS / 2;
+/// The registers that one op needs for operands that it loads, and for its result.
+const WORKING_REGISTERS: usize = 4;
+
+/// Segments in an order in which they could run, with no stages yet.
+///
+/// Here `Memory::Scratch(n)` is the temporary of array `n`. The numbers after the last array's
+/// stand for the outputs, and have the offsets and strides of their buffers.
+pub(super) struct Draft {
+    pub segments: Vec<Segment>,
+    pub steps: Vec<Step>,
+}
+
+/// A segment whose steps are still being gathered.
+struct Group {
+    /// Its range of steps is filled in last.
+    segment: Segment,
+    /// What it computes, and where that goes unless it is reduced.
+    roots: Vec<(Edge, Option<View>)>,
+    /// The ops that it has taken in, users first.
+    ops: Vec<Edge>,
+    /// The results that it wants from ops not yet reached. Each will hold a register.
+    open: usize,
+}
+
+/// What the users of an array want of it.
+#[derive(Clone, Default)]
+struct Wants {
+    /// The groups that use its elements, and how each sees them.
+    fused: Vec<(usize, Affine)>,
+    in_memory: bool,
+    /// Where its only user needs it.
+    place: Option<View>,
+}
+
+struct Fuser<'a> {
+    flow: &'a Dataflow,
+    uses: Vec<usize>,
+    /// Where each array is, should it be in memory.
+    views: Vec<View>,
+    wants: Vec<Wants>,
+    /// Users come before what they use.
+    groups: Vec<Group>,
+}
+
+pub(super) fn fuse(flow: &Dataflow) -> Draft {
+    let count = flow.arrays.len();
+    let wants = vec![Wants::default(); count];
+    let uses = flow.uses();
+    let mut fuser = Fuser {
+        flow,
+        views: locate(flow, &uses),
+        uses,
+        wants,
+        groups: Vec::new(),
+    };
+    for (number, output) in flow.outputs.iter().enumerate() {
+        fuser.write(
+            output.value,
+            flow.target(output, Memory::Scratch(count + number)),
+            0,
+        );
+    }
+    for id in (0..count).rev() {
+        if fuser.uses[id] > 0 {
+            fuser.visit(id);
+        }
+    }
+
+    let mut draft = Draft {
+        segments: Vec::new(),
+        steps: Vec::new(),
+    };
+    for Group {
+        mut segment,
+        roots,
+        ops,
+        ..
+    } in fuser.groups.into_iter().rev()
+    {
+        if let Work::Map { steps } | Work::Reduce { steps, .. } = &mut segment.work {
+            steps.start = draft.steps.len();
+            registers::emit(flow, &fuser.views, &ops, &roots, &mut draft.steps);
+            steps.end = draft.steps.len();
+        }
+        draft.segments.push(segment);
+    }
+    draft
+}
+
+/// Where each array that is used would be in memory.
+fn locate(flow: &Dataflow, uses: &[usize]) -> Vec<View> {
+    let mut views = Vec::new();
+    for (id, array) in flow.arrays.iter().enumerate() {
+        let shared = match array.expr {
+            Expr::Buffer(slot) => Some(flow.slots[slot].view(Memory::Binding(slot))),
+            Expr::Merge(edge) if uses[id] > 0 => reshape_view(
+                edge.map.view(views[edge.array]),
+                edge.map.shape,
+                array.shape,
+            ),
+            _ => None,
+        };
+        views.push(shared.unwrap_or(View::dense(Memory::Scratch(id), array.shape)));
+    }
+    views
+}
+
+impl Fuser<'_> {
+    fn visit(&mut self, id: usize) {
+        let array = &self.flow.arrays[id];
+        let wants = std::mem::take(&mut self.wants[id]);
+        let (shape, precision) = (array.shape, array.precision);
+        let (all, to) = (self.flow.all_of(id), wants.place.unwrap_or(self.views[id]));
+        let first_new = self.groups.len();
+        match array.expr {
+            Expr::Buffer(_) => {}
+            Expr::Scalar(_) if wants.in_memory => self.write(all, to, first_new),
+            Expr::Scalar(_) => {}
+            Expr::Apply(_, ref operands) => {
+                let mut joins = wants.fused;
+                let fits = !wants.in_memory && self.fits(&joins, operands, shape);
+                joins
+                    .iter()
+                    .for_each(|&(group, _)| self.groups[group].open -= 1);
+                if !fits {
+                    let group = self.start(shape, precision, Work::Map { steps: 0..0 });
+                    self.groups[group].roots.push((all, Some(to)));
+                    joins = vec![(group, all.map)];
+                }
+                for (group, map) in joins {
+                    self.groups[group].ops.push(Edge { array: id, map });
+                    operands
+                        .iter()
+                        .for_each(|operand| self.want(group, operand.through(&map)));
+                }
+            }
+            Expr::Merge(edge) if to.memory == Memory::Scratch(id) => {
+                self.write(edge, View::dense(to.memory, edge.map.shape), first_new);
+            }
+            Expr::Merge(edge) => _ = self.read(edge),
+            Expr::Concat(axis, parts) => {
+                for (part, first) in parts.into_iter().zip([0, parts[0].map.shape[axis]]) {
+                    let place = all.map.slice(axis, first, part.map.shape[axis], 1).view(to);
+                    self.write(part, place, first_new);
+                }
+            }
+            Expr::Product([left, right]) => {
+                let (depth, left, right) = (left.map.shape[3], self.read(left), self.read(right));
+                self.start(
+                    shape,
+                    precision,
+                    Work::Product {
+                        depth,
+                        left,
+                        right,
+                        panel: None,
+                        to,
+                    },
+                );
+            }
+            Expr::PanelProduct {
+                left,
+                binding,
+                width,
+            } => {
+                let (depth, left) = (left.map.shape[3], self.read(left));
+                let right = View {
+                    memory: Memory::Binding(binding),
+                    offset: 0,
+                    strides: [0, 0, width.cast_signed(), 1],
+                };
+                self.start(
+                    shape,
+                    precision,
+                    Work::Product {
+                        depth,
+                        left,
+                        right,
+                        panel: Some(width),
+                        to,
+                    },
+                );
+            }
+            Expr::Reduce(reduction, axis, edge) => {
+                let group = self.start(
+                    edge.map.shape,
+                    precision,
+                    Work::Reduce {
+                        steps: 0..0,
+                        reduction,
+                        axis,
+                        to,
+                    },
+                );
+                self.groups[group].roots.push((edge, None));
+                self.want(group, edge);
+            }
+            Expr::Identity(reduction) => {
+                self.start(
+                    [1, 1, 1, 0],
+                    precision,
+                    Work::Reduce {
+                        steps: 0..0,
+                        reduction,
+                        axis: AXES - 1,
+                        to,
+                    },
+                );
+            }
+        }
+    }
+
+    /// Whether an op can be computed inside the groups that want it.
+    fn fits(&self, joins: &[(usize, Affine)], operands: &[Edge], shape: Shape) -> bool {
+        let opened = operands
+            .iter()
+            .filter(|operand| self.is_op(operand))
+            .count();
+        let growth = opened.saturating_sub(1) * joins.len();
+        joins.len() <= FAN_OUT
+            && joins
+                .iter()
+                .map(|(_, map)| elements(map.shape))
+                .sum::<usize>()
+                <= elements(shape)
+            && joins.iter().all(|&(group, _)| {
+                self.groups[group].open + growth + WORKING_REGISTERS <= REGISTERS
+            })
+    }
+
+    fn is_op(&self, edge: &Edge) -> bool {
+        matches!(self.flow.arrays[edge.array].expr, Expr::Apply(..))
+    }
+
+    fn start(&mut self, shape: Shape, precision: Precision, work: Work) -> usize {
+        let segment = Segment {
+            stage: 0,
+            precision,
+            shape,
+            work,
+        };
+        self.groups.push(Group {
+            segment,
+            roots: Vec::new(),
+            ops: Vec::new(),
+            open: 0,
+        });
+        self.groups.len() - 1
+    }
+
+    /// Notes that a group uses the elements of `edge`.
+    fn want(&mut self, group: usize, edge: Edge) {
+        if self.is_op(&edge) && !self.wants[edge.array].fused.contains(&(group, edge.map)) {
+            self.wants[edge.array].fused.push((group, edge.map));
+            self.groups[group].open += 1;
+        }
+    }
+
+    /// Asks for `edge` in memory, and says where it will be.
+    fn read(&mut self, edge: Edge) -> View {
+        self.wants[edge.array].in_memory = true;
+        edge.map.view(self.views[edge.array])
+    }
+
+    /// Gets `value` written to `to`: by whatever makes it, or by a group from `first_group` on.
+    fn write(&mut self, value: Edge, to: View, first_group: usize) {
+        let array = &self.flow.arrays[value.array];
+        let makes_memory = matches!(
+            array.expr,
+            Expr::Concat(..) | Expr::Product(_) | Expr::PanelProduct { .. } | Expr::Reduce(..)
+        );
+        if makes_memory
+            && self.uses[value.array] == 1
+            && let Some(back) = value.map.inverse(array.shape)
+        {
+            self.wants[value.array].place = Some(back.view(to));
+            return;
+        }
+        let (shape, precision) = (value.map.shape, array.precision);
+        let has_room = |&group: &usize| {
+            let Group { segment, roots, .. } = &self.groups[group];
+            (segment.shape, segment.precision) == (shape, precision) && roots.len() < FAN_OUT
+        };
+        let group = (first_group..self.groups.len()).rfind(has_room);
+        let group =
+            group.unwrap_or_else(|| self.start(shape, precision, Work::Map { steps: 0..0 }));
+        self.groups[group].roots.push((value, Some(to)));
+        self.want(group, value);
+    }
+}

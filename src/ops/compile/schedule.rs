@@ -1,0 +1,248 @@
+//! Gives a draft's segments their stages, and its temporaries and outputs their memory.
+
+use super::{affine::elements, dataflow::Dataflow, fuse::Draft};
+use hairspring_core::ops::{Memory, Segment, Shape, Step, View, Work};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+};
+
+/// The alignment of each temporary.
+const CACHE_LINE: usize = 64;
+
+/// The segments in order of stage, their steps, and the bytes of scratch.
+pub(super) fn schedule(flow: &Dataflow, mut draft: Draft) -> (Vec<Segment>, Vec<Step>, usize) {
+    let mut sizes: Vec<_> = flow
+        .arrays
+        .iter()
+        .map(|array| elements(array.shape) * array.precision.bytes())
+        .collect();
+    sizes.extend(bind_outputs(flow, &mut draft));
+    let lifetimes = assign_stages(&mut draft);
+    let (starts, scratch) = pack(lifetimes, &sizes);
+    draft.for_each_view(|_, touch| {
+        if let Memory::Scratch(temporary) = &mut touch.view.memory {
+            *temporary = starts[temporary];
+        }
+    });
+    draft.segments.sort_by_key(|segment| segment.stage);
+    (draft.segments, draft.steps, scratch)
+}
+
+/// A view that a segment uses.
+struct Touch<'a> {
+    view: &'a mut View,
+    shape: Shape,
+    writes: bool,
+    /// Whether it is read or written only at the segment's current index.
+    in_step: bool,
+}
+
+/// The views of a segment, those that it reads first.
+fn touches<'a>(segment: &'a mut Segment, all_steps: &'a mut [Step]) -> Vec<Touch<'a>> {
+    let shape @ [a, b, rows, columns] = segment.shape;
+    let touch = |view, shape, writes, in_step| Touch {
+        view,
+        shape,
+        writes,
+        in_step,
+    };
+    let of_steps = |steps: &'a mut [Step], in_step| {
+        steps.iter_mut().filter_map(move |step| match step {
+            Step::Load { from, .. } => Some(touch(from, shape, false, in_step)),
+            Step::Store { to, .. } => Some(touch(to, shape, true, in_step)),
+            Step::Scalar { .. } | Step::Apply { .. } => None,
+        })
+    };
+    match &mut segment.work {
+        Work::Map { steps } => of_steps(&mut all_steps[steps.clone()], true).collect(),
+        Work::Reduce { steps, to, .. } => of_steps(&mut all_steps[steps.clone()], false)
+            .chain([touch(to, shape, true, false)])
+            .collect(),
+        Work::Product {
+            depth,
+            left,
+            right,
+            to,
+            ..
+        } => vec![
+            touch(left, [a, b, rows, *depth], false, false),
+            touch(right, [a, b, *depth, columns], false, false),
+            touch(to, shape, true, false),
+        ],
+    }
+}
+
+impl Draft {
+    fn for_each_view(&mut self, mut visit: impl FnMut(usize, Touch<'_>)) {
+        for (position, segment) in self.segments.iter_mut().enumerate() {
+            touches(segment, &mut self.steps)
+                .into_iter()
+                .for_each(|touch| visit(position, touch));
+        }
+    }
+}
+
+/// From the first element that a view of a nonempty shape reaches to just past the last.
+fn span(view: &View, shape: Shape) -> Range<usize> {
+    let corner = |far: fn(isize) -> bool| {
+        view.place(std::array::from_fn(|axis| {
+            if far(view.strides[axis]) {
+                shape[axis] - 1
+            } else {
+                0
+            }
+        }))
+    };
+    corner(isize::is_negative)..corner(isize::is_positive) + 1
+}
+
+/// Points the writes of each output at its buffer, unless the block may still need what they would
+/// overwrite. Such an output goes to a temporary, and is copied last. Returns their sizes.
+fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
+    let first = flow.arrays.len();
+    let mut reads = HashMap::<usize, Vec<_>>::new();
+    let mut writes = vec![Vec::new(); flow.outputs.len()];
+    draft.for_each_view(|position, touch| {
+        let walk = touch
+            .in_step
+            .then_some((position, touch.view.offset, touch.view.strides));
+        match touch.view.memory {
+            Memory::Binding(slot) => {
+                reads
+                    .entry(slot)
+                    .or_default()
+                    .push((position, walk, span(touch.view, touch.shape)))
+            }
+            Memory::Scratch(number) if number >= first => {
+                writes[number - first].push((position, walk))
+            }
+            Memory::Scratch(_) => {}
+        }
+    });
+
+    let mut copies = Vec::new();
+    let mut homes = Vec::new();
+    for (number, (output, writes)) in (first..).zip(flow.outputs.iter().zip(&writes)) {
+        let (to, shape) = (
+            flow.target(output, Memory::Binding(output.slot)),
+            output.value.map.shape,
+        );
+        let written = span(&to, shape);
+        let clobbers =
+            reads
+                .get(&output.slot)
+                .into_iter()
+                .flatten()
+                .any(|(position, walk, read)| {
+                    let one_to_one = walk.is_some() && writes.contains(&(*position, *walk));
+                    *position >= writes[0].0
+                        && read.start < written.end
+                        && written.start < read.end
+                        && !one_to_one
+                });
+        if clobbers {
+            let from = View {
+                memory: Memory::Scratch(number),
+                offset: 0,
+                ..to
+            };
+            copies.push((from, to, shape, flow.precision(output.value)));
+            homes.push((from.memory, written));
+        } else {
+            homes.push((to.memory, 0..0));
+        }
+    }
+    draft.for_each_view(|_, Touch { view, .. }| {
+        if let Memory::Scratch(number) = view.memory
+            && number >= first
+        {
+            let (memory, kept) = &homes[number - first];
+            (view.memory, view.offset) = (*memory, view.offset - kept.start);
+        }
+    });
+    for (from, to, shape, precision) in copies {
+        let steps = draft.steps.len()..draft.steps.len() + 2;
+        draft
+            .steps
+            .extend([Step::Load { from, to: 0 }, Step::Store { from: 0, to }]);
+        draft.segments.push(Segment {
+            stage: 0,
+            precision,
+            shape,
+            work: Work::Map { steps },
+        });
+    }
+    let bytes = flow
+        .outputs
+        .iter()
+        .map(|output| flow.precision(output.value).bytes());
+    homes
+        .iter()
+        .zip(bytes)
+        .map(|((_, kept), bytes)| kept.len() * bytes)
+        .collect()
+}
+
+/// Puts each segment in the first stage that it can have, and returns the stages during which each
+/// temporary is alive. A segment follows the writers of its temporaries, and the earlier readers of
+/// the buffers that it writes. Writers never overlap each other, and nothing reads an output.
+fn assign_stages(draft: &mut Draft) -> BTreeMap<usize, Range<usize>> {
+    let mut lifetimes = BTreeMap::<usize, Range<usize>>::new();
+    let (mut written_by, mut read_by) = (HashMap::new(), HashMap::new());
+    for segment in &mut draft.segments {
+        let touched: Vec<_> = touches(segment, &mut draft.steps)
+            .iter()
+            .map(|touch| (touch.view.memory, touch.writes))
+            .collect();
+        let earliest = touched.iter().filter_map(|&touch| match touch {
+            (Memory::Scratch(temporary), false) => written_by.get(&temporary),
+            (Memory::Binding(slot), true) => read_by.get(&slot),
+            _ => None,
+        });
+        let stage = earliest.copied().max().unwrap_or(0);
+        segment.stage = stage;
+        for (memory, writes) in touched {
+            let end = match memory {
+                Memory::Binding(slot) => (!writes).then(|| read_by.entry(slot)),
+                Memory::Scratch(temporary) => {
+                    let life = lifetimes.entry(temporary).or_insert(stage..stage);
+                    *life = life.start.min(stage)..life.end.max(stage + 1);
+                    writes.then(|| written_by.entry(temporary))
+                }
+            };
+            if let Some(end) = end.map(|end| end.or_insert(0)) {
+                *end = (stage + 1).max(*end);
+            }
+        }
+    }
+    lifetimes
+}
+
+/// Places each temporary in the first gap that is free for all its life. Returns where each
+/// starts, and the total size.
+fn pack(
+    lifetimes: BTreeMap<usize, Range<usize>>,
+    sizes: &[usize],
+) -> (HashMap<usize, usize>, usize) {
+    let mut by_birth: Vec<_> = lifetimes.into_iter().collect();
+    by_birth.sort_by_key(|(_, life)| life.start);
+    let (mut starts, mut total) = (HashMap::new(), 0);
+    // The bytes that are taken, in order, and the stage at which each comes free.
+    let mut taken = Vec::<(Range<usize>, usize)>::new();
+    for (temporary, life) in by_birth {
+        taken.retain(|&(_, free_at)| free_at > life.start);
+        let size = sizes[temporary].next_multiple_of(CACHE_LINE);
+        let (mut start, mut position) = (0_usize, 0);
+        while let Some((bytes, _)) = taken.get(position)
+            && bytes.start - start < size
+        {
+            (start, position) = (bytes.end, position + 1);
+        }
+        let end = start.saturating_add(size);
+        taken.insert(position, (start..end, life.end));
+        starts.insert(temporary, start);
+        total = end.max(total);
+    }
+    (starts, total)
+}

@@ -1,0 +1,65 @@
+//! A routine in the backend's hands.
+
+use crate::backends::HOST;
+use hairspring_core::{
+    Rect,
+    backend::{Binding, Fault, Instruction, Lane, Op, Program, Team},
+};
+use std::{
+    iter,
+    task::{Poll, Waker},
+};
+
+use super::compile::Compiled;
+
+/// A program of the host's backend, released when it is dropped.
+#[derive(Debug)]
+pub(super) struct Prepared(Program);
+
+impl Prepared {
+    pub fn new(compiled: &Compiled) -> Result<Self, Fault> {
+        // SAFETY: the compiler keeps a routine's rules, and `run` asks for the rest.
+        unsafe { HOST.prepare_ops(&compiled.routine()) }.map(Self)
+    }
+
+    /// Runs it to its end.
+    ///
+    /// # Safety
+    ///
+    /// The bindings are the slots and layouts of the compiled tape, and `scalars` are its scalars.
+    /// Nothing else writes what it reads, or touches what it writes, meanwhile.
+    #[inline]
+    pub unsafe fn run(
+        &self,
+        bindings: &[Binding],
+        scalars: &[u8],
+        team: &dyn Team,
+    ) -> Result<(), Fault> {
+        let op = Op::Launch {
+            program: self.0,
+            chunk: Rect::of_shape([1; 3]),
+            bindings,
+            args: scalars,
+        };
+        // SAFETY: the caller's promise holds until the ticket is ready.
+        let ticket = unsafe {
+            HOST.submit(
+                Lane(0),
+                &mut iter::once(Instruction { op, barrier: false }),
+                &[],
+                team,
+            )
+        }?;
+        match HOST.poll(ticket, Waker::noop()) {
+            Poll::Ready(result) => result,
+            Poll::Pending => unreachable!("the host's backend finishes a bulk inside `submit`"),
+        }
+    }
+}
+
+impl Drop for Prepared {
+    fn drop(&mut self) {
+        // SAFETY: the host prepared it, and `run` leaves nothing unfinished.
+        unsafe { HOST.release(self.0) };
+    }
+}

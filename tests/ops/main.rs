@@ -1,0 +1,16 @@
+//! Array ops, through the public API.
+
+mod blocks;
+mod failures;
+mod generate;
+#[path = "../../examples/lstm/model.rs"]
+mod lstm;
+mod mistakes;
+mod models;
+mod program;
+mod random;
+mod reference;
+mod threads;
+#[path = "../../examples/vad/model.rs"]
+mod vad;
+mod weights;

@@ -1,0 +1,63 @@
+//! Blocks large enough to be shared give the same bits on any number of threads.
+
+use hairspring::{Result, Runtime};
+
+fn results(workers: usize) -> Result<Vec<u32>> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let data: Vec<_> = (0..601 * 530).map(|_| rng.f32() - 0.5).collect();
+    let rt = Runtime::builder().workers(workers).build()?;
+    let mut q = rt.queue();
+    let (x, frozen) = (
+        q.buffer_from([601, 530], &data)?,
+        rt.frozen([601, 530], &data)?,
+    );
+    let outputs = [
+        [601, 530],
+        [601, 530],
+        [1, 530],
+        [601, 1],
+        [1, 1],
+        [3, 530],
+        [3, 530],
+        [601, 2],
+        [150, 601],
+    ]
+    .map(|shape| q.buffer(shape).unwrap());
+    q.ops(|g| {
+        let (x, columns) = (g.get(&x), g.get(&x).transpose());
+        let values = [
+            x.tanh() * x.flip(0),
+            x.softmax(0),
+            x.sum(0),
+            x.square().sum(1),
+            x.reshape([1, 601 * 530]).sum(1),
+            columns.slice(0, ..3).matmul(x),
+            columns.slice(0, ..3).matmul(&frozen),
+            x.matmul(columns.slice(1, ..2)),
+            x.slice(0, ..150).matmul(columns),
+        ];
+        outputs
+            .iter()
+            .zip(values)
+            .for_each(|(output, value)| g.set(output, value));
+    })?;
+    assert_eq!(
+        q.read(&outputs[5])?,
+        q.read(&outputs[6])?,
+        "freezing a factor changes the product"
+    );
+    let all = outputs
+        .iter()
+        .map(|output| q.read(output))
+        .collect::<Result<Vec<_>>>()?;
+    Ok(all.concat().into_iter().map(f32::to_bits).collect())
+}
+
+#[test]
+fn one_to_eight_threads_give_the_same_bits() -> Result {
+    let alone = results(0)?;
+    for workers in 1..8 {
+        assert!(results(workers)? == alone, "{workers} workers");
+    }
+    Ok(())
+}

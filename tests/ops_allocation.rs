@@ -1,0 +1,89 @@
+//! What blocks of ops allocate, on any thread. It is one test, so that no other disturbs the count.
+
+#[path = "../examples/lstm/model.rs"]
+mod lstm;
+#[path = "../examples/vad/model.rs"]
+mod vad;
+#[path = "ops/weights.rs"]
+mod weights;
+
+use anyhow::Result;
+use hairspring::Runtime;
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+use std::alloc::System;
+
+#[global_allocator]
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+/// The allocations in rounds `10..60`, after the first ten.
+fn once_warm(mut round: impl FnMut(usize) -> hairspring::Result) -> Result<usize> {
+    (0..10).try_for_each(&mut round)?;
+    let region = Region::new(ALLOCATOR);
+    (10..60).try_for_each(&mut round)?;
+    Ok(region.change().allocations + region.change().reallocations)
+}
+
+fn bytes_in_use() -> usize {
+    ALLOCATOR.stats().bytes_allocated - ALLOCATOR.stats().bytes_deallocated
+}
+
+#[test]
+fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()> {
+    let rt = Runtime::new()?;
+    let mut q = rt.queue();
+
+    let (problem, mut state) = (lstm::Problem::new(128, 30), [0.0; 128]);
+    let model = lstm::Lstm::new(&rt, &mut q, &problem)?;
+    assert_eq!(once_warm(|_| model.run(&mut q, &mut state))?, 0, "lstm");
+    assert!(lstm::error(&state, &problem.expected()) < 1e-6);
+
+    let weights = vad::Weights::load(&rt, &weights::file(&weights::made_up()))?;
+    let (stream, mut probability) = (vad::Stream::new(&mut q)?, [0.0]);
+    let hear = |round| {
+        stream.submit(&mut q, &weights, &[round as f32 / 100.0; 512])?;
+        q.read_into(&stream.probability, &mut probability)
+    };
+    assert_eq!(once_warm(hear)?, 0, "vad");
+    assert!(0.0 < probability[0] && probability[0] < 1.0);
+
+    // Planning allocates, so these also show that one plan serves every round.
+    let rows = q.buffer::<f32, 2>([61, 50_000])?;
+    let advance = |round| {
+        let row = |index: usize| rows.at([index..index + 1, 0..50_000]);
+        q.ops(|g| {
+            g.set(
+                row(round + 1),
+                (g.get(row(round)) + round as f32).softmax(1),
+            )
+        })?;
+        q.finish()
+    };
+    assert_eq!(
+        once_warm(advance)?,
+        0,
+        "changing scalars, moving boxes and a large temporary"
+    );
+
+    let mut queues = (0..60)
+        .map(|_| rt.queue())
+        .map(|q| Ok((q.buffer::<f32, 1>(9)?, q)))
+        .collect::<Result<Vec<_>>>()?;
+    let first_block = |round: usize| {
+        let (x, q) = &mut queues[round];
+        q.ops(|g| g.set(&*x, g.get(&*x).exp()))?;
+        q.finish()
+    };
+    assert_eq!(once_warm(first_block)?, 0, "a new queue's first block");
+
+    let (x, before) = (q.buffer::<f32, 1>(1000)?, bytes_in_use());
+    let megabytes = || bytes_in_use().abs_diff(before) / 1_000_000;
+    let frozen = rt.frozen([1000, 1000], &vec![0.0; 1_000_000])?;
+    for _ in 0..3 {
+        q.ops(|g| g.set(&x, g.get(&x).matmul(g.get(&frozen).transpose())))?;
+    }
+    assert_eq!(megabytes(), 8, "the buffer and one layout");
+    drop(frozen);
+    q.finish()?;
+    assert_eq!(megabytes(), 0);
+    Ok(())
+}
