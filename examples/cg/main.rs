@@ -1,0 +1,151 @@
+//! Solves Poisson's equation on a square by conjugate gradients, in `f64`.
+//!
+//! An iteration is recorded once and replayed. Its scalars stay in buffers, so the program waits
+//! only when it tests for convergence.
+
+#[path = "../common/backend.rs"]
+mod backend;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use hairspring::{Buffer, Queue, Recording, Runtime, View, kernel::Sum};
+use std::{num::NonZeroUsize, time::Instant};
+
+/// Iterations between tests for convergence.
+const STRIDE: usize = 8;
+
+/// Solves Poisson's equation by conjugate gradients.
+#[derive(Parser)]
+struct Options {
+    /// Unknowns along each side
+    #[arg(long, default_value = "200")]
+    size: NonZeroUsize,
+    /// The residual to reach, as a fraction of the first
+    #[arg(long, default_value_t = 1e-9)]
+    tolerance: f64,
+    #[arg(long, value_enum, default_value_t)]
+    backend: backend::Backend,
+}
+
+/// The vectors of `A x = b`, each a grid with a border of zeros, and the scalars of the method.
+struct Solver {
+    x: Buffer<f64, 2>,
+    residual: Buffer<f64, 2>,
+    direction: Buffer<f64, 2>,
+    /// `A` times the direction.
+    image: Buffer<f64, 2>,
+    /// The residual's squared length, after the last iteration and before it.
+    squared: Buffer<f64>,
+    old_squared: Buffer<f64>,
+    /// The direction's squared length as `A` measures it.
+    curvature: Buffer<f64>,
+    inside: hairspring::Rect<2>,
+}
+
+/// One element of `A v`, where `A` is the five-point Laplacian.
+fn laplacian(v: &View<'_, f64, 2>, [y, x]: [usize; 2]) -> f64 {
+    4.0 * v[[y, x]] - v[[y - 1, x]] - v[[y + 1, x]] - v[[y, x - 1]] - v[[y, x + 1]]
+}
+
+/// One element of `b`.
+fn source([y, x]: [usize; 2]) -> f64 {
+    1.0 + ((3 * y + 5 * x) % 7) as f64
+}
+
+/// A quotient that is zero once the solution is exact, and its denominator with it.
+fn ratio(numerator: &View<'_, f64>, denominator: &View<'_, f64>) -> f64 {
+    if denominator[0] == 0.0 { 0.0 } else { numerator[0] / denominator[0] }
+}
+
+impl Solver {
+    /// Starts from `x = 0`, where the residual and the direction are both `b`.
+    fn new(q: &mut Queue, size: usize) -> hairspring::Result<Self> {
+        let (grid, scalar) = (|| q.buffer([size.saturating_add(2); 2]), || q.buffer(1));
+        let solver = Self {
+            x: grid()?,
+            residual: grid()?,
+            direction: grid()?,
+            image: grid()?,
+            squared: scalar()?,
+            old_squared: scalar()?,
+            curvature: scalar()?,
+            inside: [1..size + 1, 1..size + 1].into(),
+        };
+        let Self { residual, direction, squared, inside, .. } = &solver;
+        let accesses = (residual.overwrite(), direction.overwrite(), squared.overwrite().reduce(Sum));
+        q.kernel(*inside, accesses).run(|chunk, (mut residual, mut direction, mut squared)| {
+            for cell in chunk.indices() {
+                (residual[cell], direction[cell]) = (source(cell), source(cell));
+                squared.add(source(cell).powi(2));
+            }
+        })?;
+        Ok(solver)
+    }
+
+    fn record_iteration(&self, q: &mut Queue) -> hairspring::Result<Recording> {
+        let Self { x, residual, direction, image, squared, old_squared, curvature, inside } = self;
+        q.record(|r| {
+            let accesses = (direction.read().neighborhood([1, 1]), image.overwrite(), curvature.overwrite().reduce(Sum));
+            r.kernel(*inside, accesses).run(|chunk, (direction, mut image, mut curvature), ()| {
+                for cell in chunk.indices() {
+                    image[cell] = laplacian(&direction, cell);
+                    curvature.add(direction[cell] * image[cell]);
+                }
+            })?;
+            r.task((squared.read(), old_squared.overwrite()), |(new, old), ()| old.copy_from_slice(new))?;
+
+            let scalars = [old_squared.read().all(), curvature.read().all()];
+            let vectors = (direction.read(), image.read(), x.write(), residual.write());
+            r.kernel(*inside, (scalars, vectors, squared.overwrite().reduce(Sum))).run(
+                |chunk, ([old, curvature], (direction, image, mut x, mut residual), mut squared), ()| {
+                    let step = ratio(&old, &curvature);
+                    for cell in chunk.indices() {
+                        x[cell] += step * direction[cell];
+                        residual[cell] -= step * image[cell];
+                        squared.add(residual[cell].powi(2));
+                    }
+                },
+            )?;
+
+            let scalars = [squared.read().all(), old_squared.read().all()];
+            r.kernel(*inside, (scalars, residual.read(), direction.write())).run(|chunk, ([new, old], residual, mut direction), ()| {
+                let keep = ratio(&new, &old);
+                chunk.indices().for_each(|cell| direction[cell] = residual[cell] + keep * direction[cell]);
+            })
+        })
+    }
+
+    /// The length of the residual that the iterations have kept.
+    fn estimate(&self, q: &mut Queue) -> hairspring::Result<f64> {
+        q.call(self.squared.read(), |squared| squared[0].sqrt())
+    }
+
+    /// The length of `b - A x`, computed afresh.
+    fn true_residual(&self, q: &mut Queue) -> hairspring::Result<f64> {
+        q.call(self.x.read().all(), |x| {
+            self.inside.indices().map(|cell| (source(cell) - laplacian(&x, cell)).powi(2)).sum::<f64>().sqrt()
+        })
+    }
+}
+
+fn main() -> Result<()> {
+    let Options { size, tolerance, backend } = Options::parse();
+    backend.check()?;
+    let mut q = Runtime::new()?.queue();
+    let solver = Solver::new(&mut q, size.get())?;
+    let iteration = solver.record_iteration(&mut q)?;
+    let first = solver.estimate(&mut q)?;
+
+    let (start, mut iterations) = (Instant::now(), 0);
+    while solver.estimate(&mut q)? > tolerance * first {
+        ensure!(iterations < 20 * size.get() + 100, "no convergence in {iterations} iterations");
+        (0..STRIDE).try_for_each(|_| q.replay(&iteration, ()))?;
+        iterations += STRIDE;
+    }
+    println!("converged in {iterations} iterations and {:.2?}", start.elapsed());
+
+    let residual = solver.true_residual(&mut q)? / first;
+    println!("relative residual {residual:.1e}");
+    ensure!(residual <= 10.0 * tolerance, "rounding keeps the true residual above the tolerance");
+    Ok(())
+}

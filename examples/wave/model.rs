@@ -1,0 +1,75 @@
+//! The wave equation on a square membrane whose edges are held at zero.
+
+use hairspring::{Buffer, Queue, Result, kernel::Sum};
+
+/// The square of the distance, in cells, that a wave travels in a step. Up to 0.5 is stable.
+pub const COURANT_SQUARED: f32 = 0.25;
+
+/// The membrane's heights at two successive steps.
+pub struct Wave {
+    pub current: Buffer<f32, 2>,
+    previous: Buffer<f32, 2>,
+    size: usize,
+}
+
+/// The height of a cell at the start: a bump, off centre.
+pub fn initial_height(size: usize, [y, x]: [usize; 2]) -> f32 {
+    let offset = |index: usize, centre: f32| index as f32 / size as f32 - centre;
+    let radius_squared = offset(y, 0.4).powi(2) + offset(x, 0.3).powi(2);
+    // The small constant keeps far cells from being subnormal, which some processors are slow at.
+    (1.0 - 100.0 * radius_squared).max(0.0).powi(2) + 1e-3
+}
+
+/// Moves one row on a step: `next` holds the previous heights, and is given the new ones.
+/// The rows of the current heights reach one cell further at each end.
+#[inline]
+pub fn advance_row(next: &mut [f32], above: &[f32], here: &[f32], below: &[f32]) {
+    let width = next.len();
+    let (above, below) = (&above[1..][..width], &below[1..][..width]);
+    let (left, centre, right) = (&here[..width], &here[1..][..width], &here[2..][..width]);
+    for x in 0..width {
+        let curvature = above[x] + below[x] + left[x] + right[x] - 4.0 * centre[x];
+        next[x] = 2.0 * centre[x] - next[x] + COURANT_SQUARED * curvature;
+    }
+}
+
+impl Wave {
+    /// A membrane at rest, of `size` cells a side, which must be at least 3.
+    pub fn new(q: &mut Queue, size: usize) -> Result<Self> {
+        let (current, previous) = (q.buffer([size, size])?, q.buffer([size, size])?);
+        for field in [&current, &previous] {
+            q.kernel([1..size - 1, 1..size - 1], field.overwrite()).run(move |chunk, mut field| {
+                chunk.indices().for_each(|cell| field[cell] = initial_height(size, cell));
+            })?;
+        }
+        Ok(Self { current, previous, size })
+    }
+
+    /// Submits one step.
+    pub fn step(&mut self, q: &mut Queue) -> Result {
+        let inside = 1..self.size - 1;
+        let accesses = (self.current.read().neighborhood([1, 1]), self.previous.write());
+        q.kernel([inside.clone(), inside], accesses).run(|chunk, (current, mut next)| {
+            for y in chunk.range(0) {
+                advance_row(next.row_mut(y), current.row(y - 1), current.row(y), current.row(y + 1));
+            }
+        })?;
+        std::mem::swap(&mut self.current, &mut self.previous);
+        Ok(())
+    }
+
+    /// The energy of motion and of stretching, in the form that the scheme conserves.
+    pub fn energy(&self, q: &mut Queue) -> Result<f64> {
+        let total = q.buffer::<f64, 1>(1)?;
+        let fields = [&self.current, &self.previous].map(|field| field.read().neighborhood([1, 1]));
+        let cells = [self.size - 1; 2];
+        q.kernel(cells, (fields, total.overwrite().reduce(Sum))).run(|chunk, ([now, before], mut total)| {
+            for [y, x] in chunk.indices() {
+                let stretch = |to| f64::from(now[to] - now[[y, x]]) * f64::from(before[to] - before[[y, x]]);
+                let motion = f64::from(now[[y, x]] - before[[y, x]]).powi(2);
+                total.add((motion + f64::from(COURANT_SQUARED) * (stretch([y + 1, x]) + stretch([y, x + 1]))) / 2.0);
+            }
+        })?;
+        Ok(q.read(&total)?[0])
+    }
+}
