@@ -34,6 +34,8 @@
 
 #[path = "../../examples/common/cache.rs"]
 mod cache;
+#[path = "../../examples/common/exit.rs"]
+mod exit;
 mod machine;
 mod peers;
 mod report;
@@ -48,7 +50,10 @@ use clap::Parser;
 use machine::Machine;
 use peers::Missing;
 use report::{Row, Table};
-use std::num::{NonZeroU64, NonZeroUsize};
+use std::{
+    num::{NonZeroU64, NonZeroUsize},
+    process::ExitCode,
+};
 use subject::{Code, Program, Role, Subject};
 use trial::Trial;
 use workload::{Case, Workload};
@@ -102,8 +107,11 @@ impl Options {
     }
 }
 
-fn main() -> Result<()> {
-    let options = Options::parse();
+fn main() -> ExitCode {
+    exit::code(run(&Options::parse()))
+}
+
+fn run(options: &Options) -> Result<()> {
     if let [subject, workload, parameters @ ..] = options.trial.as_slice() {
         return be_trial(subject, workloads::named(workload)?, parameters);
     }
@@ -121,7 +129,7 @@ fn main() -> Result<()> {
         println!("{threads} threads, medians of {trials} trials");
     }
     for (workload, case) in selection {
-        bench(workload, case, &machine, &options).context(workload.name)?;
+        bench(workload, case, &machine, options).context(workload.name)?;
     }
     Ok(())
 }

@@ -3,12 +3,15 @@
 mod bench;
 #[path = "../../examples/common/cache.rs"]
 mod cache;
+#[path = "../../examples/common/exit.rs"]
+mod exit;
 mod fetch_vad;
 mod install_peers;
 mod test;
 
 use anyhow::Result;
 use clap::Parser;
+use std::process::ExitCode;
 use xshell::Shell;
 
 /// Hairspring's development commands.
@@ -21,8 +24,11 @@ enum Command {
     FetchVad(fetch_vad::FetchVad),
 }
 
-fn main() -> Result<()> {
-    let command = Command::parse();
+fn main() -> ExitCode {
+    exit::code(run(Command::parse()))
+}
+
+fn run(command: Command) -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     match command {
