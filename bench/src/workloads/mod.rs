@@ -16,6 +16,7 @@ mod stencil;
 mod stencil_metg75;
 mod tiles;
 mod vad;
+mod wave;
 
 use crate::workload::Workload;
 use anyhow::{Context, Result};
@@ -37,6 +38,7 @@ pub const ALL: &[Workload] = &[
     lstm::LARGE,
     vad::WORKLOAD,
     serve::WORKLOAD,
+    wave::WORKLOAD,
 ];
 
 pub fn named(name: &str) -> Result<&'static Workload> {
