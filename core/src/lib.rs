@@ -18,7 +18,7 @@ pub mod marks;
 pub mod window;
 
 mod access;
-mod prefetch;
+pub mod prefetch;
 mod rect;
 mod sync;
 

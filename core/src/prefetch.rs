@@ -1,7 +1,7 @@
 //! Hints that fetch a cache line ahead of its use. Any address is harmless.
 
 /// The size of a cache line, as far as hints go.
-pub(crate) const LINE: usize = 64;
+pub const LINE: usize = 64;
 
 macro_rules! hint {
     ($address:expr, x86_64: $x86:literal, aarch64: $arm:literal) => {
@@ -17,13 +17,16 @@ macro_rules! hint {
     };
 }
 
+/// Fetches the line at `address`, to be read.
 #[inline(always)]
-pub(crate) fn to_read<T>(address: *const T) {
+pub fn to_read<T>(address: *const T) {
     hint!(address, x86_64: "prefetcht0 [{}]", aarch64: "prfm pldl1keep, [{}]");
 }
 
+/// Fetches the line at `address`, to be written.
+///
 /// `core::arch` lowers this hint to a read unless the whole build enables `prfchw`, hence assembly.
 #[inline(always)]
-pub(crate) fn to_write<T>(address: *const T) {
+pub fn to_write<T>(address: *const T) {
     hint!(address, x86_64: "prefetchw [{}]", aarch64: "prfm pstl1keep, [{}]");
 }

@@ -3,17 +3,12 @@
 use super::{
     backlog::{Line, List},
     frame::Frame,
-    lock,
+    parker::Parker,
 };
-use crossbeam_utils::{
-    CachePadded,
-    sync::{Parker, Unparker},
-};
+use crossbeam_utils::CachePadded;
 use hairspring_core::pool::{Platform, Task, Waiter};
 use std::{
-    hint,
-    sync::Mutex,
-    thread,
+    hint, thread,
     time::{Duration, Instant},
 };
 
@@ -38,9 +33,7 @@ pub(super) struct Host {
 /// What a seat has on a host, besides its run queue.
 #[derive(Debug)]
 pub(super) struct Desk {
-    /// Locked only by the thread in the seat.
-    parker: Mutex<Parker>,
-    unparker: Unparker,
+    parker: Parker,
     /// Its place among the threads that sleep in `join` or `scope`.
     pub(super) helper: Waiter,
     /// The first of its frames.
@@ -49,10 +42,8 @@ pub(super) struct Desk {
 
 impl Desk {
     pub(super) fn new() -> Self {
-        let parker = Parker::new();
         Self {
-            unparker: parker.unparker().clone(),
-            parker: Mutex::new(parker),
+            parker: Parker::new(),
             helper: Waiter::new(),
             frames: Frame::default(),
         }
@@ -61,11 +52,16 @@ impl Desk {
 
 impl Platform for Host {
     fn park(&self, seat: usize) {
-        lock(&self.desks[seat].parker).park();
+        let lead = if self.crowded {
+            Duration::ZERO
+        } else {
+            self.spin_time
+        };
+        self.desks[seat].parker.park(lead);
     }
 
     fn unpark(&self, seat: usize) {
-        self.desks[seat].unparker.unpark();
+        self.desks[seat].parker.unpark();
     }
 
     #[inline]

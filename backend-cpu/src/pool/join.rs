@@ -11,7 +11,10 @@ use super::{
     job::{self, Payload},
     shared::Shared,
 };
-use hairspring_core::pool::{Mark, Popped, Task};
+use hairspring_core::{
+    pool::{Mark, Task},
+    prefetch,
+};
 use std::{
     cell::UnsafeCell,
     mem::{ManuallyDrop, MaybeUninit},
@@ -23,6 +26,9 @@ use std::{
     },
     thread,
 };
+
+/// How many cache lines of the waiter's stack a thief fetches at once.
+const NEARBY: usize = 6;
 
 impl Spawner {
     /// Runs `a` and `b`, on two threads if another is free, and returns both results.
@@ -69,9 +75,9 @@ impl Shared {
         b: impl FnOnce(bool) -> B + Send,
     ) -> (A, B) {
         Context::with(self, |context| match context {
-            Some(context) if context.worker.queue().has_room() => {
-                // SAFETY: there is room.
-                unsafe { fork(context, a, b) }
+            Some(context) if let Some(room) = context.worker.queue().room() => {
+                // SAFETY: we have only just found the room.
+                unsafe { fork(context, room, a, b) }
             }
             _ => self.join_slowly(context.is_some(), a, b),
         })
@@ -89,8 +95,10 @@ impl Shared {
             return both(job::catch(a), || b(false));
         }
         self.as_guest(|context| match context {
-            // SAFETY: there is room.
-            Some(context) if context.worker.queue().has_room() => unsafe { fork(context, a, b) },
+            // SAFETY: we have only just found the room.
+            Some(context) if let Some(room) = context.worker.queue().room() => unsafe {
+                fork(context, room, a, b)
+            },
             _ => both(job::catch(a), || b(false)),
         })
     }
@@ -118,6 +126,10 @@ unsafe impl<F: Send, B: Send> Send for Ticket<'_, F, B> {}
 impl<F: FnOnce(bool) -> B, B> Ticket<'_, F, B> {
     fn redeem(self) {
         let half = self.half;
+        // The closure is there, and what it borrows is mostly just above. Fetched one after another,
+        // each of those lines would cost a round trip to the waiter's core.
+        (0..NEARBY)
+            .for_each(|line| prefetch::to_read(half.wrapping_byte_add(line * prefetch::LINE)));
         // SAFETY: we keep the context only for this call, and it is this task's pool's.
         let context = unsafe { Context::innermost() }.expect("a thief has a seat");
         let waiting = Waiting {
@@ -143,10 +155,11 @@ impl<F: FnOnce(bool) -> B, B> Ticket<'_, F, B> {
 
 /// # Safety
 ///
-/// The context's run queue has room.
+/// `mark` is the room in the context's run queue.
 #[inline(always)]
 unsafe fn fork<A, B: Send, F: FnOnce(bool) -> B + Send>(
     context: &Context<'_>,
+    mark: Mark,
     a: impl FnOnce() -> A,
     b: F,
 ) -> (A, B) {
@@ -162,16 +175,14 @@ unsafe fn fork<A, B: Send, F: FnOnce(bool) -> B + Send>(
         waiter: context.worker.seat(),
     };
     let label = Frame::half_label(ticket.parent);
-    let mark = queue.mark();
     // SAFETY: there is room, and three words fit. We neither return nor unwind before we have
     // popped the task or seen it done.
-    unsafe { queue.push_unchecked(label, Task::new_unchecked(move || ticket.redeem())) };
+    unsafe { queue.push_at(mark, label, Task::new_unchecked(move || ticket.redeem())) };
     context.announce(label);
 
     let a = job::catch(a);
 
-    let popped = queue.pushed_since(mark) == 1 && queue.pop().map(Popped::forget).is_some();
-    if popped || reclaim(context, mark, (&raw const half).addr(), &half.done) {
+    if queue.retract(mark) || reclaim(context, mark, (&raw const half).addr(), &half.done) {
         let b = ManuallyDrop::into_inner(half.closure.into_inner());
         both(a, || b(false))
     } else {
@@ -187,14 +198,13 @@ unsafe fn fork<A, B: Send, F: FnOnce(bool) -> B + Send>(
 #[cold]
 fn reclaim(context: &Context<'_>, mark: Mark, id: usize, done: &AtomicBool) -> bool {
     let queue = context.worker.queue();
-    while let newer @ 1.. = queue.pushed_since(mark)
+    while queue.pushed_since(mark) > 1
         && let Some(task) = queue.pop()
     {
-        if newer == 1 {
-            task.forget();
-            return true;
-        }
         context.evict(task.label(), task.into_task());
+    }
+    if queue.retract(mark) {
+        return true;
     }
     context.help(id, queue.mark(), || done.load(Acquire));
     false

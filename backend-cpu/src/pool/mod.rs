@@ -30,6 +30,7 @@ mod join;
 mod lifecycle;
 mod os;
 mod parallel_for;
+mod parker;
 mod scope;
 mod shared;
 mod spawner;

@@ -14,7 +14,7 @@ use super::{
     shared::{self, SLOTS, Shared},
 };
 use crossbeam_utils::CachePadded;
-use hairspring_core::pool::Task;
+use hairspring_core::pool::{Mark, Task};
 use std::{
     marker::PhantomData,
     mem::MaybeUninit,
@@ -170,23 +170,23 @@ impl<'scope, 'env> Scope<'scope, 'env> {
             && let Some(frame) = self.frame
             && context.works_for(frame)
             && context.credits.get() > 0
-            && self.has_room(context)
+            && let Some(room) = self.room(context)
         {
             context.credits.set(context.credits.get() - 1);
             let (queue, label) = (context.worker.queue(), frame.member_label());
             // SAFETY: there is room, and the credit is now the task's count.
-            unsafe { queue.push_unchecked(label, self.counted(task)) };
+            unsafe { queue.push_at(room, label, self.counted(task)) };
             context.announce(label);
         } else {
             self.spawn_slowly(task);
         }
     }
 
-    /// Whether a task may be queued. Strays are bounded here, because where they arise they cannot
-    /// be run.
+    /// Where a task may be queued. Strays are bounded here, because where they arise they cannot be
+    /// run.
     #[inline(always)]
-    fn has_room(&self, context: &Context<'_>) -> bool {
-        context.worker.queue().has_room() && self.has_room_for_strays()
+    fn room(&self, context: &Context<'_>) -> Option<Mark> {
+        (context.worker.queue().room()).filter(|_| self.has_room_for_strays())
     }
 
     #[inline(always)]
@@ -200,7 +200,9 @@ impl<'scope, 'env> Scope<'scope, 'env> {
             return self.attempt(task);
         };
         Context::with(self.shared, |context| {
-            if !context.map_or(self.has_room_for_strays(), |context| self.has_room(context)) {
+            if !context.map_or(self.has_room_for_strays(), |context| {
+                self.room(context).is_some()
+            }) {
                 match shared::run_nested(task, |task| self.attempt(task)) {
                     Ok(()) => return,
                     Err(refused) => task = refused,

@@ -32,11 +32,11 @@ impl Spawner {
         Context::with(shared, |context| match context {
             Some(Context { worker, .. })
                 if worker.seat() < shared.workers
-                    && worker.queue().has_room()
+                    && let Some(room) = worker.queue().room()
                     && !shared.process.is_forked() =>
             {
                 // SAFETY: there is room.
-                unsafe { worker.queue().push_unchecked(Label::DETACHED, task) };
+                unsafe { worker.queue().push_at(room, Label::DETACHED, task) };
                 shared.scheduler.notify(worker.seat());
             }
             _ => shared.inject(0..shared.workers, task),

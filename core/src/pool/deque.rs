@@ -27,6 +27,7 @@ use super::{
     Barrier, Steal, Task,
     slot::{self, Slot, distance},
 };
+use crate::prefetch;
 use crate::sync::{
     AtomicBool, AtomicUsize,
     Ordering::{Acquire, Relaxed, Release, SeqCst},
@@ -167,9 +168,14 @@ impl<const N: usize> Deque<N> {
         mut wanted: impl FnMut(Label) -> bool,
     ) -> Steal {
         let head = self.head.load(Acquire);
+        let slot = slot::at(&self.slots, head);
+        // These hints let the cache misses of a steal overlap.
+        prefetch::to_read(slot);
         if !self.oldest(head).is_some_and(&mut wanted) {
             return Steal::Empty;
         }
+        prefetch::to_write(&raw const *self.head);
+        prefetch::to_write(slot);
         // If `head` has moved on, the claim will fail whatever we see.
         if let Some(barrier) = barrier
             && !self.is_open(head)
@@ -177,16 +183,15 @@ impl<const N: usize> Deque<N> {
         {
             self.end.open.store(head.wrapping_add(MARGIN), Release);
         }
-        // Pairs with the fence in `Owner::settle`: either the owner sees `head` as we loaded it,
+        // Pairs with the fence in `settle`: either the owner sees `head` as we loaded it,
         // and competes for that task in `claim`, or we see that it has lowered `tail`.
         fence(SeqCst);
         if !(self.oldest(head).is_some_and(wanted) && self.claim(head)) {
             return Steal::Lost;
         }
-        let slot = slot::at(&self.slots, head);
         // SAFETY: we claimed this position, and the owner leaves the slot alone until it is vacant.
         let task = unsafe { slot.task().read() };
-        // Release: pairs with the Acquire in `has_room`, so the next task is written after our read.
+        // Release: pairs with the Acquire in `room`, so the next task is written after our read.
         slot.state.store(VACANT, Release);
         Steal::Taken(task)
     }
@@ -201,6 +206,41 @@ impl<const N: usize> Deque<N> {
     /// How many tasks can be stolen in a row without waiting for the owner.
     pub(super) fn batch_limit(barrier: Option<Barrier>) -> usize {
         if barrier.is_some() { MARGIN } else { N }
+    }
+
+    /// The owner's bid for the newest task, which is at `last`.
+    #[inline(always)]
+    fn win(&self, barrier: Option<Barrier>, last: usize) -> bool {
+        let mut older = distance(self.head.load(Relaxed), last);
+        if older > 0 {
+            self.end.tail.store(last, Release);
+            older = self.settle(barrier, last, MARGIN);
+            if older > 0 {
+                return true;
+            }
+            self.end.tail.store(last.wrapping_add(1), Release);
+        }
+        // If the deque is now empty the next push goes here, and a thief wrote it last.
+        prefetch::to_read(slot::at(&self.slots, last.wrapping_add(1)));
+        older == 0 && self.claim(last)
+    }
+
+    /// Orders the owner's store of `tail` before its later loads, as far as thieves could tell.
+    /// Returns how many tasks are older than `position`; from `far` up, no fence is needed.
+    #[inline(always)]
+    fn settle(&self, barrier: Option<Barrier>, position: usize, far: usize) -> isize {
+        if let Some(barrier) = barrier {
+            barrier.light();
+            let head = self.head.load(Relaxed);
+            self.end.open.store(head.wrapping_add(MARGIN), Release);
+            let older = distance(head, position);
+            if older >= far.cast_signed() {
+                return older;
+            }
+        }
+        // Pairs with the fences in `steal` and `EventCount::prepare`.
+        fence(SeqCst);
+        distance(self.head.load(Relaxed), position)
     }
 
     #[inline]
@@ -240,36 +280,36 @@ impl<const N: usize> Owner<'_, N> {
     /// An [`EventCount`](super::EventCount) may be notified next with no fence.
     #[inline(always)]
     pub fn push(&self, label: Label, task: Task) -> Result<(), Task> {
-        if !self.has_room() {
+        let Some(room) = self.room() else {
             return Err(task);
-        }
-        // SAFETY: there is room.
-        unsafe { self.push_unchecked(label, task) };
+        };
+        // SAFETY: we have only just found the room.
+        unsafe { self.push_at(room, label, task) };
         Ok(())
     }
 
-    /// Whether the next push will succeed.
+    /// Where the next push goes, if it will succeed.
     #[inline(always)]
-    pub fn has_room(&self) -> bool {
-        let slot = slot::at(&self.deque.slots, self.mark().0);
-        slot.state.load(Acquire) == VACANT
+    pub fn room(&self) -> Option<Mark> {
+        let mark = self.mark();
+        (slot::at(&self.deque.slots, mark.0).state.load(Acquire) == VACANT).then_some(mark)
     }
 
     /// Pushes a task with no way back, which lets the compiler build it in its slot.
     ///
     /// # Safety
     ///
-    /// [`has_room`](Self::has_room) has said yes, with no push or pop since.
+    /// `room` is what [`room`](Self::room) gave, with no push or pop since.
     #[inline(always)]
-    pub unsafe fn push_unchecked(&self, label: Label, task: Task) {
-        let tail = self.mark().0;
-        let slot = slot::at(&self.deque.slots, tail);
+    pub unsafe fn push_at(&self, room: Mark, label: Label, task: Task) {
+        let (deque, Mark(tail)) = (self.deque, room);
+        let slot = slot::at(&deque.slots, tail);
         // SAFETY: the slot is vacant, so no thief touches it, and we are the only owner.
         unsafe { slot.write(task) };
         // Release: pairs with `oldest`, so that even a stale label names a group that exists.
         slot.state.store(label.0, Release);
-        self.deque.end.tail.store(tail.wrapping_add(1), Release);
-        self.settle(tail, MARGIN + 1);
+        deque.end.tail.store(tail.wrapping_add(1), Release);
+        deque.settle(self.barrier, tail, MARGIN + 1);
     }
 
     /// Pops the newest task, unless thieves have taken them all.
@@ -282,45 +322,26 @@ impl<const N: usize> Owner<'_, N> {
     #[inline(always)]
     pub fn pop_if(&self, wanted: impl FnOnce(Label) -> bool) -> Option<Popped<'_>> {
         let deque = self.deque;
-        let tail = self.mark().0;
-        let last = tail.wrapping_sub(1);
+        let last = self.mark().0.wrapping_sub(1);
         let slot = slot::at(&deque.slots, last);
         let label = Label(slot.state.load(Relaxed));
-        if label.0 == VACANT || !wanted(label) {
-            return None;
-        }
-        let mut older = distance(deque.head.load(Relaxed), last);
-        if older > 0 {
-            deque.end.tail.store(last, Release);
-            older = self.settle(last, MARGIN);
-            if older <= 0 {
-                deque.end.tail.store(tail, Release);
-            }
-        }
-        (older > 0 || older == 0 && deque.claim(last)).then(|| Popped {
+        (label.0 != VACANT && wanted(label) && deque.win(self.barrier, last)).then(|| Popped {
             slot,
             label,
             not_send: PhantomData,
         })
     }
 
-    /// Orders a store of `tail` before the caller's later loads, as far as thieves could tell.
-    /// Returns how many tasks are older than `position`; from `far` up, no fence is needed.
+    /// Takes back the task that was pushed at `mark`, if it is the newest and has not been stolen.
+    /// It is neither run nor dropped: this is for a caller who knows what it holds.
     #[inline(always)]
-    fn settle(&self, position: usize, far: usize) -> isize {
+    pub fn retract(&self, mark: Mark) -> bool {
         let deque = self.deque;
-        if let Some(barrier) = self.barrier {
-            barrier.light();
-            let head = deque.head.load(Relaxed);
-            deque.end.open.store(head.wrapping_add(MARGIN), Release);
-            let older = distance(head, position);
-            if older >= far.cast_signed() {
-                return older;
-            }
+        let won = self.pushed_since(mark) == 1 && deque.win(self.barrier, mark.0);
+        if won {
+            slot::at(&deque.slots, mark.0).state.store(VACANT, Relaxed);
         }
-        // Pairs with the fences in `Deque::steal` and `EventCount::prepare`.
-        fence(SeqCst);
-        distance(deque.head.load(Relaxed), position)
+        won
     }
 
     /// Where the next push goes.
@@ -336,7 +357,7 @@ impl<const N: usize> Owner<'_, N> {
     }
 
     /// How many of the next `limit` pushes are sure to find room.
-    pub(super) fn room(&self, limit: usize) -> usize {
+    pub(super) fn capacity(&self, limit: usize) -> usize {
         let tail = self.mark().0;
         let state = |offset| &slot::at(&self.deque.slots, tail.wrapping_add(offset)).state;
         (0..limit.min(N))
@@ -378,12 +399,6 @@ impl Popped<'_> {
     pub fn into_task(self) -> Task {
         // SAFETY: as in `run`.
         unsafe { ManuallyDrop::new(self).vacate().read() }
-    }
-
-    /// Frees the slot without running or dropping the task, for a caller who knows what it holds.
-    #[inline(always)]
-    pub fn forget(self) {
-        ManuallyDrop::new(self).vacate();
     }
 
     #[inline(always)]

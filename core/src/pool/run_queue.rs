@@ -72,7 +72,7 @@ impl<const N: usize> RunQueue<N> {
         match first {
             Steal::Taken(_) if !label.is_single() => {
                 let limit = Deque::<N>::batch_limit(self.barrier()) - 1;
-                for _ in 0..thief.room(limit.min(self.deque.len() / 2)) {
+                for _ in 0..thief.capacity(limit.min(self.deque.len() / 2)) {
                     match self.deque.steal(self.barrier(), |next| next == label) {
                         Steal::Taken(task) => keep(thief, label, task),
                         Steal::Empty | Steal::Lost => break,
@@ -91,7 +91,7 @@ impl<const N: usize> RunQueue<N> {
         if BATCH == 1 {
             return self.inbox.take();
         }
-        let limit = || 1 + thief.room(self.inbox.len().div_ceil(2).clamp(1, BATCH) - 1);
+        let limit = || 1 + thief.capacity(self.inbox.len().div_ceil(2).clamp(1, BATCH) - 1);
         (self.inbox).take_many(limit, |task| keep(thief, Label::DETACHED, task))
     }
 

@@ -71,14 +71,15 @@ impl Task {
             }
         }
 
-        let mut task = Self {
-            closure: MaybeUninit::uninit(),
-            consume: consume::<F>,
-            marker: PhantomData,
-        };
+        let mut task = MaybeUninit::<Self>::uninit();
+        let place = task.as_mut_ptr();
         // SAFETY: the storage is at the start of the task, and the caller has checked that `F` fits.
-        unsafe { (&raw mut task.closure).cast::<F>().write(closure) };
-        task
+        // The rest of it may stay uninitialised.
+        unsafe {
+            (&raw mut (*place).closure).cast::<F>().write(closure);
+            (&raw mut (*place).consume).write(consume::<F>);
+            task.assume_init()
+        }
     }
 
     /// Runs the closure.

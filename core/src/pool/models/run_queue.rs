@@ -78,6 +78,29 @@ fn an_owner_that_does_not_fence_and_two_thieves_never_take_the_same_task() {
 }
 
 #[test]
+fn a_task_is_retracted_or_stolen_but_not_both() {
+    for barrier in [|| None, barrier] {
+        check(3, move || {
+            let (queue, tally) = (Arc::new(RunQueue::<2>::new(barrier())), Tally::default());
+            let owner = queue.owner().unwrap();
+            let marks = [0, 1].map(|number| {
+                let mark = owner.mark();
+                owner.push(Label::single(0), tally.task(number)).unwrap();
+                mark
+            });
+            let thief = spawn(&queue, |queue| steal(queue, 2));
+            for number in [1, 0]
+                .into_iter()
+                .filter(|&number| owner.retract(marks[number]))
+            {
+                tally.task(number).run();
+            }
+            finish(&queue, [thief], &tally, 2);
+        });
+    }
+}
+
+#[test]
 fn a_slot_is_written_before_it_is_stolen_and_read_before_it_is_reused() {
     for barrier in [|| None, barrier] {
         check(2, move || {
