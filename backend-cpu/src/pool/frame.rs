@@ -45,6 +45,13 @@ pub(super) struct Frame {
 }
 
 impl Frame {
+    /// The first of a seat's frames, with enough behind it that few programs ever allocate more.
+    pub(super) fn chain() -> Self {
+        let first = Self::default();
+        (0..32).fold(&first, |frame, _| frame.next());
+        first
+    }
+
     #[inline]
     pub(super) fn assign(&self, waiting: Waiting, parent: Option<&Frame>) {
         self.id.store(waiting.id, Relaxed);

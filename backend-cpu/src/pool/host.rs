@@ -45,7 +45,7 @@ impl Desk {
         Self {
             parker: Parker::new(),
             helper: Waiter::new(),
-            frames: Frame::default(),
+            frames: Frame::chain(),
         }
     }
 }

@@ -7,6 +7,7 @@
 
 use super::{
     Spawner,
+    backlog::List,
     context::Context,
     frame::{Frame, Waiting},
     job::{self, Payload},
@@ -14,8 +15,9 @@ use super::{
     shared::{self, SLOTS, Shared},
 };
 use crossbeam_utils::CachePadded;
-use hairspring_core::pool::{Mark, Task};
+use hairspring_core::pool::{Label, Mark, Task};
 use std::{
+    iter,
     marker::PhantomData,
     mem::MaybeUninit,
     panic, ptr,
@@ -43,6 +45,8 @@ pub struct Scope<'scope, 'env: 'scope> {
     /// Unfinished tasks, and credits.
     count: CachePadded<AtomicUsize>,
     first_panic: Mutex<Option<Payload>>,
+    /// With no frame, the tasks that were nested too deeply to run where they were spawned.
+    late: List,
     /// Both lifetimes are invariant, so neither can be shrunk to let a task borrow a shorter one.
     marker: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
@@ -106,6 +110,7 @@ fn run<'a, 'env, R>(
         waiter: context.map_or(0, |context| context.worker.seat()),
         count: AtomicUsize::new(1).into(),
         first_panic: Mutex::new(None),
+        late: List::default(),
         marker: PhantomData,
     };
     let waiting = Waiting {
@@ -126,7 +131,10 @@ fn run<'a, 'env, R>(
             context.help(waiting.id, mark, || scope.count.load(Acquire) == 0);
             context.pop_frame(frame);
         }
-        None => first(),
+        None => {
+            first();
+            iter::from_fn(|| scope.late.take(|_| true)).for_each(Task::run);
+        }
     }
     if let Some(payload) = lock(&scope.first_panic).take() {
         panic::resume_unwind(payload);
@@ -196,8 +204,13 @@ impl<'scope, 'env> Scope<'scope, 'env> {
 
     #[inline(never)]
     fn spawn_slowly(&'scope self, mut task: impl FnOnce() + Send + 'scope) {
-        let Some(frame) = self.frame.filter(|_| !self.shared.process.is_forked()) else {
-            return self.attempt(task);
+        let Some(frame) = self.frame else {
+            if let Err(task) = shared::run_nested(task, |task| self.attempt(task)) {
+                // SAFETY: the scope runs its late tasks before it ends.
+                let task = unsafe { job::borrowing(move || self.attempt(task)) };
+                self.late.push(Label::DETACHED, task);
+            }
+            return;
         };
         Context::with(self.shared, |context| {
             if !context.map_or(self.has_room_for_strays(), |context| {

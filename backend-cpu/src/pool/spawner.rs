@@ -127,17 +127,16 @@ impl Spawner {
     /// [`defer`](Self::defer) the rest of its work.
     ///
     /// It takes a few loads: it looks at the deferred tasks, the caller's own queue, and one other
-    /// worker's, a different one each time.
+    /// thread's, a different one each time.
     #[inline]
     pub fn has_waiting_work(&self) -> bool {
         thread_local! {
             static TURN: Cell<usize> = const { Cell::new(0) };
         }
-        let Shared {
-            scheduler, workers, ..
-        } = &*self.shared;
+        let scheduler = &self.shared.scheduler;
+        let seats = self.shared.host().desks.len();
         let other = Some(TURN.get() + 1)
-            .filter(|next| next < workers)
+            .filter(|&next| next < seats)
             .unwrap_or(0);
         TURN.set(other);
         scheduler.platform().has_backlog()

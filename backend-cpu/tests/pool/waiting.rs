@@ -223,6 +223,25 @@ fn a_caller_with_no_seat_does_the_work_itself() {
     assert_eq!(count.get(), 13);
 }
 
+#[test]
+fn a_chain_of_scoped_tasks_with_no_seat_or_no_room_does_not_overflow_the_stack() {
+    fn link<'scope>(scope: &'scope Scope<'scope, '_>, count: &'scope Counter) {
+        count.bump();
+        if count.get() < scaled(100_000) {
+            scope.spawn(|| link(scope, count));
+        }
+    }
+    for callers in [0, 1] {
+        let pool = Pool::builder().workers(0).callers(callers).build().unwrap();
+        let count = Counter::default();
+        pool.scope(|scope| {
+            (0..256).for_each(|_| scope.spawn(|| ()));
+            link(scope, &count);
+        });
+        assert_eq!(count.get(), scaled(100_000));
+    }
+}
+
 fn pieces(pool: &Pool, range: Range<usize>, min_len: usize) -> Vec<Range<usize>> {
     let pieces = Mutex::new(Vec::new());
     pool.parallel_for_ranges(range, min_len, |piece| pieces.lock().unwrap().push(piece));

@@ -8,7 +8,7 @@ use crate::{
     workload::{Case, Figure, Target::Best, Workload},
 };
 use anyhow::Result;
-use hairspring_cpu::pool::Pool;
+use hairspring::pool::Pool;
 use std::num::NonZero;
 
 pub const WORKLOAD: Workload = Workload::new("fib", SUBJECTS, cases);

@@ -2,7 +2,7 @@
 
 use crate::{trial::Trial, work::tasks_counted};
 use anyhow::Result;
-use hairspring_cpu::pool::Pool;
+use hairspring::pool::Pool;
 use std::time::Instant;
 
 /// Our pool, which with its caller has the trial's number of threads.

@@ -10,7 +10,7 @@ use crate::{
     workload::{Case, Figure, Target::Best, Workload},
 };
 use anyhow::Result;
-use hairspring_cpu::pool::Scope;
+use hairspring::pool::Scope;
 
 pub const WORKLOAD: Workload = Workload::new("spawn_tree", SUBJECTS, cases);
 
