@@ -16,6 +16,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 import onnxruntime as ort
 
+VAD_STATE = (2, 1, 128)
+
 vad_directory, subject, workload = sys.argv[1:4]
 trial = {name: int(value) for name, value in (pair.split("=") for pair in sys.argv[4:])}
 
@@ -56,11 +58,8 @@ def lstm_model(w_x, w_h, steps):
         constants.append(numpy_helper.from_array(np.asarray(value), f"k{len(constants)}"))
         return constants[-1].name
 
-    def graph(nodes, inputs, outputs, constants=()):
-        def declare(values):
-            return [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in values]
-
-        return helper.make_graph(nodes, "lstm", declare(inputs), declare(outputs), constants)
+    def declare(name, shape):
+        return [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)]
 
     row = [1, hidden]
     if subject.startswith("builtin"):
@@ -72,14 +71,15 @@ def lstm_model(w_x, w_h, steps):
         w_x, w_h, axis = constant(w_x), constant(w_h), constant([1])
         edges = [constant([gate * hidden]) for gate in range(5)]
         h = c = constant(np.zeros(row, np.float32))
-        nodes.append(helper.make_node("Split", [op("Reshape", "xs", constant([steps, hidden]))], [f"x{step}" for step in range(steps)], num_outputs=steps))
-        for step in range(steps):
-            z = op("Add", op("MatMul", f"x{step}", w_x), op("MatMul", h, w_h))
+        xs, rows = [f"x{step}" for step in range(steps)], op("Reshape", "xs", constant([steps, hidden]))
+        nodes.append(helper.make_node("Split", [rows], xs, num_outputs=steps))
+        for x in xs:
+            z = op("Add", op("MatMul", x, w_x), op("MatMul", h, w_h))
             i, f, g, o = (op("Slice", z, edges[gate], edges[gate + 1], axis) for gate in range(4))
             c = op("Add", op("Mul", op("Sigmoid", f), c), op("Mul", op("Sigmoid", i), op("Tanh", g)))
             h = op("Mul", op("Sigmoid", o), op("Tanh", c))
         result = (h, row)
-    main = graph(nodes, [("xs", [steps, *row])], [result], constants)
+    main = helper.make_graph(nodes, "lstm", declare("xs", [steps, *row]), declare(*result), constants)
     return helper.make_model(main, opset_imports=[helper.make_opsetid("", 20)], ir_version=9).SerializeToString()
 
 
@@ -124,18 +124,32 @@ def vad_server(streams):
     It returns the times at which it started and at which each chunk was answered.
     """
     session = open_session(os.path.join(vad_directory, "silero_vad.onnx"))
-    windows, rate = vad_windows(), np.array(16000)
+    windows = vad_windows()
+    samples, probability, rate = np.zeros((1, 576), np.float32), np.zeros((1, 1), np.float32), np.array(16000)
+    states = np.zeros((streams, 2, *VAD_STATE), np.float32)
+
+    def bind(state, next_state):
+        """Binding inputs and outputs once saves ONNX Runtime from converting them at each call."""
+        binding = session.io_binding()
+        for name, array in [("input", samples), ("state", state), ("sr", rate)]:
+            binding.bind_cpu_input(name, array)
+        for name, array in [("output", probability), ("stateN", next_state)]:
+            binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+        return binding
+
+    bindings = [[bind(pair[turn], pair[1 - turn]) for pair in states] for turn in range(2)]
 
     def serve():
-        states = [np.zeros((2, 1, 128), np.float32)] * streams
+        states.fill(0)
         probabilities = []
         times = [perf_counter()]
-        for window in windows:
-            for stream in range(streams):
-                probability, states[stream] = session.run(None, {"input": window, "state": states[stream], "sr": rate})
-                probabilities.append(probability)
+        for index, window in enumerate(windows):
+            for binding in bindings[index % 2]:
+                samples[:] = window
+                session.run_with_iobinding(binding)
+                probabilities.append(probability.item())
                 times.append(perf_counter())
-        sums = np.reshape(probabilities, (-1, streams)).sum(axis=0, dtype=np.float64)
+        sums = np.reshape(probabilities, (-1, streams)).sum(axis=0)
         check(sums, trial["expect"] / 1e6, 1e-5 * len(windows))
         return np.array(times)
 
@@ -170,7 +184,7 @@ def serve():
         times = [pipe.recv() for pipe in pipes]
         # A chunk waits from the answer to the one before it in its stream.
         waits = np.concatenate([each[streams:] - each[:-streams] for each, streams in zip(times, shares)])
-        state_and_context = (2 * 128 + 64) * 4
+        state_and_context = (np.prod(VAD_STATE) + 64) * 4
         return {"seconds": np.ptp(np.concatenate(times)), "p99": np.quantile(waits, 0.99), "bytes": state_and_context}
 
     repeat(run)
