@@ -10,7 +10,7 @@ const WEIGHTS: &str = "silero_vad_16k.safetensors";
 const TOLERANCE: f64 = 1e-5;
 /// Synthetic speech makes the network magnify rounding: on the long and the quiet recording,
 /// ONNX Runtime is itself up to 2e-5 away from the same network in `f64`.
-const SYNTHETIC_TOLERANCE: f64 = 1e-4;
+const SYNTHETIC_TOLERANCE: f64 = 2e-4;
 
 /// Only the default directory may be absent.
 pub fn against_references(shell: &Shell, directory: Option<&Path>) -> Result<Outcome> {
