@@ -31,14 +31,14 @@ void run_async(tf::Executor& executor, auto& graph, auto stop) {
 int main(int argc, char** argv) {
     Trial trial(argc, argv);
     tf::Executor executor(trial.threads());
-    auto run = [&](tf::Taskflow&& flow, auto stop) {
+    auto run = [&](auto&& flow, auto stop) {
         executor.run(flow).wait();
         stop();
     };
     with_graph(trial, [&](auto graph) {
         if (trial.workload == "replay") {
             tf::Taskflow flow = build(graph);
-            graph.time(trial, [&](auto stop) { run(std::move(flow), stop); });
+            graph.time(trial, [&](auto stop) { run(flow, stop); });
         } else if (trial.subject == "taskflow-async") {
             graph.time(trial, [&](auto stop) { run_async(executor, graph, stop); });
         } else {

@@ -12,7 +12,7 @@
 //!
 //! # Adding to it
 //!
-//! A workload is one file in `src/workloads/` with a [`Workload`](workload::Workload) constant,
+//! A workload is one file in `src/workloads/` with a [`Workload`] constant,
 //! listed in [`workloads::ALL`]. A subject in Rust is a function, in that file or any other, and
 //! one more entry in the workload's `subjects`: `Subject::ours(ours)`, or
 //! `Subject::peer("rayon", Code::Rust(with_rayon))`.

@@ -32,10 +32,13 @@ pub enum Role {
     Reference,
 }
 
+/// A subject in Rust. It sets up, and then calls [`Trial::repeat`].
+pub type Run = fn(&Trial) -> Result<()>;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Code {
     /// A function of this program.
-    Rust(fn(&Trial) -> Result<()>),
+    Rust(Run),
     /// A program in `peers/`.
     Cpp(&'static Cpp),
     /// `peers/onnx_runtime.py`, which takes the way to use ONNX Runtime from the subject's name.
@@ -43,7 +46,7 @@ pub enum Code {
 }
 
 impl Subject {
-    pub const fn ours(run: fn(&Trial) -> Result<()>) -> Self {
+    pub const fn ours(run: Run) -> Self {
         Self::new("hairspring", Role::Ours, Code::Rust(run))
     }
 

@@ -5,8 +5,6 @@
 use super::pools;
 use crate::{
     machine::Machine,
-    peers::{EIGEN, LIBOMP, TBB},
-    subject::{Code, Subject},
     trial::Trial,
     work::work,
     workload::{
@@ -25,15 +23,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub const WORKLOAD: Workload = Workload::new("burst", SUBJECTS, cases);
-
-const SUBJECTS: &[Subject] = &[
-    Subject::ours(ours),
-    Subject::peer("rayon", Code::Rust(with_rayon)),
-    TBB,
-    EIGEN,
-    LIBOMP,
-];
+pub const WORKLOAD: Workload = Workload::new("burst", &pools::subjects(ours, with_rayon), cases);
 
 fn cases(machine: &Machine) -> Vec<Case> {
     let gaps = |piece_us| [0, 50, 2000].map(|gap_us| case(machine, piece_us, gap_us));

@@ -3,26 +3,14 @@
 use super::graph::{self, update};
 use crate::{
     machine::Machine,
-    peers::{LIBGOMP, LIBOMP, STARPU, TASKFLOW, TASKFLOW_ASYNC, TBB, TBB_FLOW_GRAPH},
-    subject::Subject,
     trial::Trial,
     workload::{Case, Figure, Target::Best, Workload},
 };
 use anyhow::Result;
 use hairspring::Runtime;
 
-pub const WORKLOAD: Workload = Workload::new("chain", SUBJECTS, cases);
+pub const WORKLOAD: Workload = Workload::new("chain", &graph::subjects(ours), cases);
 
-const SUBJECTS: &[Subject] = &[
-    Subject::ours(ours),
-    TBB,
-    TBB_FLOW_GRAPH,
-    TASKFLOW,
-    TASKFLOW_ASYNC,
-    LIBOMP,
-    LIBGOMP,
-    STARPU,
-];
 const TASKS: usize = 100_000;
 
 fn cases(_: &Machine) -> Vec<Case> {

@@ -3,10 +3,29 @@
 //! Every task reads some cells and writes one. A run starts from zeros, and its checksum is
 //! compared with that of a plain loop, so a subject that breaks an edge or does less work fails.
 
-use crate::{trial::Trial, work::work};
+use crate::{
+    peers::{LIBGOMP, LIBOMP, STARPU, TASKFLOW, TASKFLOW_ASYNC, TBB, TBB_FLOW_GRAPH},
+    subject::{Run, Subject},
+    trial::Trial,
+    work::work,
+};
 use anyhow::Result;
 use hairspring::{Buffer, Queue};
 use std::{mem, time::Instant};
+
+/// Us, and every peer that takes tasks with dependencies.
+pub const fn subjects(ours: Run) -> [Subject; 8] {
+    [
+        Subject::ours(ours),
+        TBB,
+        TBB_FLOW_GRAPH,
+        TASKFLOW,
+        TASKFLOW_ASYNC,
+        LIBOMP,
+        LIBGOMP,
+        STARPU,
+    ]
+}
 
 /// What task number `id` writes. With no `rounds`, the task counts as empty.
 #[inline]

@@ -1,9 +1,25 @@
 //! What the workloads of the pool share.
 
-use crate::{trial::Trial, work::tasks_counted};
+use crate::{
+    peers::{EIGEN, LIBOMP, TBB},
+    subject::{Code, Run, Subject},
+    trial::Trial,
+    work::tasks_counted,
+};
 use anyhow::Result;
 use hairspring::pool::Pool;
 use std::time::Instant;
+
+/// Us, and every peer that is a pool.
+pub const fn subjects(ours: Run, rayon: Run) -> [Subject; 5] {
+    [
+        Subject::ours(ours),
+        Subject::peer("rayon", Code::Rust(rayon)),
+        TBB,
+        EIGEN,
+        LIBOMP,
+    ]
+}
 
 /// Our pool, which with its caller has the trial's number of threads.
 pub fn ours(trial: &Trial) -> Result<Pool> {

@@ -3,8 +3,6 @@
 use super::pools;
 use crate::{
     machine::Machine,
-    peers::{EIGEN, LIBOMP, TBB},
-    subject::{Code, Subject},
     trial::Trial,
     work::{count_task, tasks_counted},
     workload::{Case, Figure, Target::Best, Workload},
@@ -12,18 +10,12 @@ use crate::{
 use anyhow::Result;
 use std::thread;
 
-pub const WORKLOAD: Workload = Workload::new("spawn_ext", SUBJECTS, cases);
+pub const WORKLOAD: Workload =
+    Workload::new("spawn_ext", &pools::subjects(ours, with_rayon), cases);
 
-const SUBJECTS: &[Subject] = &[
-    Subject::ours(ours),
-    Subject::peer("rayon", Code::Rust(with_rayon)),
-    TBB,
-    EIGEN,
-    LIBOMP,
-];
 const TASKS: u64 = 200_000;
 
-/// Each task calls [`count_task`](crate::work::count_task).
+/// Each task calls [`count_task`].
 fn cases(_: &Machine) -> Vec<Case> {
     let figure = Figure::ns_per("ns/task", TASKS);
     let case = Case::new(&[("tasks", TASKS), ("expect", TASKS)]);

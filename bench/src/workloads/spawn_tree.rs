@@ -3,8 +3,6 @@
 use super::pools;
 use crate::{
     machine::Machine,
-    peers::{EIGEN, LIBOMP, TBB},
-    subject::{Code, Subject},
     trial::Trial,
     work::count_task,
     workload::{Case, Figure, Target::Best, Workload},
@@ -12,18 +10,12 @@ use crate::{
 use anyhow::Result;
 use hairspring::pool::Scope;
 
-pub const WORKLOAD: Workload = Workload::new("spawn_tree", SUBJECTS, cases);
+pub const WORKLOAD: Workload =
+    Workload::new("spawn_tree", &pools::subjects(ours, with_rayon), cases);
 
-const SUBJECTS: &[Subject] = &[
-    Subject::ours(ours),
-    Subject::peer("rayon", Code::Rust(with_rayon)),
-    TBB,
-    EIGEN,
-    LIBOMP,
-];
 const DEPTH: u64 = 18;
 
-/// Each leaf calls [`count_task`](crate::work::count_task).
+/// Each leaf calls [`count_task`].
 fn cases(_: &Machine) -> Vec<Case> {
     let leaves = 1 << DEPTH;
     let figure = Figure::ns_per("ns/task", 2 * leaves - 1);

@@ -5,26 +5,14 @@
 use super::graph::{self, checksum, update};
 use crate::{
     machine::Machine,
-    peers::{LIBGOMP, LIBOMP, STARPU, TASKFLOW, TASKFLOW_ASYNC, TBB, TBB_FLOW_GRAPH},
-    subject::Subject,
     trial::Trial,
     workload::{Case, Figure, Target::Best, Workload},
 };
 use anyhow::Result;
 use hairspring::Runtime;
 
-pub const WORKLOAD: Workload = Workload::new("stencil", SUBJECTS, cases);
+pub const WORKLOAD: Workload = Workload::new("stencil", &graph::subjects(ours), cases);
 
-const SUBJECTS: &[Subject] = &[
-    Subject::ours(ours),
-    TBB,
-    TBB_FLOW_GRAPH,
-    TASKFLOW,
-    TASKFLOW_ASYNC,
-    LIBOMP,
-    LIBGOMP,
-    STARPU,
-];
 const STEPS: usize = 2000;
 
 fn cases(machine: &Machine) -> Vec<Case> {
