@@ -127,14 +127,16 @@ unsafe impl Backend for Cpu {
             match instruction.op {
                 // SAFETY: the caller keeps both boxes alive and free of other work.
                 Op::Copy { from, to } => unsafe { copy(&from, &to) }?,
-                // SAFETY: the caller keeps the program alive, and the bindings as it expects them.
                 #[cfg(feature = "std")]
                 Op::Launch {
                     program,
                     bindings,
                     args,
                     ..
-                } => unsafe { (*prepared(program)).launch(bindings, args, _team) }?,
+                } => {
+                    // SAFETY: the caller keeps the program alive, and the bindings as it expects them.
+                    unsafe { (*prepared(program)).launch(bindings, args, _team) }?;
+                }
                 #[cfg(not(feature = "std"))]
                 Op::Launch { .. } => return Err(Fault::Unsupported),
             }

@@ -53,18 +53,12 @@ impl Stream {
             let samples = g.get(&self.context).concat(0, chunk).concat(0, reflection);
             g.set(&self.context, chunk.slice(0, CHUNK - CONTEXT..));
 
-            let basis = g.get(&weights.stft).reshape([2 * BINS, FRAME]).transpose();
+            let basis = g.get(&weights.stft).flatten(1).transpose();
             let [real, imaginary] = samples.windows(0, FRAME, FRAME / 2).matmul(basis).split(1);
             let mut x = (real.square() + imaginary.square()).sqrt();
 
             for (layer, stride) in weights.encoder.iter().zip(STRIDES) {
-                x = convolve(
-                    x.pad(0, [1, 1], 0.0),
-                    g.get(&layer.weight),
-                    stride,
-                    layer.weight.shape(),
-                );
-                x = (x + &layer.bias).relu();
+                x = (convolve(x, g.get(&layer.weight), stride) + &layer.bias).relu();
             }
 
             let [from_x, from_h] = [(x, &weights.lstm_ih), (g.get(&self.h), &weights.lstm_hh)]
@@ -85,17 +79,11 @@ impl Stream {
     }
 }
 
-/// A convolution as one product: each window of `x`, flattened, times each flattened filter.
-fn convolve<'g>(
-    x: Value<'g>,
-    filters: Value<'g>,
-    stride: usize,
-    [outputs, inputs, taps]: [usize; 3],
-) -> Value<'g> {
-    let windows = x.windows(0, taps, stride);
-    let count = windows.shape().map_or(0, |shape| shape[0]);
-    let filters = filters.swap_axes(0, 2).reshape([taps * inputs, outputs]);
-    windows.reshape([count, taps * inputs]).matmul(filters)
+/// A convolution of width 3, padded with zeros, as one product: each window of `x` times each
+/// filter, both flattened from `[tap, channel]`.
+fn convolve<'g>(x: Value<'g>, filters: Value<'g>, stride: usize) -> Value<'g> {
+    let windows = x.pad(0, [1, 1], 0.0).windows(0, 3, stride).flatten(1);
+    windows.matmul(filters.transpose().flatten(1).transpose())
 }
 
 /// The network's parameters, which any number of streams can share.

@@ -253,6 +253,9 @@ fn of_view(dims: Dims, viewing: Viewing) -> Result<Dims, String> {
         Viewing::Reshape(target) => require(dims.elements() == target.elements(), target, || {
             format!("`reshape` cannot turn shape {dims:?} into {target:?}")
         }),
+        Viewing::Flatten { axis } => dims
+            .length(axis)
+            .map(|_| Dims::new(&dims[..=axis]).with(axis, dims[axis..].iter().product())),
         Viewing::Broadcast(target) => require(dims.stretches_to(&target), target, || {
             format!("`broadcast` cannot stretch shape {dims:?} to {target:?}")
         }),

@@ -77,6 +77,9 @@ pub(super) enum Viewing {
         step: usize,
     },
     Reshape(Dims),
+    Flatten {
+        axis: usize,
+    },
     Broadcast(Dims),
 }
 

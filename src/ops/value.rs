@@ -162,6 +162,13 @@ impl<T: Float> Value<'_, T> {
         self.view(Viewing::Reshape(dims(shape)))
     }
 
+    /// With an axis and all those after it merged into one.
+    #[inline]
+    #[track_caller]
+    pub fn flatten(self, axis: usize) -> Self {
+        self.view(Viewing::Flatten { axis })
+    }
+
     /// Stretched to a shape, as an elementwise op would stretch it.
     #[inline]
     #[track_caller]

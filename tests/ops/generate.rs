@@ -246,7 +246,8 @@ impl Generator {
                 shape[axis - 1] *= length;
                 Op::Reshape(shape)
             }
-            20 | 21 => {
+            15 | 20 => Op::Flatten(axis),
+            21 => {
                 self.rng.shuffle(&mut shape);
                 Op::Reshape(shape)
             }

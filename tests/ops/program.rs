@@ -47,6 +47,7 @@ pub enum Op {
     Transpose,
     Windows(usize, usize, usize),
     Reshape(Vec<usize>),
+    Flatten(usize),
     Broadcast(Vec<usize>),
     Pad(usize, [usize; 2], f64),
     Concat(usize),
@@ -113,6 +114,7 @@ impl Op {
             Self::Transpose => x[0].transpose(),
             Self::Windows(axis, size, step) => x[0].windows(axis, size, step),
             Self::Reshape(shape) => with_shape!(x[0], reshape, shape),
+            Self::Flatten(axis) => x[0].flatten(axis),
             Self::Broadcast(shape) => with_shape!(x[0], broadcast, shape),
             Self::Pad(axis, ends, fill) => x[0].pad(axis, ends, T::nearest(fill)),
             Self::Concat(axis) => x[0].concat(axis, x[1]),
@@ -142,6 +144,10 @@ impl Op {
             Self::Transpose => x[0].swap_axes(x[0].shape.len() - 2, x[0].shape.len() - 1),
             Self::Windows(axis, size, step) => x[0].windows(axis, size, step),
             Self::Reshape(shape) => x[0].reshape(&shape),
+            Self::Flatten(axis) => {
+                let (kept, merged) = x[0].shape.split_at(axis);
+                x[0].reshape(&[kept, &[merged.iter().product()]].concat())
+            }
             Self::Broadcast(shape) => Array::from_fn(shape, |index| x[0].at(index)),
             Self::Pad(axis, ends, fill) => x[0].pad(axis, ends, fill),
             Self::Concat(axis) => x[0].concat(axis, x[1]),

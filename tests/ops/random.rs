@@ -81,14 +81,18 @@ fn run_op_by_op<T: Number>(q: &mut Queue, program: &Program, seed: u64) -> Resul
         })?;
         let data = download(q, &result)?;
         let scale = error_scale(op, &arrays, &expected);
+        // A partial sum may overflow where the reference's does not.
+        let is_huge = |x: &f64| x.is_finite() && T::nearest(x * x * 1e4).into().is_infinite();
+        let may_overflow = matches!(op, Op::Sum(_) | Op::Matmul)
+            && arrays.iter().flat_map(|array| &array.data).any(is_huge);
         for ((&ours, &exact), scale) in data.iter().zip(&expected.data).zip(scale) {
             let rounded: f64 = T::nearest(exact).into();
-            let overflows = matches!(op, Op::Sum(_) | Op::Matmul)
-                && !T::nearest(scale).into().is_finite()
-                && exact.is_finite();
             let close = (ours - exact).abs() <= 8.0 * T::EPSILON * scale && rounded.is_finite();
             assert!(
-                ours == rounded || (ours.is_nan() && exact.is_nan()) || close || overflows,
+                ours == rounded
+                    || (ours.is_nan() && exact.is_nan())
+                    || close
+                    || (may_overflow && !ours.is_finite()),
                 "seed {seed}: {op:?} gives {ours}, not {exact}"
             );
         }
@@ -144,10 +148,10 @@ fn check<T: Number>(seeds: std::ops::Range<u64>) -> Result {
 
 #[test]
 fn f32_programs_agree_with_the_reference_and_fusing_changes_no_bit() -> Result {
-    check::<f32>(0..1000)
+    check::<f32>(0..2000)
 }
 
 #[test]
 fn f64_programs_agree_with_the_reference_and_fusing_changes_no_bit() -> Result {
-    check::<f64>(1000..1500)
+    check::<f64>(2000..3000)
 }

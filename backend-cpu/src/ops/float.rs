@@ -30,7 +30,6 @@ pub(super) trait Float:
     /// The nearest number to `value`.
     fn nearest(value: f64) -> Self;
     fn pow(self, power: Self) -> Self;
-    fn erf(self) -> Self;
 }
 
 impl Float for f32 {
@@ -58,10 +57,6 @@ impl Float for f32 {
     fn pow(self, power: Self) -> Self {
         self.powf(power)
     }
-
-    fn erf(self) -> Self {
-        libm::erff(self)
-    }
 }
 
 impl Float for f64 {
@@ -88,9 +83,5 @@ impl Float for f64 {
 
     fn pow(self, power: Self) -> Self {
         self.powf(power)
-    }
-
-    fn erf(self) -> Self {
-        libm::erf(self)
     }
 }

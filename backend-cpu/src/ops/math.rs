@@ -39,6 +39,27 @@ const ATANH: [f64; 10] = {
     terms
 };
 
+/// `erf(x) / x - 1` up to one, in powers of `x^2`: a minimax fit, good enough for `f32`.
+const ERF: [f64; 7] = [
+    0.128379166,
+    -0.37612626,
+    0.112835854,
+    -0.026853811,
+    5.18832542e-3,
+    -8.01017333e-4,
+    7.85378725e-5,
+];
+/// `ln(1 - erf(x))` from one to four, in powers of `x - 1`: likewise.
+const LN_ERFC: [f64; 7] = [
+    -1.84960556,
+    -2.63896275,
+    -0.843167126,
+    -0.041304145,
+    9.56707168e-3,
+    -1.60284981e-3,
+    1.33162073e-4,
+];
+
 #[inline(always)]
 fn polynomial<S: Simd, T: Float>(x: Lanes<S, T>, terms: &[f64]) -> Lanes<S, T> {
     let mut sum = x.constant(terms[terms.len() - 1]);
@@ -212,5 +233,12 @@ fn turned_sine<S: Simd, T: Float>(
 
 #[inline(always)]
 pub(super) fn erf<S: Simd, T: Float>(x: Lanes<S, T>) -> Lanes<S, T> {
-    x.by_lane(|_, x| x.erf())
+    if size_of::<T>() > size_of::<f32>() {
+        return x.by_lane(|_, x| T::nearest(libm::erf(x.into())));
+    }
+    let (one, size) = (x.constant(1.0), limit(x, 4.0).abs());
+    let near = x.mul_add(polynomial(x * x, &ERF), x);
+    let [n, q] = exp_parts(polynomial(size - one, &LN_ERFC));
+    let far = (q + one).mul_add(-power_of_two(n), one);
+    Real::select(one.lt(size), Lanes(far.0.copysign(x.0)), near)
 }

@@ -8,6 +8,7 @@
 //! Products have kernels of their own (`product`). All vector code is written once, over `Lanes`.
 
 mod float;
+mod fold;
 mod grid;
 mod lanes;
 mod map;
@@ -17,6 +18,7 @@ mod product;
 mod program;
 mod reduce;
 mod scratch;
+mod stage;
 mod steps;
 #[cfg(test)]
 mod tests;

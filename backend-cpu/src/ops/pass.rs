@@ -1,7 +1,7 @@
 //! What the passes of a program have in common.
 
 use super::{float::Float, tile::Tile};
-use hairspring_core::ops::{AXES, Memory, SCALAR_BYTES, View};
+use hairspring_core::ops::{AXES, Memory, SCALAR_BYTES, Shape, View};
 use std::ops::Range;
 
 /// A segment, or one round of it, as units that are independent of each other.
@@ -12,6 +12,10 @@ pub(super) trait Pass: Send + Sync {
     /// Roughly how many cycles all of them take.
     fn cycles(&self) -> f64;
 
+    /// Starts fetching small data that another core is likely to hold. Left to the loops that use
+    /// them, the cache lines would come one after another.
+    fn prefetch(&self, _frame: &Frame<'_>, _side: Side) {}
+
     /// Runs some of the units.
     ///
     /// # Safety
@@ -21,7 +25,17 @@ pub(super) trait Pass: Send + Sync {
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>);
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Side {
+    Inputs,
+    Results,
+}
+
+/// The most that is worth prefetching at once.
+const PREFETCH_BYTES: usize = 8 << 10;
+
 /// The memory of one launch.
+#[derive(Clone, Copy)]
 pub(super) struct Frame<'a> {
     /// The first element of each binding's box.
     pub bindings: &'a [*mut u8],
@@ -43,6 +57,34 @@ impl Frame<'_> {
         Tile {
             start: start.cast::<T>().wrapping_add(view.place(index)),
             strides: [view.strides[2], view.strides[3]],
+        }
+    }
+
+    /// Asks the cache for the elements of a view, if they are few.
+    #[inline]
+    pub fn prefetch<T>(&self, view: &View, shape: Shape) {
+        let span = view.span(shape);
+        let first = self
+            .tile::<T>(
+                &View {
+                    offset: span.start,
+                    ..*view
+                },
+                [0; AXES],
+            )
+            .start
+            .cast::<u8>();
+        let bytes = Some(span.len() * size_of::<T>()).filter(|&bytes| bytes <= PREFETCH_BYTES);
+        for _line in (0..bytes.unwrap_or(0))
+            .step_by(64)
+            .map(|byte| first.wrapping_add(byte))
+        {
+            #[cfg(target_arch = "x86_64")]
+            {
+                use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+                // SAFETY: every x86-64 has this instruction, which is only a hint.
+                unsafe { _mm_prefetch::<_MM_HINT_T0>(_line.cast()) };
+            }
         }
     }
 

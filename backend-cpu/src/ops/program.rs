@@ -7,6 +7,7 @@ use super::{
     product::Factors,
     reduce::Reduce,
     scratch::Scratch,
+    stage::Stage,
 };
 use fearless_simd::Level;
 use hairspring_core::{
@@ -14,11 +15,6 @@ use hairspring_core::{
     ops::{Memory, Precision, Routine, Segment, Shape, Step, View, Work},
 };
 use std::slice;
-
-/// The least work, in cycles, that is worth handing to another thread.
-const LEAST_PART: f64 = 3e3;
-/// Work is cut finer than a part a thread, for balance, as long as the parts are this large.
-const BALANCING_PART: f64 = 2e5;
 
 /// A routine, ready to launch on any thread.
 pub(crate) struct Program {
@@ -179,75 +175,5 @@ impl Builder<'_> {
             .ok_or(Fault::OutOfMemory)?;
         self.scratch = start.saturating_add(bytes);
         Ok(View::dense(Memory::Scratch(start), shape))
-    }
-}
-
-/// Passes that may run at once, laid end to end on a line whose length is their cost.
-#[derive(Default)]
-struct Stage {
-    passes: Vec<Placed>,
-    cycles: f64,
-}
-
-struct Placed {
-    pass: Box<dyn Pass>,
-    units: usize,
-    /// Where on the line it starts.
-    start: f64,
-    units_per_cycle: f64,
-}
-
-impl Stage {
-    fn push(&mut self, pass: Box<dyn Pass>) {
-        let (units, cycles) = (pass.units(), pass.cycles().max(1.0));
-        self.passes.push(Placed {
-            pass,
-            units,
-            start: self.cycles,
-            units_per_cycle: units as f64 / cycles,
-        });
-        self.cycles += cycles;
-    }
-
-    /// Gives each part an equal piece of the line: the same piece every time, so that a thread
-    /// finds its share of the weights in its own cache.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Pass::run`].
-    unsafe fn run(&self, frame: &Frame<'_>, team: &dyn Team) {
-        let threads = if self.cycles < 2.0 * LEAST_PART {
-            1
-        } else {
-            team.threads()
-        };
-        if threads == 1 {
-            for placed in &self.passes {
-                // SAFETY: the caller's promise.
-                unsafe { placed.pass.run(frame, 0..placed.units) };
-            }
-            return;
-        }
-        let each = ((self.cycles / BALANCING_PART) as usize / threads).clamp(1, 8);
-        let parts = (threads * each).min((self.cycles / LEAST_PART) as usize);
-        let piece = self.cycles / parts as f64;
-        team.for_each(parts, &|part| {
-            for placed in &self.passes {
-                // It never falls as `part` grows, and the cast takes what is negative to zero.
-                let first_unit = |part: usize| {
-                    let unit = (part as f64 * piece - placed.start) * placed.units_per_cycle + 0.5;
-                    if part == parts {
-                        placed.units
-                    } else {
-                        placed.units.min(unit as usize)
-                    }
-                };
-                let units = first_unit(part)..first_unit(part + 1);
-                if !units.is_empty() {
-                    // SAFETY: the caller's promise, and each unit falls to one part.
-                    unsafe { placed.pass.run(frame, units) };
-                }
-            }
-        });
     }
 }

@@ -1,14 +1,16 @@
 //! Reductions.
 //!
-//! If the reduced axis is the last that is longer than one, it runs along the rows of a tile, and
-//! each row is folded. Otherwise it runs down the columns, and whole tiles are merged. A long axis
-//! is cut into chunks whose totals are reduced in a further round, which gives threads something
-//! to share and keeps rounding errors small. All these choices follow from the shape.
+//! If the reduced axis is the last that is longer than one, and not short, it runs along the rows
+//! of a tile, and each row is folded. Otherwise it runs down the columns, and whole tiles are
+//! merged. A long axis is cut into chunks whose totals are reduced in a further round, which gives
+//! threads something to share and keeps rounding errors small. All these choices follow from the
+//! shape. Strides decide only how the tiles are fetched.
 
 use super::{
     float::Float,
+    fold::Fold,
     grid::{Grid, Walk, pieces},
-    lanes::{Lanes, register_bytes},
+    lanes::register_bytes,
     pass::{Frame, Pass},
     steps::{Operand, Registers, Steps, TILE_BYTES, views},
     tile::{Room, Tile},
@@ -19,6 +21,12 @@ use std::{marker::PhantomData, ops::Range};
 
 /// The tiles in a chunk.
 const CHUNK_TILES: usize = 64;
+/// An axis shorter than this fills no vector.
+const SHORT: usize = 16;
+/// The tiles of a transposed array that are fetched together, so as to use whole cache lines.
+const BAND_TILES: usize = 16;
+
+type Band = Room<{ BAND_TILES * TILE_BYTES }>;
 
 /// One round of a reduction. A unit reduces one chunk for a tile's worth of totals.
 pub(super) struct Reduce<T> {
@@ -29,6 +37,8 @@ pub(super) struct Reduce<T> {
     along_rows: bool,
     /// How far a tile reaches along the reduced axis.
     reach: usize,
+    /// How many tiles are fetched together.
+    band: usize,
     to: View,
     element: PhantomData<T>,
 }
@@ -37,7 +47,12 @@ impl<T: Float> Reduce<T> {
     const TILE: usize = TILE_BYTES / size_of::<T>();
 
     fn reach(shape: Shape, axis: usize) -> usize {
-        (Self::TILE / shape[axis + 1..].iter().product::<usize>()).max(1)
+        let inner: usize = shape[axis + 1..].iter().product();
+        if shape[axis] < SHORT {
+            1
+        } else {
+            (Self::TILE / inner).max(1)
+        }
     }
 
     /// How many totals one round leaves along `axis`.
@@ -64,15 +79,22 @@ impl<T: Float> Reduce<T> {
         };
         walk.move_axis(axis, 3);
         walk.merge(AXES - 1);
-        let block = if along_rows {
-            [
-                (Self::TILE / shape[axis].max(1)).max(1),
-                reach * CHUNK_TILES,
-            ]
+        let (transposed, block);
+        if along_rows {
+            transposed = walk
+                .transposed_axis()
+                .inspect(|&axis| walk.move_axis(axis, 2))
+                .is_some();
+            let rows = (Self::TILE / shape[axis]).max(if transposed { BAND_TILES } else { 1 });
+            block = [rows, reach * CHUNK_TILES];
         } else {
+            if walk.shape[2] < SHORT && walk.shape[1] > walk.shape[2] {
+                walk.move_axis(1, 2);
+            }
             walk.move_axis(3, 2);
-            [reach * CHUNK_TILES, Self::TILE / reach]
-        };
+            transposed = shape[axis] >= SHORT && walk.transposed_axis() == Some(2);
+            block = [reach * CHUNK_TILES, Self::TILE / reach];
+        }
         Self {
             level,
             grid: Grid::new(walk.shape, block),
@@ -80,9 +102,50 @@ impl<T: Float> Reduce<T> {
             reduction,
             along_rows,
             reach,
+            band: if transposed { BAND_TILES } else { 1 },
             to,
             element: PhantomData,
         }
+    }
+
+    /// The results of the steps for `size` elements from `index` on.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Steps::run`], except that `size` may be as large as this pass's band.
+    #[inline(always)]
+    unsafe fn fetch<S: Simd>(
+        &self,
+        simd: S,
+        frame: &Frame<'_>,
+        (registers, band): &mut (Registers, Band),
+        index: [usize; AXES],
+        size @ [rows, columns]: [usize; 2],
+    ) -> Operand<T> {
+        if self.band == 1 {
+            // SAFETY: the caller's promise.
+            return unsafe { self.steps.run(self.level, frame, registers, index, size) };
+        }
+        let ([a, b, top, left], to) = (index, Tile::packed(band.start(), columns));
+        let width = columns.min(Self::TILE / rows.min(BAND_TILES));
+        for (column, width) in pieces(columns, width) {
+            for (row, height) in pieces(rows, Self::TILE / width) {
+                // SAFETY: the piece is a tile within `size`, for all of which the band has room.
+                unsafe {
+                    let piece = self.steps.run::<T>(
+                        self.level,
+                        frame,
+                        registers,
+                        [a, b, top + row, left + column],
+                        [height, width],
+                    );
+                    piece
+                        .tile(width)
+                        .copy_to(simd, to.from(row, column), [height, width]);
+                }
+            }
+        }
+        Operand::packed(to.start)
     }
 
     /// # Safety
@@ -96,20 +159,20 @@ impl<T: Float> Reduce<T> {
         frame: &Frame<'_>,
         units: Range<usize>,
     ) {
-        let (mut registers, mut room) = (Registers::new(), Room::<TILE_BYTES>::new());
+        let (mut rooms, mut room) = ((Registers::new(), Band::new()), Room::<TILE_BYTES>::new());
         let totals = room.start::<T>();
         let fold = Fold { simd, reduction };
         for ([a, b, row, column], [rows, columns]) in self.grid.visit(units) {
-            // SAFETY: each tile lies in the unit's block and has at most `TILE` elements, as has
-            // `totals`. The unit's own part of `to` is written last.
+            // SAFETY: what is fetched lies in the unit's block and fits in a band, and the totals
+            // fit in a tile. The unit's own part of `to` is written last.
             unsafe {
                 if self.along_rows {
                     fold.clear(totals, rows);
                     for (start, len) in pieces(columns, self.reach) {
-                        let tile = self.steps.run::<T>(
-                            self.level,
+                        let tile = self.fetch(
+                            simd,
                             frame,
-                            &mut registers,
+                            &mut rooms,
                             [a, b, row, column + start],
                             [rows, len],
                         );
@@ -122,15 +185,17 @@ impl<T: Float> Reduce<T> {
                 } else {
                     let mut live = rows.clamp(1, self.reach);
                     fold.clear(totals, live * columns);
-                    for (start, len) in pieces(rows, self.reach) {
-                        let tile = self.steps.run::<T>(
-                            self.level,
+                    for (start, len) in pieces(rows, self.reach * self.band) {
+                        let tiles = self.fetch(
+                            simd,
                             frame,
-                            &mut registers,
+                            &mut rooms,
                             [a, b, row + start, column],
                             [len, columns],
                         );
-                        fold.merge(totals, tile, len * columns);
+                        for (start, len) in pieces(len, self.reach) {
+                            fold.merge(totals, tiles.from(start * columns), len * columns);
+                        }
                     }
                     while live > 1 {
                         let kept = live.div_ceil(2);
@@ -168,92 +233,5 @@ impl<T: Float> Pass for Reduce<T> {
                 Reduction::Max => self.run_as(simd, Reduction::Max, frame, units),
             }
         });
-    }
-}
-
-/// The inner loops of a reduction. Each is safe if its pointers reach `len` elements.
-#[derive(Clone, Copy)]
-struct Fold<S> {
-    simd: S,
-    reduction: Reduction,
-}
-
-impl<S: Simd> Fold<S> {
-    #[inline(always)]
-    unsafe fn clear<T: Float>(self, totals: *mut T, len: usize) {
-        for index in 0..len {
-            // SAFETY: the index is below `len`.
-            unsafe {
-                totals
-                    .add(index)
-                    .write(T::nearest(self.reduction.identity()))
-            };
-        }
-    }
-
-    #[inline(always)]
-    fn pair<T: Float>(self, x: T, y: T) -> T {
-        self.reduction
-            .combine(Lanes::splat(self.simd, x), Lanes::splat(self.simd, y))
-            .0[0]
-    }
-
-    /// Combines each total with the element of `tile` at the same index.
-    #[inline(always)]
-    unsafe fn merge<T: Float>(self, totals: *mut T, tile: Operand<T>, len: usize) {
-        let lanes = Lanes::<S, T>::LEN;
-        let body = len - len % lanes;
-        // SAFETY: the vectors end by `body`, and the single elements by `len`.
-        unsafe {
-            for (at, _) in pieces(body, lanes) {
-                let (total, next) = (
-                    Lanes::load(self.simd, totals.add(at)),
-                    Lanes::load(self.simd, tile.at(at)),
-                );
-                self.reduction.combine(total, next).store(totals.add(at));
-            }
-            for at in body..len {
-                *totals.add(at) = self.pair(*totals.add(at), *tile.at(at));
-            }
-        }
-    }
-
-    /// Combines `total` with the `len` elements of `tile` from `start` on.
-    #[inline(always)]
-    unsafe fn row<T: Float>(self, total: T, tile: Operand<T>, start: usize, len: usize) -> T {
-        let Self { simd, reduction } = self;
-        let (lanes, end) = (Lanes::<S, T>::LEN, start + len);
-        let identity = Lanes::splat(simd, T::nearest(reduction.identity()));
-        let (mut at, mut total) = (start, Lanes::splat(simd, total));
-        // SAFETY: each loop stops before it passes `end`.
-        unsafe {
-            if len >= lanes {
-                // Four chains hide the latency of one.
-                let mut chains = [identity; 4];
-                while at + chains.len() * lanes <= end {
-                    for chain in &mut chains {
-                        *chain = reduction.combine(*chain, Lanes::load(simd, tile.at(at)));
-                        at += lanes;
-                    }
-                }
-                let [a, b, c, d] = chains;
-                let mut all = reduction.combine(reduction.combine(a, b), reduction.combine(c, d));
-                while at + lanes <= end {
-                    all = reduction.combine(all, Lanes::load(simd, tile.at(at)));
-                    at += lanes;
-                }
-                let across = match reduction {
-                    Reduction::Sum => all.0.reduce_sum(),
-                    _ if all.0.is_nan().any_true() => T::nearest(f64::NAN),
-                    Reduction::Min => all.0.reduce_min(),
-                    Reduction::Max => all.0.reduce_max(),
-                };
-                total = reduction.combine(total, Lanes::splat(simd, across));
-            }
-            for at in at..end {
-                total = reduction.combine(total, Lanes::splat(simd, *tile.at(at)));
-            }
-        }
-        total.0[0]
     }
 }

@@ -42,8 +42,17 @@ impl<T: Float> Operand<T> {
         self.start.wrapping_add(index & self.mask)
     }
 
+    /// The elements from `index` on.
     #[inline(always)]
-    fn tile(self, columns: usize) -> Tile<T> {
+    pub fn from(self, index: usize) -> Self {
+        Self {
+            start: self.at(index),
+            ..self
+        }
+    }
+
+    #[inline(always)]
+    pub fn tile(self, columns: usize) -> Tile<T> {
         let strides = [columns, 1].map(|stride| (stride & self.mask).cast_signed());
         Tile {
             start: self.start,

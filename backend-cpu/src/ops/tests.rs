@@ -339,8 +339,8 @@ fn arguments<T: Float>(rng: &mut Rng) -> Vec<T> {
 fn functions_are_within_a_few_units_in_the_last_place() {
     fn test<T: Float>(cpu: Cpu, rng: &mut Rng) {
         use Elementwise::*;
-        let functions: [(_, fn(f64) -> f64, _); 12] = [
-            (Exp, f64::exp, 1.5),
+        let functions = [
+            (Exp, f64::exp as fn(f64) -> f64, 1.5),
             (ExpM1, f64::exp_m1, 2.5),
             (Ln, f64::ln, 1.5),
             (Ln1p, f64::ln_1p, 2.0),

@@ -138,8 +138,8 @@ unsafe fn copy<S: Simd, T: Float>(
                 )
             }),
             [1, _] if vectors && rows >= lanes => {
-                for (row, _) in pieces(rows, lanes) {
-                    for (column, _) in pieces(columns, lanes) {
+                for (column, _) in pieces(columns, lanes) {
+                    for (row, _) in pieces(rows, lanes) {
                         let (row, column) = (row.min(rows - lanes), column.min(columns - lanes));
                         transpose_square(simd, from.from(row, column), to.from(row, column));
                     }

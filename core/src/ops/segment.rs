@@ -45,8 +45,8 @@ impl<'a> Routine<'a> {
 /// One pass over an index space.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Segment {
-    /// It starts once all segments of earlier stages have finished.
-    pub stage: usize,
+    /// It starts once all segments of earlier stages have finished. Numbers may be skipped.
+    pub stage: u64,
     /// The type of every element that it touches.
     pub precision: Precision,
     /// The index space. Only the axis of a reduction can be empty.
@@ -160,6 +160,18 @@ impl View {
             offset: 0,
             strides,
         }
+    }
+
+    /// From the first place that it reaches over a nonempty shape to just past the last.
+    #[inline]
+    pub fn span(&self, shape: Shape) -> Range<usize> {
+        let corner = |forward: bool| {
+            let is_far = |axis: usize| (self.strides[axis] > 0) == forward;
+            self.place(core::array::from_fn(|axis| {
+                if is_far(axis) { shape[axis] - 1 } else { 0 }
+            }))
+        };
+        corner(false)..corner(true) + 1
     }
 
     /// The place of the element at `index`, in elements from the start of the memory.

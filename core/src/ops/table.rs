@@ -118,20 +118,9 @@ macro_rules! define_elementwise {
                     $($(Self::$op => $cost,)*)*
                 }
             }
-
-            /// Its result for the first [`arity`](Self::arity) of `operands`.
-            #[inline(always)]
-            pub fn apply<R: Real>(self, operands: [R; 3]) -> R {
-                match self {
-                    $($(Self::$op => {
-                        let [$($arg,)+ ..] = operands;
-                        formula::$name($($arg),+)
-                    })*)*
-                }
-            }
         }
 
-        /// The formula of each elementwise op, for code that knows which op it wants.
+        /// The formula of each elementwise op, from which a backend gets its code.
         pub mod formula {
             use super::Real;
             $($(

@@ -355,7 +355,7 @@ impl Builder<'_> {
                 edge.map.windows(dims.position(axis), shape, step)
             }
             Viewing::Broadcast(_) => edge.map.broadcast(shape),
-            Viewing::Reshape(_) => return self.flow.reshape(edge, shape),
+            Viewing::Reshape(_) | Viewing::Flatten { .. } => return self.flow.reshape(edge, shape),
         })
     }
 

@@ -27,10 +27,12 @@ impl Panels {
         [rows, columns]: [usize; 2],
         width: usize,
     ) -> Option<(usize, Self)> {
-        use Viewing::{Flip, Reshape, SwapAxes, Transpose};
+        use Viewing::{Flatten, Flip, Reshape, SwapAxes, Transpose};
         let mut views = Vec::new();
-        while let Node::View(of, viewing @ (Transpose | SwapAxes(_) | Reshape(_) | Flip { .. })) =
-            tape.nodes[id]
+        while let Node::View(
+            of,
+            viewing @ (Transpose | SwapAxes(_) | Reshape(_) | Flatten { .. } | Flip { .. }),
+        ) = tape.nodes[id]
         {
             views.push(viewing);
             id = of;

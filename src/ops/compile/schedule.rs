@@ -10,6 +10,9 @@ use std::{
 /// The alignment of each temporary.
 const CACHE_LINE: usize = 64;
 
+/// The stages during which each temporary is alive.
+type Lifetimes = BTreeMap<usize, Range<u64>>;
+
 /// The segments in order of stage, their steps, and the bytes of scratch.
 pub(super) fn schedule(flow: &Dataflow, mut draft: Draft) -> (Vec<Segment>, Vec<Step>, usize) {
     let mut sizes: Vec<_> = flow
@@ -83,20 +86,6 @@ impl Draft {
     }
 }
 
-/// From the first element that a view of a nonempty shape reaches to just past the last.
-fn span(view: &View, shape: Shape) -> Range<usize> {
-    let corner = |far: fn(isize) -> bool| {
-        view.place(std::array::from_fn(|axis| {
-            if far(view.strides[axis]) {
-                shape[axis] - 1
-            } else {
-                0
-            }
-        }))
-    };
-    corner(isize::is_negative)..corner(isize::is_positive) + 1
-}
-
 /// Points the writes of each output at its buffer, unless the block may still need what they would
 /// overwrite. Such an output goes to a temporary, and is copied last. Returns their sizes.
 fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
@@ -112,7 +101,7 @@ fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
                 reads
                     .entry(slot)
                     .or_default()
-                    .push((position, walk, span(touch.view, touch.shape)))
+                    .push((position, walk, touch.view.span(touch.shape)))
             }
             Memory::Scratch(number) if number >= first => {
                 writes[number - first].push((position, walk))
@@ -128,7 +117,7 @@ fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
             flow.target(output, Memory::Binding(output.slot)),
             output.value.map.shape,
         );
-        let written = span(&to, shape);
+        let written = to.span(shape);
         let clobbers =
             reads
                 .get(&output.slot)
@@ -184,11 +173,15 @@ fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
         .collect()
 }
 
-/// Puts each segment in the first stage that it can have, and returns the stages during which each
-/// temporary is alive. A segment follows the writers of its temporaries, and the earlier readers of
-/// the buffers that it writes. Writers never overlap each other, and nothing reads an output.
-fn assign_stages(draft: &mut Draft) -> BTreeMap<usize, Range<usize>> {
-    let mut lifetimes = BTreeMap::<usize, Range<usize>>::new();
+/// Puts each segment in the first stage that it can have: after the writers of its temporaries,
+/// and the earlier readers of the buffers that it writes. Writers never overlap each other, and
+/// nothing reads an output.
+///
+/// Products keep to stages of their own, far apart. That brings independent ones together, to
+/// share one launch or one gathering of threads.
+fn assign_stages(draft: &mut Draft) -> Lifetimes {
+    let mut lifetimes = Lifetimes::new();
+    let product_gap = draft.segments.len() as u64 + 1;
     let (mut written_by, mut read_by) = (HashMap::new(), HashMap::new());
     for segment in &mut draft.segments {
         let touched: Vec<_> = touches(segment, &mut draft.steps)
@@ -200,7 +193,10 @@ fn assign_stages(draft: &mut Draft) -> BTreeMap<usize, Range<usize>> {
             (Memory::Binding(slot), true) => read_by.get(&slot),
             _ => None,
         });
-        let stage = earliest.copied().max().unwrap_or(0);
+        let mut stage: u64 = earliest.copied().max().unwrap_or(1);
+        if matches!(segment.work, Work::Product { .. }) {
+            stage = stage.next_multiple_of(product_gap);
+        }
         segment.stage = stage;
         for (memory, writes) in touched {
             let end = match memory {
@@ -221,15 +217,12 @@ fn assign_stages(draft: &mut Draft) -> BTreeMap<usize, Range<usize>> {
 
 /// Places each temporary in the first gap that is free for all its life. Returns where each
 /// starts, and the total size.
-fn pack(
-    lifetimes: BTreeMap<usize, Range<usize>>,
-    sizes: &[usize],
-) -> (HashMap<usize, usize>, usize) {
+fn pack(lifetimes: Lifetimes, sizes: &[usize]) -> (HashMap<usize, usize>, usize) {
     let mut by_birth: Vec<_> = lifetimes.into_iter().collect();
     by_birth.sort_by_key(|(_, life)| life.start);
     let (mut starts, mut total) = (HashMap::new(), 0);
     // The bytes that are taken, in order, and the stage at which each comes free.
-    let mut taken = Vec::<(Range<usize>, usize)>::new();
+    let mut taken = Vec::<(Range<usize>, u64)>::new();
     for (temporary, life) in by_birth {
         taken.retain(|&(_, free_at)| free_at > life.start);
         let size = sizes[temporary].next_multiple_of(CACHE_LINE);

@@ -6,7 +6,7 @@ use crate::ops::{
     float::Float,
     grid::{Grid, pieces},
     lanes::{Lanes, WIDEST, register_bytes},
-    pass::{Frame, Pass},
+    pass::{Frame, Pass, Side},
     tile::{Room, Tile},
 };
 use fearless_simd::{Level, dispatch, prelude::*};
@@ -18,7 +18,7 @@ pub(super) const VECTORS: usize = 4;
 /// The most rows of panels that a unit sums at once.
 const SUMS: usize = 32;
 /// The rows of a panel that are gathered at a time, where it cannot be read in place.
-const GATHERED: usize = 64;
+const GATHERED: usize = 128;
 /// The rows of a row-major factor that are read side by side, few enough to be prefetched.
 const STREAMS: usize = 16;
 /// A factor up to this size is taken to be in cache, where the order of reading does not matter.
@@ -54,6 +54,20 @@ impl<T: Float> Panels<T> {
         }
     }
 
+    /// How many rows of a panel can be read in place, if their last vector reaches `overhang`
+    /// elements past the factor's last column. Those lanes are computed and thrown away.
+    #[inline(always)]
+    fn readable(&self, right: Tile<T>, overhang: usize) -> usize {
+        let (depth, columns) = (self.factors.depth, self.grid.shape[3]);
+        if self.factors.in_panels || (right.strides[1] == 1 && overhang == 0) {
+            depth
+        } else if right.is_packed([depth, columns]) {
+            depth.saturating_sub(overhang.div_ceil(columns))
+        } else {
+            0
+        }
+    }
+
     /// # Safety
     ///
     /// As for [`Pass::run`].
@@ -69,7 +83,7 @@ impl<T: Float> Panels<T> {
         for (index, [rows, columns]) in self.grid.visit(units) {
             let [left, right, to] = self.factors.tiles::<T>(frame, index);
             // SAFETY: `sums` holds a block, filled up to whole panels. A panel is read in place
-            // only if its rows are whole vectors there. The block of `to` is this unit's alone.
+            // only as far as it is `readable`. The block of `to` is this unit's alone.
             unsafe {
                 for row in 0..rows {
                     for (column, _) in pieces(columns, lanes) {
@@ -79,12 +93,17 @@ impl<T: Float> Panels<T> {
                 for (first, terms) in pieces(depth, self.stretch) {
                     for (column, across) in pieces(columns, width) {
                         let vectors = across.div_ceil(lanes);
-                        let in_place = self.factors.in_panels
-                            || (right.strides[1] == 1 && across % lanes == 0);
-                        for (start, terms) in pieces(terms, if in_place { terms } else { GATHERED })
-                        {
-                            let mut panel = right.from(first + start, column);
-                            if !in_place {
+                        let readable =
+                            self.readable(right, across.next_multiple_of(lanes) - across);
+                        let (mut next, end) = (first, first + terms);
+                        while next < end {
+                            let mut panel = right.from(next, column);
+                            let terms = if next < readable {
+                                end.min(readable) - next
+                            } else {
+                                GATHERED.min(end - next)
+                            };
+                            if next >= readable {
                                 for term in 0..terms {
                                     zero.store(gathered.at(term, (vectors - 1) * lanes));
                                 }
@@ -92,7 +111,7 @@ impl<T: Float> Panels<T> {
                                 panel = gathered;
                             }
                             let product = Product {
-                                left: left.from(0, first + start),
+                                left: left.from(0, next),
                                 panel,
                                 terms,
                                 sums: sums.from(0, column),
@@ -103,6 +122,7 @@ impl<T: Float> Panels<T> {
                                 3 => product.add::<S, 3>(simd, rows),
                                 _ => product.add::<S, VECTORS>(simd, rows),
                             }
+                            next += terms;
                         }
                     }
                 }
@@ -123,6 +143,16 @@ impl<T: Float> Pass for Panels<T> {
         let lanes = register_bytes(self.level) / size_of::<T>();
         let filled = self.grid.shape[3].next_multiple_of(lanes) as f64 / self.grid.shape[3] as f64;
         per_vector * filled * self.grid.elements() * (self.factors.depth + 4) as f64 / lanes as f64
+    }
+
+    fn prefetch(&self, frame: &Frame<'_>, side: Side) {
+        let [a, b, rows, columns] = self.grid.shape;
+        match side {
+            Side::Inputs => {
+                frame.prefetch::<T>(&self.factors.left, [a, b, rows, self.factors.depth])
+            }
+            Side::Results => frame.prefetch::<T>(&self.factors.to, [a, b, rows, columns]),
+        }
     }
 
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
@@ -150,6 +180,9 @@ impl<T: Float> Product<T> {
         let mut row = 0;
         // SAFETY: no call goes past `rows`.
         unsafe {
+            while ACROSS == 1 && row + 8 <= rows {
+                row += self.add_rows::<S, 8, 1>(simd, row);
+            }
             while roomy && row + 4 <= rows {
                 row += self.add_rows::<S, 4, ACROSS>(simd, row);
             }

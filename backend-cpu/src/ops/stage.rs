@@ -1,0 +1,113 @@
+//! Passes that may run at once, and how threads share them.
+//!
+//! The passes lie end to end on a line whose length is their cost, and each part is an equal piece
+//! of the line: the same piece every time, so that a thread finds its weights in its own cache.
+
+use super::pass::{Frame, Pass, Side};
+use hairspring_core::backend::Team;
+use std::cell::Cell;
+
+/// The least work, in cycles, that is worth handing to another thread.
+const LEAST_PART: f64 = 2e3;
+/// Work is cut finer than a part a thread, for balance, as long as the parts are this large.
+const BALANCING_PART: f64 = 2e5;
+/// A part this large goes through about as much data as a core's own cache holds.
+const CACHE_FILLING_PART: f64 = 16e3;
+/// The slices of such a part.
+const SLICES: usize = 16;
+
+thread_local! {
+    /// Whether this thread ran the slices of its last large part from last to first.
+    static WENT_BACKWARD: Cell<bool> = const { Cell::new(false) };
+}
+
+#[derive(Default)]
+pub(super) struct Stage {
+    passes: Vec<Placed>,
+    cycles: f64,
+}
+
+struct Placed {
+    pass: Box<dyn Pass>,
+    units: usize,
+    /// Where on the line it starts.
+    start: f64,
+    units_per_cycle: f64,
+}
+
+impl Stage {
+    pub fn push(&mut self, pass: Box<dyn Pass>) {
+        let (units, cycles) = (pass.units(), pass.cycles().max(1.0));
+        self.passes.push(Placed {
+            pass,
+            units,
+            start: self.cycles,
+            units_per_cycle: units as f64 / cycles,
+        });
+        self.cycles += cycles;
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Pass::run`].
+    #[inline]
+    pub unsafe fn run(&self, frame: &Frame<'_>, team: &dyn Team) {
+        if self.cycles < 2.0 * LEAST_PART {
+            for Placed { pass, units, .. } in &self.passes {
+                // SAFETY: the caller's promise.
+                unsafe { pass.run(frame, 0..*units) };
+            }
+            return;
+        }
+        let threads = team.threads();
+        let each = if threads == 1 {
+            1
+        } else {
+            ((self.cycles / BALANCING_PART) as usize / threads).clamp(1, 8)
+        };
+        let parts = (threads * each).min((self.cycles / LEAST_PART) as usize);
+        // Taken by value, since each pointer that a helper follows into our stack is a cache miss.
+        let copy = *frame;
+        // SAFETY: the caller's promise, and each part is run once.
+        team.for_each(parts, &move |part| unsafe {
+            self.run_part(&copy, part, parts)
+        });
+        self.passes
+            .iter()
+            .for_each(|placed| placed.pass.prefetch(frame, Side::Results));
+    }
+
+    /// A part too large for the cache is run in alternate directions, so that each run starts with
+    /// the data that the last one left there.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Pass::run`].
+    unsafe fn run_part(&self, frame: &Frame<'_>, part: usize, parts: usize) {
+        let backward = self.cycles / parts as f64 > CACHE_FILLING_PART
+            && !WENT_BACKWARD.replace(!WENT_BACKWARD.get());
+        let slices = if backward { SLICES } else { 1 };
+        let count = parts * slices;
+        for slice in (part * slices..(part + 1) * slices).rev() {
+            for placed in &self.passes {
+                // It never falls as `slice` grows, and is the same for equal fractions of the line.
+                // The cast takes what is negative to zero.
+                let first_unit = |slice: usize| {
+                    let unit = (slice as f64 / count as f64 * self.cycles - placed.start)
+                        * placed.units_per_cycle;
+                    if slice == count {
+                        placed.units
+                    } else {
+                        placed.units.min((unit + 0.5) as usize)
+                    }
+                };
+                let units = first_unit(slice)..first_unit(slice + 1);
+                if !units.is_empty() {
+                    placed.pass.prefetch(frame, Side::Inputs);
+                    // SAFETY: the caller's promise, and each unit falls to one slice.
+                    unsafe { placed.pass.run(frame, units) };
+                }
+            }
+        }
+    }
+}
