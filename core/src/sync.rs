@@ -60,7 +60,7 @@ impl<T> UnsafeCell<T> {
     }
 }
 
-/// A `SeqCst` fence between a successful read-modify-write and the loads that follow.
+/// A `SeqCst` fence, for use directly after a successful read-modify-write.
 ///
 /// On x86 the locked instruction has been that fence already, and a second would double the cost.
 #[inline(always)]

@@ -3,6 +3,7 @@
 use hairspring_core::pool::Task;
 use std::{
     any::Any,
+    mem,
     panic::{self, AssertUnwindSafe},
     thread,
 };
@@ -51,5 +52,5 @@ pub(super) fn log_unseen(payload: Payload) {
         let message = message.unwrap_or("no message");
         log::error!("a task panicked, and no waiter will see it: {message}");
     });
-    std::mem::forget(logged);
+    logged.unwrap_or_else(|again| mem::forget(catch(move || drop(again))));
 }

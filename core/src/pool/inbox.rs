@@ -58,9 +58,16 @@ impl<const N: usize> Inbox<N> {
     /// Adds a task, or hands it back if there is no room.
     #[inline(always)]
     pub fn push(&self, task: Task) -> Result<(), Task> {
+        self.push_with(task, || ())
+    }
+
+    /// Like `push`, and calls `claimed` between the compare-and-swap and the writing of the task.
+    #[inline(always)]
+    pub(super) fn push_with(&self, task: Task, claimed: impl FnOnce()) -> Result<(), Task> {
         let Some(position) = self.claim_vacancy() else {
             return Err(task);
         };
+        claimed();
         let slot = slot::at(&self.slots, position);
         // SAFETY: we claimed this position, and its slot is vacant.
         unsafe { slot.write(task) };

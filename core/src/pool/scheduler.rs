@@ -100,15 +100,15 @@ impl<P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Scheduler<P, S, N> {
         let Some(Seat { queue, .. }) = self.seats().get(seat) else {
             return Err(task);
         };
-        queue.push(task)?;
-        // Pairs with the fence in `EventCount::prepare`: a worker on its way to sleep sees the task,
-        // or we see that worker.
+        // The fence pairs with that in `EventCount::prepare`: a worker on its way to sleep sees the
+        // task, or we see that worker.
         if let Some(barrier) = queue.barrier() {
-            // The push's own compare-and-swap can be that fence, but came before it wrote the task.
+            // On x86 the claim's compare-and-swap is that fence, but the task is written after it.
             // A worker that sees the claim alone goes through the heavy barrier, in `has_work`.
-            fence_after_rmw();
+            queue.inbox.push_with(task, fence_after_rmw)?;
             barrier.light();
         } else {
+            queue.push(task)?;
             fence(SeqCst);
         }
         self.notify(seat);

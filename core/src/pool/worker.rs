@@ -82,7 +82,6 @@ impl<'a, P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Worker<'a, P, S, N> {
                 task.run();
             }
         }
-        self.hand_over();
     }
 
     /// Works as a future inside another executor, to which it yields after each round of tasks.
@@ -96,11 +95,12 @@ impl<'a, P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Worker<'a, P, S, N> {
             if asleep.as_ref().is_some_and(|wait| !wait.is_notified()) {
                 return Poll::Pending;
             }
-            if asleep.take().is_some()
-                && let Some(task) = self.find()
-            {
-                self.hand_over();
-                task.run();
+            if asleep.take().is_some() {
+                // We may be the one worker that was woken for many tasks.
+                let task = self.find();
+                fence(SeqCst);
+                self.wake_for_the_rest();
+                task.into_iter().for_each(Task::run);
             }
             if !(0..ROUND).all(|_| self.run_one()) {
                 asleep = Some(self.scheduler.sleepers.prepare(&self.seat.waiter));
@@ -204,6 +204,7 @@ impl<'a, P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Worker<'a, P, S, N> {
             });
             scheduler.searching.fetch_sub(1, SeqCst);
             if let Some(found) = found {
+                // Pairs with a pusher's fence: it sees that we have stopped, or we see its task.
                 fence_after_rmw();
                 self.wake_for_the_rest();
                 return found;
@@ -217,12 +218,7 @@ impl<'a, P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Worker<'a, P, S, N> {
         }
     }
 
-    /// Leaves the waiting tasks to someone else.
-    fn hand_over(&self) {
-        fence(SeqCst);
-        self.wake_for_the_rest();
-    }
-
+    /// Acts as if we had pushed the tasks that still wait. A `SeqCst` fence comes first.
     #[inline]
     fn wake_for_the_rest(&self) {
         let scheduler = self.scheduler;

@@ -35,6 +35,7 @@ impl Signal {
 struct Threads {
     parkers: [Signal; 2],
     stop: AtomicBool,
+    yields: bool,
 }
 
 impl Platform for Threads {
@@ -46,12 +47,14 @@ impl Platform for Threads {
         self.parkers[seat].give();
     }
 
-    /// Yielding tells loom that a second look need not see the same stale values again.
+    /// Yielding tells loom that a second look will not see the same stale values. That keeps a
+    /// large model small, but hides a missing fence, so the smallest ones do without.
     fn spin<T>(&self, mut look: impl FnMut() -> Option<T>) -> Option<T> {
-        look().or_else(|| {
+        let found = look();
+        if self.yields && found.is_none() {
             thread::yield_now();
-            None
-        })
+        }
+        found
     }
 }
 
@@ -61,7 +64,11 @@ const BARRIERS: [fn() -> Option<Barrier>; 2] = [|| None, barrier];
 
 fn pool<const SEATS: usize>(barrier: Option<Barrier>) -> Pool<SEATS> {
     let seats = core::array::from_fn(|_| Seat::with_barrier(barrier));
-    Arc::new(Scheduler::new(Threads::default(), seats))
+    let threads = Threads {
+        yields: SEATS > 1,
+        ..Threads::default()
+    };
+    Arc::new(Scheduler::new(threads, seats))
 }
 
 /// Starts a worker that returns as soon as `tally` has reached `count`.
@@ -80,9 +87,10 @@ fn a_push_wakes_a_worker_on_its_way_to_sleep() {
     for barrier in BARRIERS {
         check(3, move || {
             let (pool, tally) = (pool::<1>(barrier()), Tally::default());
-            let worker = work_until(&pool, 0, &tally, 2);
-            (0..2).for_each(|number| pool.push(0, tally.task(number)).unwrap());
-            worker.join().unwrap();
+            let (theirs, task) = (Arc::clone(&pool), tally.task(0));
+            let pusher = thread::spawn(move || theirs.push(0, task).unwrap());
+            pool.worker(0).unwrap().run(|| tally.count() == 1);
+            pusher.join().unwrap();
         });
     }
 }
@@ -125,6 +133,29 @@ fn two_tasks_that_meet_reach_two_workers_as_they_fall_asleep() {
         workers
             .into_iter()
             .for_each(|worker| worker.join().unwrap());
+    });
+}
+
+#[test]
+fn a_task_on_its_way_from_an_inbox_to_a_deque_is_not_slept_through() {
+    check(2, || {
+        let (pool, tally) = (pool::<2>(None), Tally::default());
+        let others_done = Arc::new(Signal::default());
+        let theirs = Arc::clone(&others_done);
+        pool.push(0, Task::new(move || theirs.wait())).unwrap();
+        (0..2).for_each(|number| pool.push(0, tally.task(number)).unwrap());
+        let start = |seat| {
+            let (pool, tally, others_done) =
+                (Arc::clone(&pool), tally.clone(), Arc::clone(&others_done));
+            thread::spawn(move || {
+                pool.worker(seat).unwrap().run(|| tally.count() == 2);
+                others_done.give();
+            })
+        };
+        [0, 1]
+            .map(start)
+            .into_iter()
+            .for_each(|thread| thread.join().unwrap());
     });
 }
 
