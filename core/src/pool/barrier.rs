@@ -39,7 +39,7 @@ impl Barrier {
     /// whether it went ahead.
     #[cold]
     pub(super) fn heavy_unless(self, needless: impl Fn() -> bool) -> bool {
-        for _ in 0..PATIENCE {
+        for () in core::iter::repeat_n((), PATIENCE) {
             spin_loop();
             if needless() {
                 return false;
