@@ -4,6 +4,8 @@
 
 #[cfg(feature = "std")]
 pub mod access;
+#[cfg(feature = "cpu")]
+pub mod bare;
 #[cfg(feature = "std")]
 pub mod kernel;
 #[cfg(feature = "std")]

@@ -225,13 +225,20 @@ pub enum Fault {
     Lost,
 }
 
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
+impl Fault {
+    /// What it displays as.
+    pub const fn message(self) -> &'static str {
+        match self {
             Self::OutOfMemory => "out of memory",
             Self::Unsupported => "the backend cannot run this",
             Self::Lost => "the device was lost",
-        })
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message())
     }
 }
 

@@ -1,0 +1,144 @@
+//! What windows ask of a pool's workers.
+//!
+//! A window's request for a worker must not fail, so it cannot be a task in a queue that may be
+//! full. It is a count in the window itself. Anyone, an interrupt too, *posts* by raising the count
+//! and then notifying the pool; a worker *takes* by lowering it. The pool finds its windows through
+//! a list that only grows.
+
+use super::Task;
+use core::{iter, ptr};
+use portable_atomic::{
+    AtomicBool, AtomicPtr, AtomicUsize,
+    Ordering::{Acquire, Relaxed, Release},
+};
+use spin::once::Once;
+
+/// What a worker does for a window.
+pub(super) trait Client: Sync {
+    /// Runs its entries, in answer to one request for an attendant.
+    fn attend(&self);
+
+    /// Polls its copies and submits its triggers.
+    fn do_chores(&self);
+}
+
+/// One window's requests.
+pub(super) struct Errands {
+    attendants: AtomicUsize,
+    chores: AtomicBool,
+    pub(super) client: Once<&'static dyn Client, spin::Spin>,
+    next: Link,
+}
+
+impl Errands {
+    pub(super) const fn new() -> Self {
+        Self {
+            attendants: AtomicUsize::new(0),
+            chores: AtomicBool::new(false),
+            client: Once::new(),
+            next: Link::new(),
+        }
+    }
+
+    pub(super) fn post_attendant(&self) {
+        // Release: pairs with `take`, so the attendant sees the entries that it is wanted for.
+        self.attendants.fetch_add(1, Release);
+    }
+
+    /// Any number of these are answered by one round of chores that begins after the last.
+    pub(super) fn post_chores(&self) {
+        // Release: pairs with `take`. A swap, so that earlier posts stay in the release sequence.
+        self.chores.swap(true, Release);
+    }
+
+    fn is_posted(&self) -> bool {
+        self.chores.load(Relaxed) || self.attendants.load(Relaxed) > 0
+    }
+
+    fn take(&self) -> Option<Task> {
+        let client = *self.client.get()?;
+        if self.chores.load(Relaxed) && self.chores.swap(false, Acquire) {
+            return Some(Task::new(move || client.do_chores()));
+        }
+        (self.attendants)
+            .fetch_update(Acquire, Relaxed, |count| count.checked_sub(1))
+            .ok()?;
+        Some(Task::new(move || client.attend()))
+    }
+}
+
+/// An atomic `Option<&'static Errands>`.
+struct Link(AtomicPtr<Errands>);
+
+impl Link {
+    const fn new() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()))
+    }
+
+    #[inline]
+    fn get(&self) -> Option<&'static Errands> {
+        // SAFETY: only static references are stored. Acquire: pairs with `set` and `fill`.
+        unsafe { self.0.load(Acquire).as_ref() }
+    }
+
+    fn set(&self, errands: &'static Errands) {
+        self.0.store(ptr::from_ref(errands).cast_mut(), Release);
+    }
+
+    /// Sets it if it is empty, and says whether it was.
+    fn fill(&self, errands: &'static Errands) -> bool {
+        let errands = ptr::from_ref(errands).cast_mut();
+        (self
+            .0
+            .compare_exchange(ptr::null_mut(), errands, Release, Relaxed))
+        .is_ok()
+    }
+
+    #[inline]
+    fn onward(&self) -> impl Iterator<Item = &'static Errands> {
+        iter::successors(self.get(), |errands| errands.next.get())
+    }
+}
+
+/// The windows of one pool.
+pub(super) struct Roster {
+    first: Link,
+    /// A search starts after this one, so that a busy window cannot starve the others.
+    last_served: Link,
+}
+
+impl Roster {
+    pub(super) const fn new() -> Self {
+        Self {
+            first: Link::new(),
+            last_served: Link::new(),
+        }
+    }
+
+    /// Adds a window that is on no roster.
+    pub(super) fn enrol(&self, errands: &'static Errands) {
+        let mut end = &self.first;
+        while !end.fill(errands) {
+            end = end.get().map_or(end, |other| &other.next);
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_errand(&self) -> bool {
+        self.first.onward().any(Errands::is_posted)
+    }
+
+    pub(super) fn take_errand(&self) -> Option<Task> {
+        let after_last = self.last_served.get().and_then(|last| last.next.get());
+        let mut next = after_last.or_else(|| self.first.get());
+        for _ in self.first.onward() {
+            let errands = next?;
+            if let Some(task) = errands.take() {
+                self.last_served.set(errands);
+                return Some(task);
+            }
+            next = errands.next.get().or_else(|| self.first.get());
+        }
+        None
+    }
+}

@@ -1,0 +1,154 @@
+//! The part of a window that does not depend on its sizes.
+
+use super::{
+    ErrorKind, Outcome, Result,
+    access::sealed::Uses,
+    copy::InFlight,
+    errands::Errands,
+    error::Site,
+    ledger::{Each, Failure, Ledger},
+    pool::Cores,
+};
+use atomic_waker::AtomicWaker;
+use hairspring_core::window::Seq;
+use portable_atomic::{AtomicUsize, Ordering::Release};
+use spin::once::Once;
+
+/// It is all zeros at first, so that a window takes no flash.
+pub(super) struct Office {
+    pub(super) ledger: Ledger,
+    pub(super) errands: Errands,
+    pub(super) copies: InFlight,
+    /// Counts the triggers ever accepted.
+    pub(super) triggers: AtomicUsize,
+    /// Set when the queue is taken, which only a window that is static allows.
+    pub(super) posting: Once<Posting, spin::Spin>,
+    /// That of the queue, while it awaits something.
+    pub(super) waker: AtomicWaker,
+}
+
+/// Where a window's queue lives.
+pub(super) struct Posting {
+    pub(super) pool: &'static dyn Cores,
+    pub(super) core: usize,
+}
+
+impl Office {
+    pub(super) const fn new() -> Self {
+        Self {
+            ledger: Ledger::new(),
+            errands: Errands::new(),
+            copies: InFlight::new(),
+            triggers: AtomicUsize::new(0),
+            posting: Once::new(),
+            waker: AtomicWaker::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn attempt(&self, site: Site, seq: Seq) -> Attempt<'_> {
+        let office = self;
+        Attempt { office, site, seq }
+    }
+
+    /// Calls the queue's own closure, unless its inputs are spoiled.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Attempt::run`].
+    #[inline(always)]
+    pub(super) unsafe fn call<U: Uses, R>(
+        &self,
+        uses: &U,
+        call: impl FnOnce(U::Data<'_>) -> R,
+    ) -> Result<R> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            (self.ledger.admit(uses)).map_err(|failure| self.ledger.reveal(failure))?;
+            Ok(call(uses.data()))
+        }
+    }
+
+    pub(super) fn call_for_attendant(&self) {
+        event!(trace, "a window asks for a worker");
+        self.errands.post_attendant();
+        self.notify_pool();
+    }
+
+    pub(super) fn call_for_chores(&self) {
+        self.errands.post_chores();
+        self.notify_pool();
+    }
+
+    /// Makes it known that a trigger waits in one of the recordings.
+    pub(super) fn announce_trigger(&self) {
+        // Release: pairs with the load that begins a round, which then finds the trigger.
+        self.triggers.fetch_add(1, Release);
+        self.call_for_chores();
+    }
+
+    fn notify_pool(&self) {
+        if let Some(posting) = self.posting.get() {
+            posting.pool.notify();
+        }
+    }
+
+    pub(super) fn park_queue(&self) {
+        if let Some(&Posting { pool, core }) = self.posting.get() {
+            event!(trace, "core {=usize} sleeps until its tasks move on", core);
+            pool.parking().park(core);
+        }
+    }
+
+    /// Wakes the queue, whether it sleeps or awaits.
+    pub(super) fn wake_queue(&self) {
+        self.waker.wake();
+        if let Some(&Posting { pool, core }) = self.posting.get() {
+            pool.parking().unpark(core);
+        }
+    }
+}
+
+/// One run of one task.
+#[derive(Clone, Copy)]
+pub(super) struct Attempt<'a> {
+    pub(super) office: &'a Office,
+    pub(super) site: Site,
+    pub(super) seq: Seq,
+}
+
+impl Attempt<'_> {
+    /// Runs `task`, unless its inputs are spoiled, and brings the marks on its outputs up to date.
+    ///
+    /// # Safety
+    ///
+    /// The uses have been checked against this office, and it is their turn.
+    #[inline(always)]
+    pub(super) unsafe fn run<U: Uses, R: Outcome>(
+        self,
+        uses: &U,
+        task: impl FnOnce(U::Data<'_>) -> R,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.office.ledger.admit(uses).is_ok()
+                && let Err(message) = task(uses.data()).into_result()
+            {
+                self.fail(&|visit| uses.each(visit), ErrorKind::Failed(message));
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for `run`.
+    #[inline]
+    pub(super) unsafe fn fail(self, uses: Each<'_>, kind: ErrorKind) {
+        let failure = Failure {
+            seq: self.seq,
+            error: kind.at(self.site),
+        };
+        // SAFETY: checking the uses made them the ledger's.
+        unsafe { self.office.ledger.fail(uses, failure) };
+    }
+}

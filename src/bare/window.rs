@@ -1,0 +1,201 @@
+//! The static that holds a queue's tasks, and what it is to the scheduler.
+
+use super::{
+    Park, Pool, Queue,
+    desk::{Desk, Pass},
+    errands::Client,
+    office::{Office, Posting},
+};
+use core::{fmt, future::poll_fn, hint, task::Poll};
+use hairspring_core::window::{self, Fixed, Goal, Host, Nanos, Pace};
+use portable_atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The storage of one [`Queue`]: up to `ENTRIES` unfinished tasks, whose closures and accesses share
+/// `BYTES` bytes. `ENTRIES` is a power of two, at least 2.
+///
+/// With no `ACCESSES`, tasks run strictly in order, which is the cheapest way on one core. To use
+/// several cores, or to run tasks during a background copy, give a power of two: the number of
+/// accesses that the search for independent tasks can hold.
+pub struct Window<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize = 0> {
+    is_taken: AtomicBool,
+    shared: Shared<ENTRIES, BYTES, ACCESSES>,
+}
+
+impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
+    Window<ENTRIES, BYTES, ACCESSES>
+{
+    /// An empty window.
+    pub const fn new() -> Self {
+        Self {
+            is_taken: AtomicBool::new(false),
+            shared: Shared {
+                office: Office::new(),
+                desk: Desk::new(),
+                window: window::Window::new(if ACCESSES == 0 { 1 } else { ENTRIES }),
+            },
+        }
+    }
+
+    /// The queue that submits to this window from the calling core, whose number is `core`. Its
+    /// tasks run on `pool`. `None` if it has been taken before, or the pool has no such core.
+    pub fn queue<P: Park, const CORES: usize, const TASKS: usize>(
+        &'static self,
+        pool: &'static Pool<P, CORES, TASKS>,
+        core: usize,
+    ) -> Option<Queue<ENTRIES, BYTES, ACCESSES>> {
+        // Relaxed: it is never given back, so there is nothing to inherit.
+        if core >= CORES || self.is_taken.swap(true, Relaxed) {
+            return None;
+        }
+        let (shared, office) = (&self.shared, &self.shared.office);
+        office.posting.call_once(|| Posting { pool, core });
+        office.errands.client.call_once(|| shared);
+        pool.enrol(&office.errands);
+        Some(Queue::new(shared))
+    }
+}
+
+impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> Default
+    for Window<ENTRIES, BYTES, ACCESSES>
+{
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> fmt::Debug
+    for Window<ENTRIES, BYTES, ACCESSES>
+{
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.shared.window.fmt(f)
+    }
+}
+
+/// All that a queue shares with the workers.
+pub(super) struct Shared<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> {
+    pub(super) office: Office,
+    pub(super) desk: Desk,
+    window: window::Window<Self>,
+}
+
+/// There are no shared loops, so every core has the seat that takes no part in them.
+const SEAT: usize = 0;
+
+// SAFETY: the window is a field.
+unsafe impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> Host
+    for Shared<ENTRIES, BYTES, ACCESSES>
+{
+    type Storage = Fixed<ENTRIES, BYTES, ACCESSES, 0>;
+
+    #[inline(always)]
+    fn window(&self) -> &window::Window<Self> {
+        &self.window
+    }
+
+    fn recruit(&self) {
+        self.office.call_for_attendant();
+    }
+
+    fn alerted(&self) {
+        self.office.wake_queue();
+    }
+
+    /// Only the queue sleeps on a window, so nothing races with it for the alert.
+    fn sleep_unless(&self, awake: &dyn Fn() -> bool) {
+        self.window.raise_alert();
+        if !awake() {
+            self.office.park_queue();
+        }
+        self.window.lower_alert();
+    }
+
+    #[inline(always)]
+    fn spin_time(&self) -> Nanos {
+        0
+    }
+
+    #[inline(always)]
+    fn now(&self) -> Nanos {
+        0
+    }
+
+    fn yield_now(&self) {
+        hint::spin_loop();
+    }
+}
+
+impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
+    Shared<ENTRIES, BYTES, ACCESSES>
+{
+    /// Runs tasks, or sleeps, until `goal` is reached. It needs no worker.
+    #[inline(never)]
+    pub(super) fn wait(&self, goal: Goal) {
+        while !window::help(self, SEAT, &mut Pace::default(), goal, |_| true) {
+            // A backend's waker unparks us whatever the alert says, so its news cannot be slept through.
+            self.poll_copies();
+            window::doze(self, SEAT, goal);
+        }
+    }
+
+    /// Repeats an attempt that needs room, waiting each time for what it asks.
+    #[inline(always)]
+    pub(super) fn persist<T>(&self, mut attempt: impl FnMut() -> Result<T, Goal>) -> T {
+        loop {
+            match attempt() {
+                Ok(value) => return value,
+                Err(goal) => self.wait(goal),
+            }
+        }
+    }
+
+    pub(super) async fn persist_async<T>(&self, mut attempt: impl FnMut() -> Result<T, Goal>) -> T {
+        loop {
+            match attempt() {
+                Ok(value) => return value,
+                Err(goal) => self.reach(goal).await,
+            }
+        }
+    }
+
+    /// Leaves the tasks to the workers, and is woken when `goal` is reached.
+    pub(super) async fn reach(&self, goal: Goal) {
+        poll_fn(|context| {
+            self.office.waker.register(context.waker());
+            self.window.raise_alert();
+            if !self.window.has_reached(goal) {
+                return Poll::Pending;
+            }
+            self.window.lower_alert();
+            Poll::Ready(())
+        })
+        .await;
+    }
+
+    #[inline(never)]
+    fn poll_copies(&self) {
+        // SAFETY: a listed copy was handed off, and leaves the list when its work is over.
+        let finish = |seq| unsafe { window::complete(self, seq) };
+        self.office.copies.poll(&self.office, finish);
+    }
+}
+
+impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> Client
+    for Shared<ENTRIES, BYTES, ACCESSES>
+{
+    fn attend(&self) {
+        // The pool's other tasks get a turn after a window's worth of ours.
+        let mut budget = ENTRIES;
+        window::attend(self, SEAT, &mut Pace::default(), |_| {
+            budget = budget.saturating_sub(1);
+            budget > 0
+        });
+        if self.desk.is_behind(&self.office) {
+            self.office.call_for_chores();
+        }
+    }
+
+    fn do_chores(&self) {
+        self.poll_copies();
+        Pass::serve_triggers(self);
+    }
+}

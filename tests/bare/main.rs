@@ -1,0 +1,7 @@
+//! The firmware API, with threads for cores and interrupts.
+
+mod copies;
+mod pool;
+mod queue;
+mod recordings;
+mod support;

@@ -1,0 +1,190 @@
+use crate::support::{drain, leak, new_pool, new_queue, with_workers};
+use hairspring::bare::{Buffer, ErrorKind, Object, Result};
+use std::{
+    mem,
+    ops::Range,
+    pin::pin,
+    task::{Context, Waker},
+};
+
+fn kind<T>(result: Result<T>) -> Option<ErrorKind> {
+    result.err().map(|error| error.kind())
+}
+
+fn stir(from: &[u32], to: &mut [u32], salt: u32) {
+    let hash = from
+        .iter()
+        .fold(salt, |hash, &x| (hash ^ x).wrapping_mul(0x0100_0193));
+    to.iter_mut().for_each(|x| *x = x.rotate_left(3) ^ hash);
+}
+
+fn compare_with_plain_code<const ENTRIES: usize, const ACCESSES: usize>(seed: u64) {
+    let (pool, mut rng) = (new_pool(), fastrand::Rng::with_seed(seed));
+    let mut q = new_queue::<ENTRIES, ACCESSES>(pool);
+    let buffers = leak([const { Buffer::<u32, 12>::new() }; 3]);
+    let mut expected = [[0; 12]; 3];
+    with_workers(pool, || {
+        for salt in 0..2000 {
+            let from = rng.usize(..3);
+            let to = (from + rng.usize(1..3)) % 3;
+            let [read, written]: [Range<usize>; 2] = [(); 2].map(|()| {
+                let start = rng.usize(..9);
+                start..start + rng.usize(..=4)
+            });
+            let accesses = (
+                buffers[from].at(read.clone()).read(),
+                buffers[to].at(written.clone()).write(),
+            );
+            q.task(accesses, move |(from, to)| stir(from, to, salt))
+                .unwrap();
+            stir(
+                &expected[from].clone()[read],
+                &mut expected[to][written],
+                salt,
+            );
+            if rng.u8(..50) == 0 {
+                q.call(buffers[to].read(), |found| {
+                    assert_eq!(found, expected[to], "seed {seed}")
+                })
+                .unwrap();
+            }
+        }
+        let all = buffers.each_ref().map(Buffer::read);
+        q.call(all, |found| assert_eq!(found, expected, "seed {seed}"))
+            .unwrap();
+        q.finish().unwrap();
+    });
+}
+
+#[test]
+fn random_programs_give_the_results_of_plain_code() {
+    for seed in 0..4 {
+        compare_with_plain_code::<2, 0>(seed);
+        compare_with_plain_code::<16, 0>(seed);
+        compare_with_plain_code::<4, 2>(seed);
+        compare_with_plain_code::<16, 32>(seed);
+    }
+}
+
+#[test]
+fn a_mistake_is_refused_with_its_line_and_leaves_the_queue_usable() {
+    let (pool, buffer) = (new_pool(), leak(Buffer::<u8, 4>::new()));
+    let (mut q, mut other) = (new_queue::<2, 0>(pool), new_queue::<2, 0>(pool));
+    let (error, line) = (q.task(buffer.at(2..5).read(), |_| ()).unwrap_err(), line!());
+    assert_eq!(
+        error.to_string(),
+        format!("{}:{line}: a range is outside its buffer", file!())
+    );
+    let backwards = Range { start: 3, end: 2 };
+    assert_eq!(
+        kind(q.call(buffer.at(backwards).read(), |_| ())),
+        Some(ErrorKind::OutOfBounds)
+    );
+    let aliasing = Some(ErrorKind::Aliasing);
+    assert_eq!(
+        kind(q.task((buffer.at(1..2).read(), buffer.write()), |_| ())),
+        aliasing
+    );
+    assert_eq!(kind(q.task([buffer.overwrite(); 2], |_| ())), aliasing);
+    assert_eq!(
+        kind(q.call((buffer.exchange(), buffer.at(3..4).read()), |_| ())),
+        aliasing
+    );
+
+    let halves = (buffer.at(0..2).write(), [buffer.at(2..4).read(); 2]);
+    q.task(halves, |(low, _)| low.fill(1)).unwrap();
+    assert_eq!(
+        kind(other.task(buffer.read(), |_| ())),
+        Some(ErrorKind::WrongQueue)
+    );
+    assert_eq!(q.call(buffer.read(), <[u8]>::to_vec), Ok(vec![1, 1, 0, 0]));
+}
+
+#[test]
+fn a_full_window_hands_the_task_back() {
+    let (pool, count) = (new_pool(), leak(Object::new(0)));
+    let mut q = new_queue::<2, 0>(pool);
+    let add = |count: &mut i32| *count += 1;
+    (0..2).for_each(|_| q.try_task(count.write(), add).unwrap());
+    let refused = q.try_task(count.write(), add).unwrap_err();
+    assert_eq!(refused.kind, ErrorKind::WindowFull);
+    drain(pool);
+    q.try_task(count.write(), refused.value).unwrap();
+    assert_eq!(q.call(count.read(), |&count| count), Ok(3));
+}
+
+#[test]
+fn errors_follow_the_data_until_it_is_overwritten() {
+    let mut q = new_queue::<8, 8>(new_pool());
+    let (buffer, sum) = (leak(Buffer::<u8, 4>::new()), leak(Object::new(0)));
+    let first = Some(ErrorKind::Failed("first"));
+    q.task(buffer.at(0..2).write(), |_| Err("first")).unwrap();
+    q.task(buffer.at(2..4).write(), |high| high.fill(5))
+        .unwrap();
+    q.task((buffer.read(), sum.write()), |_| -> () {
+        panic!("it is skipped")
+    })
+    .unwrap();
+    assert_eq!(q.call(buffer.at(2..4).read(), |high| high[0]), Ok(5));
+    assert_eq!(kind(q.call(sum.read(), |_| ())), first);
+    assert_eq!(q.finish(), Ok(()), "the failure has been seen");
+
+    q.task(buffer.at(0..1).overwrite(), |low| low.fill(1))
+        .unwrap();
+    assert_eq!(q.call(buffer.at(0..1).read(), |low| low[0]), Ok(1));
+    assert_eq!(kind(q.call(buffer.read(), |_| ())), first);
+    q.task((buffer.overwrite(), sum.overwrite()), |(_, sum)| *sum = 9)
+        .unwrap();
+    assert_eq!(q.call((buffer.read(), sum.read()), |(_, &sum)| sum), Ok(9));
+}
+
+#[test]
+fn failures_that_nobody_saw_are_reported_once() {
+    let mut q = new_queue::<2, 0>(new_pool());
+    for message in ["first", "second", "third"] {
+        q.task((), move |()| Err(message)).unwrap();
+    }
+    let error = q.finish().unwrap_err();
+    assert!(
+        error.to_string().ends_with(": first (and 2 more failed)"),
+        "{error}"
+    );
+    assert_eq!(q.finish(), Ok(()));
+}
+
+#[test]
+fn a_buffer_gives_back_the_very_block_that_it_adopted() {
+    let mut q = new_queue::<4, 0>(new_pool());
+    let buffer = leak(Buffer::from_array([1_u8, 2]));
+    let block = Box::leak(Box::new([3, 4]));
+    let address = block.as_ptr();
+    let own = q
+        .call(buffer.exchange(), |slot| mem::replace(slot, block))
+        .unwrap();
+    q.task(buffer.at(1..2).write(), |part| part[0] += 1)
+        .unwrap();
+    own.reverse();
+    let block = q
+        .call(buffer.exchange(), |slot| mem::replace(slot, own))
+        .unwrap();
+    assert_eq!((block.as_ptr(), *block), (address, [3, 5]));
+    assert_eq!(q.call(buffer.read(), <[u8]>::to_vec), Ok(vec![2, 1]));
+}
+
+#[test]
+fn a_dropped_fence_calls_nothing_and_clears_no_mark() {
+    let (mut q, value) = (new_queue::<4, 4>(new_pool()), leak(Object::new(0)));
+    q.task(value.write(), |_| Err("spoiled")).unwrap();
+    {
+        let fence = pin!(q.fence(value.overwrite(), |_| panic!("it was dropped")));
+        assert!(
+            fence
+                .poll(&mut Context::from_waker(Waker::noop()))
+                .is_pending()
+        );
+    }
+    assert_eq!(
+        kind(q.call(value.read(), |_| ())),
+        Some(ErrorKind::Failed("spoiled"))
+    );
+}

@@ -1,0 +1,139 @@
+use crate::support::{drain, leak, new_pool, new_queue, with_workers};
+use hairspring::bare::{ErrorKind, Object, Queue, Recording};
+use std::{sync::mpsc, thread, time::Duration};
+
+type Log = Object<Vec<(u32, u32)>>;
+type Logger = Recording<u32, 512, 2>;
+
+/// A recording of three steps, each of which logs the argument and its own number.
+fn logger<const ENTRIES: usize, const ACCESSES: usize>(
+    q: &mut Queue<ENTRIES, 1024, ACCESSES>,
+    log: &'static Log,
+) -> &'static Logger {
+    let recording = leak(Logger::new());
+    let steps = q.record(recording, |r| {
+        (0..3).try_for_each(|step| r.task(log.write(), move |log, run| log.push((run, step))))
+    });
+    steps.map(|()| recording).unwrap()
+}
+
+/// The runs in a log. Each must be whole.
+fn runs(log: &[(u32, u32)]) -> Vec<u32> {
+    let whole = |run: &[(u32, u32)]| {
+        assert_eq!(run, [0, 1, 2].map(|step| (run[0].0, step)));
+        run[0].0
+    };
+    log.chunks(3).map(whole).collect()
+}
+
+#[test]
+fn a_trigger_runs_whole_or_is_reported_as_an_overrun() {
+    let (pool, log) = (new_pool(), leak(Log::new(Vec::new())));
+    let mut q = new_queue::<2, 0>(pool);
+    let recording = logger(&mut q, log);
+    (1..=2).for_each(|run| recording.trigger(run).unwrap());
+    let refused = recording.trigger(3).unwrap_err();
+    assert_eq!(
+        (refused.kind, refused.value, recording.overruns()),
+        (ErrorKind::Overrun, 3, 1)
+    );
+    q.replay(recording, 4).unwrap();
+    drain(pool);
+    recording.trigger(5).unwrap();
+    assert_eq!(q.call(log.read(), |log| runs(log)), Ok(vec![1, 2, 4, 5]));
+}
+
+#[test]
+fn a_recording_longer_than_its_window_runs_with_no_queue() {
+    let (pool, (sender, receiver)) = (new_pool(), mpsc::channel());
+    let (recording, sender) = (leak(Logger::new()), leak(Object::new(sender)));
+    let steps = new_queue::<2, 0>(pool).record(recording, |r| {
+        (0..7).try_for_each(|step| {
+            r.task(sender.write(), move |sender, run| {
+                sender.send((run, step)).unwrap()
+            })
+        })
+    });
+    steps.unwrap();
+    with_workers(pool, || {
+        for run in 0..500 {
+            recording.trigger(run).unwrap();
+            for step in 0..7 {
+                assert_eq!(
+                    receiver.recv_timeout(Duration::from_secs(60)),
+                    Ok((run, step))
+                );
+            }
+        }
+    });
+}
+
+fn race_triggers_with_the_queue<const ENTRIES: usize, const ACCESSES: usize>() {
+    const RUNS: u32 = 300;
+    let (pool, log) = (new_pool(), leak(Log::new(Vec::new())));
+    let mut q = new_queue::<ENTRIES, ACCESSES>(pool);
+    let recordings = [logger(&mut q, log), logger(&mut q, log)];
+    with_workers(pool, || {
+        thread::scope(|scope| {
+            for source in 0..3 {
+                let recording = recordings[source as usize % 2];
+                scope.spawn(move || {
+                    for run in source * RUNS..(source + 1) * RUNS {
+                        while recording.trigger(run).is_err() {
+                            thread::yield_now();
+                        }
+                    }
+                });
+            }
+            for run in 3 * RUNS..4 * RUNS {
+                q.replay(recordings[0], run).unwrap();
+                q.task(log.read(), |log| {
+                    (log.len() % 3 == 0).then_some(()).ok_or("parted")
+                })
+                .unwrap();
+            }
+        });
+        q.finish().unwrap();
+    });
+    let mut runs = q.call(log.read(), |log| runs(log)).unwrap();
+    runs.sort_by_key(|run| run / RUNS);
+    assert_eq!(runs, Vec::from_iter(0..4 * RUNS));
+}
+
+#[test]
+fn racing_triggers_are_never_lost_reordered_or_parted() {
+    race_triggers_with_the_queue::<2, 0>();
+    race_triggers_with_the_queue::<16, 16>();
+}
+
+#[test]
+fn misuse_of_a_recording_is_an_error() {
+    let (pool, recording) = (new_pool(), leak(Recording::<u8, 48>::new()));
+    let (mut q, mut other) = (new_queue::<2, 0>(pool), new_queue::<2, 0>(pool));
+    let too_many = q.record(recording, |r| {
+        (0..3).try_for_each(|_| r.task((), |(), _| ()))
+    });
+    assert_eq!(too_many.unwrap_err().kind(), ErrorKind::TooLarge);
+    assert_eq!(
+        recording.trigger(0).unwrap_err().kind,
+        ErrorKind::NotRecorded
+    );
+    assert_eq!(
+        q.replay(recording, 0).unwrap_err().kind(),
+        ErrorKind::NotRecorded
+    );
+    q.record(recording, |r| r.task((), |(), _| ())).unwrap();
+    assert_eq!(
+        q.record(recording, |_| Ok(())).unwrap_err().kind(),
+        ErrorKind::AlreadyRecorded
+    );
+    assert_eq!(
+        other.replay(recording, 0).unwrap_err().kind(),
+        ErrorKind::WrongQueue
+    );
+
+    let heavy = q.record(leak(Recording::<[u8; 1024], 48>::new()), |r| {
+        r.task((), |(), _| ())
+    });
+    assert_eq!(heavy.unwrap_err().kind(), ErrorKind::TooLarge);
+}
