@@ -6,7 +6,11 @@ mod cache;
 #[path = "../../examples/common/exit.rs"]
 mod exit;
 mod fetch_vad;
+mod firmware;
 mod install_peers;
+mod matrix;
+mod need;
+mod summary;
 mod test;
 
 use anyhow::Result;
@@ -19,6 +23,9 @@ use xshell::Shell;
 #[command(bin_name = "cargo xtask")]
 enum Command {
     Test(test::Test),
+    /// Checks every feature combination and target, the oldest supported Rust, and the dependencies
+    Matrix,
+    Firmware(firmware::Firmware),
     Bench(bench::Bench),
     InstallPeers(install_peers::InstallPeers),
     FetchVad(fetch_vad::FetchVad),
@@ -33,6 +40,8 @@ fn run(command: Command) -> Result<()> {
     shell.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     match command {
         Command::Test(test) => test.run(&shell),
+        Command::Matrix => test::Test::matrix().run(&shell),
+        Command::Firmware(firmware) => firmware.run(&shell),
         Command::Bench(bench) => bench.run(&shell),
         Command::InstallPeers(install) => install.run(&shell),
         Command::FetchVad(fetch) => fetch.run(&shell),

@@ -2,9 +2,14 @@
 
 mod vad;
 
-use anyhow::{Result, ensure};
+use crate::{
+    firmware::Board,
+    matrix,
+    summary::{Outcome, Summary},
+};
+use anyhow::Result;
 use clap::ValueEnum;
-use std::{fmt, path::PathBuf, time::Instant};
+use std::{fmt, path::PathBuf};
 use xshell::{Shell, cmd};
 
 /// Runs every check that this machine can, and lists the others
@@ -32,6 +37,24 @@ enum Check {
     Vad,
     /// The `vad` example against ONNX Runtime, on new recordings
     VadOnnx,
+    /// The firmware, on an emulated Cortex-M0
+    CortexM0,
+    /// The firmware, on an emulated Cortex-M4
+    CortexM4,
+    /// The firmware, on four emulated RISC-V harts
+    Riscv,
+    /// Every combination of features
+    Features,
+    /// Every microcontroller target lints and links
+    Targets,
+    /// A WebAssembly module, in Node.js
+    Wasm,
+    /// The libraries' tests, on an emulated 64-bit Arm
+    Aarch64,
+    /// The oldest supported version of Rust
+    Msrv,
+    /// The dependencies' licences and sources
+    Deny,
 }
 
 impl fmt::Display for Check {
@@ -40,60 +63,52 @@ impl fmt::Display for Check {
     }
 }
 
-/// How a check ended, if it did not fail.
-#[derive(Debug)]
-enum Outcome {
-    Passed,
-    Skipped { lacks: String, remedy: &'static str },
-}
-
 impl Test {
+    /// The checks of `cargo xtask matrix`.
+    pub fn matrix() -> Self {
+        use Check::{Aarch64, Deny, Features, Msrv, Targets, Wasm};
+        Self {
+            checks: vec![Features, Targets, Wasm, Aarch64, Msrv, Deny],
+            require: Vec::new(),
+            vad_references: None,
+        }
+    }
+
     pub fn run(self, shell: &Shell) -> Result<()> {
-        let mut summary = String::new();
-        let mut failed = Vec::new();
+        let mut summary = Summary::default();
         for &check in Check::value_variants()
             .iter()
             .filter(|check| self.wants(check))
         {
-            eprintln!("\n== {check}");
-            let start = Instant::now();
-            let outcome = self.perform(check, shell);
-            let (good, verdict) = judge(outcome, self.require.contains(&check));
-            summary += &format!("{check:<10}{:>4} s  {verdict}\n", start.elapsed().as_secs());
-            failed.extend((!good).then(|| check.to_string()));
+            summary.is_required = self.require.contains(&check);
+            self.perform(check, shell, &mut summary);
         }
-        print!("\n{summary}");
-        ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
-        Ok(())
+        summary.finish()
     }
 
     fn wants(&self, check: &Check) -> bool {
         self.checks.is_empty() || self.checks.contains(check) || self.require.contains(check)
     }
 
-    fn perform(&self, check: Check, shell: &Shell) -> Result<Outcome> {
+    fn perform(&self, check: Check, shell: &Shell, summary: &mut Summary) {
         match check {
-            Check::Tests => tests(shell),
-            Check::Loom => loom(shell),
-            Check::Examples => examples(shell),
-            Check::Vad => vad::against_references(shell, self.vad_references.as_deref()),
-            Check::VadOnnx => vad::against_onnx_runtime(shell),
+            Check::Tests => summary.row(check, || tests(shell)),
+            Check::Loom => summary.row(check, || loom(shell)),
+            Check::Examples => summary.row(check, || examples(shell)),
+            Check::Vad => summary.row(check, || {
+                vad::against_references(shell, self.vad_references.as_deref())
+            }),
+            Check::VadOnnx => summary.row(check, || vad::against_onnx_runtime(shell)),
+            Check::CortexM0 => Board::CortexM0.check(shell, summary),
+            Check::CortexM4 => Board::CortexM4.check(shell, summary),
+            Check::Riscv => Board::Riscv.check(shell, summary),
+            Check::Features => matrix::features(shell, summary),
+            Check::Targets => matrix::targets(shell, summary),
+            Check::Wasm => summary.row(check, || matrix::wasm(shell)),
+            Check::Aarch64 => summary.row(check, || matrix::aarch64(shell)),
+            Check::Msrv => summary.row(check, || matrix::minimum_rust(shell)),
+            Check::Deny => summary.row(check, || matrix::deny(shell)),
         }
-    }
-}
-
-/// Whether the outcome is acceptable, and its line in the summary.
-fn judge(outcome: Result<Outcome>, required: bool) -> (bool, String) {
-    match outcome {
-        Ok(Outcome::Passed) => (true, "passed".to_owned()),
-        Ok(Outcome::Skipped { lacks, remedy }) => {
-            let verdict = if required { "FAILED" } else { "SKIPPED" };
-            (
-                !required,
-                format!("{verdict} for lack of {lacks}: run `{remedy}`"),
-            )
-        }
-        Err(error) => (false, format!("FAILED: {error:#}")),
     }
 }
 
@@ -122,28 +137,4 @@ fn examples(shell: &Shell) -> Result<Outcome> {
         }
     }
     Ok(Outcome::Passed)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_skip_names_its_remedy_and_fails_only_if_required() {
-        let skip = || {
-            let lacks = "a tool".to_owned();
-            Ok(Outcome::Skipped {
-                lacks,
-                remedy: "get it",
-            })
-        };
-        let (good, verdict) = judge(skip(), false);
-        assert!(good && verdict == "SKIPPED for lack of a tool: run `get it`");
-        assert!(!judge(skip(), true).0);
-    }
-
-    #[test]
-    fn an_error_fails_even_if_not_required() {
-        assert!(!judge(Err(anyhow::anyhow!("broken")), false).0);
-    }
 }

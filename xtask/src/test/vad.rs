@@ -1,7 +1,7 @@
 //! Compares the `vad` example with reference probabilities.
 
-use super::Outcome;
 use crate::cache;
+use crate::summary::Outcome;
 use anyhow::{Context, Result, ensure};
 use std::path::{self, Path};
 use xshell::{Shell, cmd};
@@ -21,7 +21,7 @@ pub fn against_references(shell: &Shell, directory: Option<&Path>) -> Result<Out
         None => {
             return Ok(Outcome::Skipped {
                 lacks: format!("reference files in {}", default.display()),
-                remedy: "cargo xtask test vad --vad-references DIR",
+                remedy: "cargo xtask test vad --vad-references DIR".to_owned(),
             });
         }
     };
@@ -50,6 +50,7 @@ pub fn against_onnx_runtime(shell: &Shell) -> Result<Outcome> {
     ];
     if let Some((_, lacks, remedy)) = needs.into_iter().find(|(present, ..)| !present) {
         let lacks = lacks.to_owned();
+        let remedy = remedy.to_owned();
         return Ok(Outcome::Skipped { lacks, remedy });
     }
     let scratch = shell.create_temp_dir()?;

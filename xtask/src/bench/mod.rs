@@ -1,19 +1,29 @@
 //! `cargo xtask bench`
 
+mod firmware;
+
 use anyhow::Result;
+use clap::Parser;
 use xshell::{Shell, cmd};
 
 /// Times Hairspring beside its peers
 #[derive(Debug, clap::Args)]
 #[command(disable_help_flag = true)]
 pub struct Bench {
-    /// Passed on to `hairspring-bench`, which also answers `--help`
+    /// Passed on to `hairspring-bench`, which also answers `--help`; or `firmware` and its options
     #[arg(allow_hyphen_values = true)]
     arguments: Vec<String>,
 }
 
 impl Bench {
     pub fn run(self, shell: &Shell) -> Result<()> {
+        if self
+            .arguments
+            .first()
+            .is_some_and(|first| first == "firmware")
+        {
+            return firmware::Options::parse_from(self.arguments).run(shell);
+        }
         let harness = cmd!(shell, "cargo run --release --package hairspring-bench --");
         Ok(harness.args(self.arguments).quiet().run()?)
     }

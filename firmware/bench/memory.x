@@ -1,0 +1,1 @@
+INCLUDE ../cortex-m/memory.x

@@ -1,0 +1,150 @@
+//! `cargo xtask matrix`
+
+use crate::{
+    firmware::{self, CORTEX_M0, CORTEX_M4, RISCV, RISCV_WITHOUT_ATOMICS},
+    need::{self, Need},
+    summary::{Outcome, Summary},
+};
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+/// The root crate's features.
+const FEATURES: [&str; 3] = ["cpu", "std", "defmt"];
+const WASM: &str = "wasm32-unknown-unknown";
+const DENY_WARNINGS: [&str; 3] = ["--", "--deny", "warnings"];
+
+/// Lints the root crate with each combination of its features.
+pub fn features(shell: &Shell, summary: &mut Summary) {
+    for choice in 0..1 << FEATURES.len() {
+        let chosen = (0..)
+            .zip(FEATURES)
+            .filter(|(bit, _)| choice >> bit & 1 == 1);
+        let features = chosen.map(|(_, name)| name).collect::<Vec<_>>().join(",");
+        summary.row(format!("features [{features}]"), || {
+            cmd!(shell, "cargo clippy --quiet --package hairspring --no-default-features --features={features}")
+                .args(DENY_WARNINGS)
+                .run()?;
+            Ok(Outcome::Passed)
+        });
+    }
+}
+
+/// Lints and links the firmware for each target with no operating system.
+pub fn targets(shell: &Shell, summary: &mut Summary) {
+    let cortex_m = &["firmware-cortex-m", "firmware-bench"][..];
+    let targets = [
+        (CORTEX_M0.target, cortex_m),
+        (CORTEX_M4.target, cortex_m),
+        ("thumbv8m.main-none-eabihf", &["firmware-cortex-m"]),
+        (RISCV.target, &["firmware-riscv"]),
+        (RISCV_WITHOUT_ATOMICS.target, &["firmware-riscv"]),
+    ];
+    for (target, packages) in targets {
+        summary.row(format!("link {target}"), || {
+            need::given(shell, &[Need::Target(target)], || {
+                packages
+                    .iter()
+                    .try_for_each(|package| lint(shell, package, target))?;
+                firmware::build(shell, packages[0], target, "release").map(drop)
+            })
+        });
+    }
+}
+
+fn lint(shell: &Shell, package: &str, target: &str) -> Result<()> {
+    let selection = ["--release", "--package", package, "--target", target];
+    Ok((firmware::cargo(shell, "clippy")
+        .args(selection)
+        .args(DENY_WARNINGS))
+    .run()?)
+}
+
+pub fn wasm(shell: &Shell) -> Result<Outcome> {
+    let needs = [
+        Need::Target(WASM),
+        Need::Program("node", "apt-get install nodejs"),
+    ];
+    need::given(shell, &needs, || {
+        lint(shell, "firmware-wasm", WASM)?;
+        let module =
+            firmware::build(shell, "firmware-wasm", WASM, "release")?.join("firmware_wasm.wasm");
+        Ok(cmd!(shell, "node firmware/wasm/check.mjs {module}").run()?)
+    })
+}
+
+/// Emulation checks the NEON code and the ABI. It does not reorder memory as real cores may.
+pub fn aarch64(shell: &Shell) -> Result<Outcome> {
+    let (target, linker) = ("aarch64-unknown-linux-gnu", "aarch64-linux-gnu-gcc");
+    let needs = [
+        Need::Target(target),
+        Need::Program(
+            linker,
+            "apt-get install gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
+        ),
+        Need::Program("qemu-aarch64", "apt-get install qemu-user"),
+    ];
+    need::given(shell, &needs, || {
+        let libraries = "--package hairspring --package hairspring-core --package hairspring-cpu";
+        Ok(cmd!(
+            shell,
+            "cargo test --no-fail-fast --lib --test * --target {target}"
+        )
+        .args(libraries.split_whitespace())
+        .env(need::target_variable(target, "LINKER"), linker)
+        .env(need::target_variable(target, "RUNNER"), "qemu-aarch64")
+        .env("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu")
+        .run()?)
+    })
+}
+
+pub fn minimum_rust(shell: &Shell) -> Result<Outcome> {
+    let version = env!("CARGO_PKG_RUST_VERSION");
+    let check = "cargo check --quiet --package hairspring --all-features".split_whitespace();
+    let toolchains = cmd!(shell, "rustup toolchain list")
+        .read()
+        .unwrap_or_default();
+    let mut names = toolchains.split_whitespace();
+    if cmd!(shell, "rustc --version")
+        .read()?
+        .starts_with(&format!("rustc {version}."))
+    {
+        cmd!(shell, "env {check...}").run()?;
+    } else if let Some(toolchain) = names.find(|name| name.starts_with(version)) {
+        cmd!(shell, "rustup run {toolchain} {check...}").run()?;
+    } else {
+        return Ok(Outcome::Skipped {
+            lacks: format!("Rust {version}"),
+            remedy: format!("rustup toolchain install {version}"),
+        });
+    }
+    Ok(Outcome::Passed)
+}
+
+/// Advisories are left to the GitHub workflow, since they need the network.
+pub fn deny(shell: &Shell) -> Result<Outcome> {
+    let needs = [Need::Program(
+        "cargo-deny",
+        "cargo install --locked cargo-deny",
+    )];
+    need::given(shell, &needs, || {
+        Ok(cmd!(shell, "cargo deny check bans licenses sources").run()?)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_feature_of_the_root_crate_is_listed() {
+        let manifest = include_str!("../../Cargo.toml").lines();
+        let table = manifest
+            .skip_while(|&line| line != "[features]")
+            .take_while(|line| !line.is_empty());
+        let mut declared: Vec<_> = table
+            .filter_map(|line| Some(line.split_once(" = ")?.0))
+            .collect();
+        declared.retain(|feature| *feature != "default" && !FEATURES.contains(feature));
+        assert_eq!(declared, [""; 0]);
+    }
+}
