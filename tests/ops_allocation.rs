@@ -85,5 +85,17 @@ fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()>
     drop(frozen);
     q.finish()?;
     assert_eq!(megabytes(), 0);
+
+    let (other, before) = (Runtime::new()?, bytes_in_use());
+    let mut q = other.queue();
+    let x = q.buffer::<f32, 1>(1)?;
+    for _ in 0..5 {
+        q.ops(|g| g.set(&x, g.get(&x).broadcast([1 << 20]).softmax(0).sum(0)))?;
+    }
+    drop((q, x, other));
+    assert!(
+        bytes_in_use() <= before,
+        "plans and their temporaries go with their runtime"
+    );
     Ok(())
 }

@@ -11,6 +11,8 @@ use std::{
 
 /// The plans that a queue finds with no lock and no hashing.
 const RECENT: usize = 8;
+/// The counts on a plan that a queue takes at a time.
+const PREPAID: usize = 32;
 /// The ops in all the plans that a runtime keeps.
 const BUDGET: usize = 1 << 16;
 /// A plan counts as at least this many ops.
@@ -18,7 +20,7 @@ const LEAST_WEIGHT: usize = 64;
 
 /// The plans that a queue used last, the latest first.
 #[derive(Debug, Default)]
-pub(crate) struct RecentPlans([Option<Arc<Plan>>; RECENT]);
+pub(crate) struct RecentPlans([Option<Recent>; RECENT]);
 
 impl RecentPlans {
     #[inline]
@@ -27,20 +29,54 @@ impl RecentPlans {
         tape: &Tape,
         otherwise: impl FnOnce() -> Result<Arc<Plan>>,
     ) -> Result<Arc<Plan>> {
-        let found = self.0.iter().enumerate().find_map(|(age, plan)| {
-            plan.as_ref()
-                .filter(|plan| plan.tape == *tape)
-                .map(|plan| (age, Arc::clone(plan)))
+        let found = self.0.iter_mut().enumerate().find_map(|(age, recent)| {
+            let recent = recent.as_mut().filter(|recent| recent.plan.tape == *tape)?;
+            Some((age, recent.share()))
         });
         let (age, plan) = match found {
             Some(found) => found,
-            None => (
-                RECENT - 1,
-                Arc::clone(self.0[RECENT - 1].insert(otherwise()?)),
-            ),
+            None => {
+                let plan = otherwise()?;
+                self.0[RECENT - 1] = Some(Recent {
+                    plan: Arc::clone(&plan),
+                    prepaid: 0,
+                });
+                (RECENT - 1, plan)
+            }
         };
-        self.0[..=age].rotate_right(1);
+        (0..age)
+            .rev()
+            .for_each(|newer| self.0.swap(newer, newer + 1));
         Ok(plan)
+    }
+}
+
+/// A plan, and counts on it that were taken in advance. Each job drops its count on the thread that
+/// ran it; taking them one by one would pull the counter between two cores for every job.
+#[derive(Debug)]
+struct Recent {
+    plan: Arc<Plan>,
+    prepaid: usize,
+}
+
+impl Recent {
+    #[inline]
+    fn share(&mut self) -> Arc<Plan> {
+        if self.prepaid == 0 {
+            (0..PREPAID).for_each(|_| _ = Arc::into_raw(Arc::clone(&self.plan)));
+            self.prepaid = PREPAID;
+        }
+        self.prepaid -= 1;
+        // SAFETY: `into_raw` gave this pointer for each prepaid count, and this is one of them.
+        unsafe { Arc::from_raw(Arc::as_ptr(&self.plan)) }
+    }
+}
+
+impl Drop for Recent {
+    fn drop(&mut self) {
+        while self.prepaid > 0 {
+            drop(self.share());
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{float::Float, grid::pieces, lanes::Lanes, steps::Operand};
 use fearless_simd::prelude::*;
-use hairspring_core::ops::Reduction;
+use hairspring_core::ops::{Real, Reduction};
 
 /// A reduction on one instruction set. Each method is safe if its pointers reach `len` elements.
 #[derive(Clone, Copy)]
@@ -74,6 +74,13 @@ impl<S: Simd> Fold<S> {
                 while at + lanes <= end {
                     all = reduction.combine(all, Lanes::load(simd, tile.at(at)));
                     at += lanes;
+                }
+                if at < end {
+                    // The last vector is moved back, and the lanes already counted are left out.
+                    let is_new = SimdMask::from_bitmask(simd, u64::MAX << (lanes - (end - at)));
+                    let last =
+                        Real::select(is_new, Lanes::load(simd, tile.at(end - lanes)), identity);
+                    (all, at) = (reduction.combine(all, last), end);
                 }
                 let across = match reduction {
                     Reduction::Sum => all.0.reduce_sum(),

@@ -127,6 +127,11 @@ impl<T: Float> Reduce<T> {
             return unsafe { self.steps.run(self.level, frame, registers, index, size) };
         }
         let ([a, b, top, left], to) = (index, Tile::packed(band.start(), columns));
+        if let Some(view) = self.steps.only_load() {
+            // SAFETY: the caller's promise, and the band has room.
+            unsafe { frame.tile(view, index).copy_to(simd, to, size) };
+            return Operand::packed(to.start);
+        }
         let width = columns.min(Self::TILE / rows.min(BAND_TILES));
         for (column, width) in pieces(columns, width) {
             for (row, height) in pieces(rows, Self::TILE / width) {
@@ -185,7 +190,8 @@ impl<T: Float> Reduce<T> {
                 } else {
                     let mut live = rows.clamp(1, self.reach);
                     fold.clear(totals, live * columns);
-                    for (start, len) in pieces(rows, self.reach * self.band) {
+                    let tiles_at_once = self.band.max(Self::TILE / (self.reach * columns));
+                    for (start, len) in pieces(rows, self.reach * tiles_at_once) {
                         let tiles = self.fetch(
                             simd,
                             frame,

@@ -95,6 +95,19 @@ impl Steps {
         Self(steps.iter().enumerate().map(instruction).collect())
     }
 
+    /// What is loaded, if that is all that the steps do.
+    pub fn only_load(&self) -> Option<&View> {
+        match &*self.0 {
+            [
+                Instruction {
+                    step: Step::Load { from, .. },
+                    ..
+                },
+            ] => Some(from),
+            _ => None,
+        }
+    }
+
     /// Roughly how many cycles one vector of elements takes.
     pub fn cycles(&self) -> f64 {
         let cost = |instruction: &Instruction| match instruction.step {

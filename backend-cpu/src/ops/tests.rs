@@ -194,16 +194,24 @@ fn reductions_follow_any_strides_and_keep_nan() {
                 let place = rng.usize(..xs.len());
                 xs[place] = T::nearest(special);
             }
+            let steps = [
+                Step::Load { from, to: 0 },
+                Step::Apply {
+                    op: Elementwise::Floor,
+                    operands: [0; 3],
+                    to: 0,
+                },
+            ];
             launch(
                 cpu,
                 shape,
                 Work::Reduce {
-                    steps: 0..1,
+                    steps: 0..1 + case % 2,
                     reduction,
                     axis,
                     to,
                 },
-                &[Step::Load { from, to: 0 }],
+                &steps,
                 &mut [&mut xs, &mut out],
             );
             for mut index in Rect::of_shape(totals).indices() {
