@@ -118,17 +118,56 @@ impl<const D: usize> Rect<D> {
     /// Every index in the box, the last axis changing fastest.
     #[inline]
     pub fn indices(&self) -> impl Iterator<Item = [usize; D]> + use<D> {
-        let Self { start, end } = *self;
-        core::iter::successors((!self.is_empty()).then_some(start), move |&(mut index)| {
-            for axis in (0..D).rev() {
-                index[axis] += 1;
-                if index[axis] < end[axis] {
-                    return Some(index);
-                }
-                index[axis] = start[axis];
+        Indices { rect: *self, next: self.start, is_over: self.is_empty() }
+    }
+}
+
+struct Indices<const D: usize> {
+    rect: Rect<D>,
+    next: [usize; D],
+    is_over: bool,
+}
+
+impl<const D: usize> Indices<D> {
+    /// Moves to the start of the next row.
+    #[inline]
+    fn carry(&mut self) {
+        for axis in (1..D).rev() {
+            self.next[axis] = self.rect.start[axis];
+            self.next[axis - 1] += 1;
+            if self.next[axis - 1] < self.rect.end[axis - 1] {
+                return;
             }
-            None
-        })
+        }
+        self.is_over = true;
+    }
+}
+
+impl<const D: usize> Iterator for Indices<D> {
+    type Item = [usize; D];
+
+    #[inline]
+    fn next(&mut self) -> Option<[usize; D]> {
+        let index = (!self.is_over).then_some(self.next)?;
+        self.next[D - 1] += 1;
+        if self.next[D - 1] == self.rect.end[D - 1] {
+            self.carry();
+        }
+        Some(index)
+    }
+
+    /// A plain loop for each row, which the compiler can vectorise.
+    #[inline]
+    fn fold<B, F: FnMut(B, [usize; D]) -> B>(mut self, mut state: B, mut step: F) -> B {
+        while !self.is_over {
+            let mut index = self.next;
+            for last in self.next[D - 1]..self.rect.end[D - 1] {
+                index[D - 1] = last;
+                state = step(state, index);
+            }
+            self.carry();
+        }
+        state
     }
 }
 
@@ -177,6 +216,7 @@ mod tests {
             pieces.sort_unstable();
             assert_eq!(pieces, only_a, "{a:?} without {b:?}");
             assert_eq!(a.intersection(&b).indices().collect::<Vec<_>>(), both);
+            assert_eq!(a.indices().count(), a.indices().collect::<Vec<_>>().len());
             assert_eq!(a.overlaps(&b), !both.is_empty());
             assert_eq!(a.len(), both.len() + only_a.len());
         }

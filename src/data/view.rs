@@ -73,32 +73,23 @@ impl<T, const D: usize> View<'_, T, D> {
     /// For a run that lies within the box.
     #[inline]
     fn run(&self, start: [usize; D], len: usize) -> NonNull<[T]> {
-        let offset = (0..D).fold(0, |offset, axis| offset * self.shape[axis] + start[axis]);
-        // SAFETY: the box lies within the buffer. An empty run may start anywhere, so it is moved.
-        NonNull::slice_from_raw_parts(
-            if len == 0 {
-                self.base
-            } else {
-                unsafe { self.base.add(offset) }
-            },
-            len,
-        )
+        // An empty box may start past the buffer's end.
+        let offset = if len == 0 { 0 } else { (0..D).fold(0, |offset, axis| offset * self.shape[axis] + start[axis]) };
+        // SAFETY: the box lies within the buffer.
+        NonNull::slice_from_raw_parts(unsafe { self.base.add(offset) }, len)
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn locate(&self, start: [usize; D], len: usize) -> NonNull<[T]> {
-        let Rect {
-            start: low,
-            end: high,
-        } = self.rect;
-        let room = |axis: usize| if axis == D - 1 { len } else { 1 };
-        let is_inside = |axis: usize| {
-            (low[axis]..=high[axis]).contains(&start[axis])
-                && room(axis) <= high[axis] - start[axis]
-        };
-        if !(0..D).all(is_inside) {
-            outside(&start, len, &self.rect);
+        for axis in 0..D {
+            // An index below the box wraps to above it, so one comparison tests both sides.
+            let place = start[axis].wrapping_sub(self.rect.start[axis]);
+            let extent = self.rect.end[axis] - self.rect.start[axis];
+            let is_inside = if axis < D - 1 || len == 1 { place < extent } else { place <= extent && len <= extent - place };
+            if !is_inside {
+                outside(start, len, self.rect);
+            }
         }
         self.run(start, len)
     }
@@ -120,9 +111,11 @@ impl<T, const D: usize> View<'_, T, D> {
     }
 }
 
+/// It takes copies, so that a loop can keep the view in registers.
 #[cold]
+#[inline(never)]
 #[track_caller]
-fn outside(start: &[usize], len: usize, rect: &dyn fmt::Debug) -> ! {
+fn outside<const D: usize>(start: [usize; D], len: usize, rect: Rect<D>) -> ! {
     match len {
         1 => panic!("index {start:?} is outside the declared box {rect:?}"),
         _ => panic!("{len} elements from index {start:?} reach outside the declared box {rect:?}"),

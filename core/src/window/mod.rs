@@ -35,6 +35,8 @@ mod turn;
 
 #[cfg(all(test, loom))]
 mod models;
+#[cfg(test)]
+mod rig;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
