@@ -130,6 +130,19 @@ impl<H: Host> Window<H> {
         Some(next)
     }
 
+    /// Analyses as far towards `end` as there is room, and returns the frontier.
+    pub(super) fn analyse_all(&self, host: &H, end: Seq) -> Seq {
+        let mut frontier = self.analysed.get();
+        while self.lookahead() > 0 && frontier.is_before(end) {
+            match self.analyse(end) {
+                Some(further) if further == frontier => break,
+                Some(further) => frontier = further,
+                None => host.yield_now(),
+            }
+        }
+        frontier
+    }
+
     /// Keeps analysis from ever reading the entries before `oldest`, which are done, so that their
     /// room can be used again. Waits for a batch that is under way.
     pub(super) fn release(&self, host: &H, oldest: Seq) {

@@ -22,14 +22,7 @@ impl<'a, H: Host> Bulk<'a, H> {
     pub fn take(host: &'a H, queued: Range<Seq>) -> Self {
         let (window, states) = (host.window(), host.window().states());
         let tail = window.tail();
-        let mut frontier = window.analysed.get();
-        while window.lookahead() > 0 && frontier.is_before(tail) {
-            match window.analyse(tail) {
-                Some(further) if further == frontier => break,
-                Some(further) => frontier = further,
-                None => host.yield_now(),
-            }
-        }
+        let frontier = window.analyse_all(host, tail);
         let analysed = queued.end.is_before(frontier);
         let all_earlier_are_queued = !window.oldest().is_before(queued.start);
         let can_follow = |seq: Seq| {

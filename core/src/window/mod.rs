@@ -49,10 +49,7 @@ pub use storage::{Allocate, Fixed, MAX_ENTRIES, Storage};
 pub use submit::Submitter;
 pub use turn::Turn;
 
-use crate::{
-    prefetch,
-    sync::{Ordering, Padded, UnsafeCell, array_of, const_fn, fence},
-};
+use crate::sync::{Ordering, Padded, UnsafeCell, array_of, const_fn, fence};
 use analysis::{Analysis, Look};
 use board::{Board, Seat};
 use core::{fmt, marker::PhantomData, mem::MaybeUninit, ptr::NonNull};
@@ -289,16 +286,6 @@ impl<H: Host> Window<H> {
     fn record(&self, seq: Seq) -> Erased<H> {
         // SAFETY: the submitter placed the record inside `records`.
         Erased(unsafe { self.records().add(self.offset(seq)) }, PhantomData)
-    }
-
-    /// The caller holds a claim on an earlier entry, which keeps this one from being reclaimed.
-    #[inline]
-    fn prefetch_record(&self, seq: Seq, end: Seq) {
-        if cfg!(not(target_os = "none")) && seq.is_before(end) {
-            let record = self.record(seq).0.as_ptr();
-            prefetch::to_read(record);
-            prefetch::to_read(record.wrapping_add(prefetch::LINE));
-        }
     }
 
     /// Whether a thread that may run the entries before `end`, or parts, could start something.

@@ -100,6 +100,10 @@ impl Submitter {
         } else {
             (self.free_start, self.free_end) = (0, used_start);
         }
+        let ahead = self.free_start..self.free_end.min(self.free_start + PREFETCH_BYTES);
+        for offset in ahead.step_by(prefetch::LINE) {
+            prefetch::to_write(window.records().as_ptr().wrapping_add(offset));
+        }
         self.fits(bytes)
     }
 

@@ -5,32 +5,24 @@
 //! oldest entry taken, *watches*: if the head moves fast it leaves the first alone, and otherwise
 //! it grants itself some entries to run out of order. So there is no mode and no estimate of cost.
 
-use super::{Host, Nanos, Progress, Seq, Turn, Window, analysis::Look, pause::Pause, state::Stage};
-use crate::sync::{Ordering, fence, fence_after_rmw};
+mod idle;
+
+pub use idle::Pace;
+
+use super::{Host, Nanos, Progress, Seq, Turn, Window, analysis::Look, state::Stage};
+use crate::{
+    prefetch,
+    sync::{Ordering, fence, fence_after_rmw, spin_loop},
+};
 
 /// The head is published after this many entries, and whenever a driver runs out.
 const HEAD_STRIDE: usize = 16;
-/// A head that moves a whole stride in this time is fast: its tasks cost less than sharing them.
-const WATCH: Nanos = 2_000;
-/// The first and the largest grant of entries to run out of order before watching again.
-const GRANTS: (u16, u16) = (64, 1024);
-/// The least time between two reads of the tail, each of which costs the submitter a cache miss.
-const TAIL_GAP: Nanos = 1_000;
-/// The first and the longest time between looks for an entry that has become ready.
-const LOOK_GAPS: (Nanos, Nanos) = (16, 2_000);
-/// A driver analyses further when it comes this close to the frontier.
-const ANALYSIS_MARGIN: usize = 16;
+/// An attendant analyses further when it comes this close to the frontier.
+const ANALYSIS_MARGIN: usize = 4;
 /// With no more entries than this in flight, looking at them is cheaper than waking a thread.
 const FEW: usize = 8;
-
-/// What a driver has learnt about the size of a window's tasks.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Pace {
-    /// Entries left to run before watching again.
-    credit: u16,
-    /// The last grant, or zero if the head was last seen moving fast.
-    grant: u16,
-}
+/// A driver that is not the submitter fetches records and predecessors this far ahead.
+const PREFETCH_ENTRIES: usize = 8;
 
 /// What a waiter waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,15 +71,6 @@ pub enum Activity {
     Idle,
 }
 
-/// What a spell of spinning showed. Only when all is quiet is it worth looking for an entry.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Outlook {
-    Quiet,
-    FastHead,
-    SharedLoop,
-    NearGoal,
-}
-
 pub(super) struct Driver<'a, H: Host> {
     host: &'a H,
     window: &'a Window<H>,
@@ -98,9 +81,14 @@ pub(super) struct Driver<'a, H: Host> {
     pub(super) oldest: Seq,
     /// The value of `oldest` when we last shared it.
     shared_oldest: Seq,
-    /// The end of the entries that we know of, and when we last read it.
+    /// The end of the entries that we know of, when we last read it, and how far it then moved.
     end: Seq,
     end_read_at: Nanos,
+    batch: usize,
+    /// The entries before this one have been prefetched, or passed by.
+    prefetched: Seq,
+    /// Whether we have yet to analyse all that was published when we came.
+    owes_analysis: bool,
     /// The entry after the last that we ran.
     resume: Seq,
     /// Whether we have finished an entry since we last fenced and read the crew.
@@ -127,6 +115,9 @@ impl<'a, H: Host> Driver<'a, H> {
             shared_oldest: oldest,
             end,
             end_read_at: 0,
+            batch: 0,
+            prefetched: oldest,
+            owes_analysis: matches!(role, Role::Waiter(Goal::Before(_))),
             resume: oldest,
             owes_notice: false,
             board_seen: 0,
@@ -176,7 +167,11 @@ impl<'a, H: Host> Driver<'a, H> {
     #[inline(never)]
     fn claim_elsewhere(&mut self) -> Option<Seq> {
         let (window, states) = (self.window, self.window.states());
-        let out_of_order = self.pace.credit > 0;
+        let out_of_order = self.pace.is_out_of_order();
+        // The submitter has the records in its cache, and if it always does the analysis, the tables.
+        if out_of_order && core::mem::take(&mut self.owes_analysis) {
+            window.analyse_all(self.host, self.end);
+        }
         // The entry after our last is likely to use the same data, and trying it first keeps us off
         // the cache lines of the thread at the head.
         if out_of_order && self.oldest.is_before(self.resume) && self.resume.is_before(self.end) {
@@ -207,6 +202,9 @@ impl<'a, H: Host> Driver<'a, H> {
             if states.claim(seq) {
                 return Some(seq);
             }
+            if cfg!(loom) {
+                spin_loop();
+            }
         }
     }
 
@@ -221,7 +219,9 @@ impl<'a, H: Host> Driver<'a, H> {
             window.crew.stop_looking();
         }
         self.give_notice();
-        window.prefetch_record(seq + 4, self.end);
+        if cfg!(not(target_os = "none")) && (self.role == Role::Runner || self.pace.is_out_of_order()) {
+            self.prefetch(seq);
+        }
 
         let turn = Turn {
             host: self.host,
@@ -237,10 +237,30 @@ impl<'a, H: Host> Driver<'a, H> {
             }
         }
         self.resume = seq + 1;
-        self.pace.credit = self.pace.credit.saturating_sub(1);
+        self.pace.spend();
         if self.oldest.since(self.shared_oldest) >= HEAD_STRIDE {
             self.share_oldest();
         }
+    }
+
+    /// Asks for what other cores wrote about the entries after `claimed`. Our claim keeps them
+    /// from being reclaimed.
+    fn prefetch(&mut self, claimed: Seq) {
+        let (window, far) = (self.window, claimed + PREFETCH_ENTRIES);
+        if !far.is_before(self.end) {
+            return;
+        }
+        let is_continued = self.prefetched.since(claimed).wrapping_sub(1) < PREFETCH_ENTRIES;
+        let near = if is_continued { self.prefetched } else { claimed + 1 };
+        let bytes = window.offset(near)..window.offset(far);
+        for offset in bytes.step_by(prefetch::LINE).take(4 * PREFETCH_ENTRIES) {
+            prefetch::to_read(window.records().as_ptr().wrapping_add(offset));
+        }
+        prefetch::to_read((far + 16).slot(window.offsets.as_ref()));
+        if self.pace.is_out_of_order() && window.lookahead() > 0 {
+            near.up_to(far).for_each(|seq| prefetch::to_read(window.predecessors(seq)));
+        }
+        self.prefetched = far;
     }
 
     fn share_oldest(&mut self) {
@@ -278,105 +298,6 @@ impl<'a, H: Host> Driver<'a, H> {
             // Pairs with the fence of a lookout that leaves or a waiter that sleeps: see `crew`.
             fence(Ordering::SeqCst);
             self.give_notice();
-        }
-    }
-
-    /// Waits a bounded time for an entry and claims it, helping with shared loops meanwhile.
-    #[inline(never)]
-    fn idle(&mut self, stay: &mut dyn FnMut(Activity) -> bool) -> Option<Seq> {
-        if self.has_arrived() {
-            return None;
-        }
-        self.settle();
-        let mut pause = Pause::begin(self.host);
-        let (began, mut look_gap) = (pause.now, LOOK_GAPS.0);
-        let mut outlook = Outlook::Quiet;
-        loop {
-            let oldest = self.oldest;
-            let may_stay = stay(Activity::Idle);
-            let is_dry = !self.oldest.is_before(self.end);
-            outlook = if outlook == Outlook::FastHead || (!is_dry && self.pace.credit == 0) {
-                self.watch(&mut pause)
-            } else if is_dry {
-                let tail_gap = (self.end_read_at + TAIL_GAP).saturating_sub(pause.now);
-                self.spin(&mut pause, if may_stay { tail_gap } else { 0 })
-            } else {
-                look_gap = if outlook == Outlook::SharedLoop {
-                    LOOK_GAPS.1
-                } else {
-                    (2 * look_gap).min(LOOK_GAPS.1)
-                };
-                self.spin(&mut pause, look_gap)
-            };
-            if outlook == Outlook::Quiet {
-                self.read_tail(pause.now);
-                if let Some(seq) = self.claim_elsewhere() {
-                    return Some(seq);
-                }
-            }
-            // One lookout stays while others make progress, or they would only recruit it again.
-            if self.oldest != oldest && self.window.crew.roll().lookouts() <= 1 {
-                pause.renew();
-            }
-            if self.has_arrived() || !may_stay || pause.is_spent() {
-                return None;
-            }
-            // Not at once: while we keep up with a submitter, this would cost it a miss each time.
-            if self.role == Role::Runner
-                && (outlook != Outlook::Quiet || pause.now - began > TAIL_GAP)
-            {
-                self.role = Role::Lookout;
-                self.window.crew.start_looking();
-            }
-            pause.offer_core();
-        }
-    }
-
-    /// Sees whether the head moves fast. If it does not, we may go out of order.
-    fn watch(&mut self, pause: &mut Pause<'a, H>) -> Outlook {
-        let before = self.window.head.get();
-        let outlook = self.spin(pause, WATCH);
-        if outlook != Outlook::Quiet {
-            return outlook;
-        }
-        let after = self.window.head.get();
-        self.oldest = self.oldest.or_later(after);
-        if after.since(before) >= HEAD_STRIDE {
-            self.pace = Pace::default();
-            return Outlook::FastHead;
-        }
-        let grant = (2 * self.pace.grant).clamp(GRANTS.0, GRANTS.1);
-        self.pace = Pace {
-            credit: grant,
-            grant,
-        };
-        Outlook::Quiet
-    }
-
-    /// Spins for `time`, or until there is a loop to help with or the goal may have been reached.
-    fn spin(&mut self, pause: &mut Pause<'a, H>, time: Nanos) -> Outlook {
-        let (host, board, states) = (self.host, &self.window.board, self.window.states());
-        let awaited = match self.role {
-            Role::Waiter(goal) => Some(goal.last()).filter(|&seq| !states.is_done(seq)),
-            Role::Lookout | Role::Runner => None,
-        };
-        let has_finished = || awaited.is_some_and(|seq| states.is_done(seq));
-        let (seat, seen) = (self.seat, &mut self.board_seen);
-        if !pause.spin(time, || board.has_news(seat, seen) || has_finished()) {
-            Outlook::Quiet
-        } else if has_finished() {
-            Outlook::NearGoal
-        } else {
-            board.help(seat, || super::pass_on_alert(host));
-            *pause = Pause::begin(host);
-            Outlook::SharedLoop
-        }
-    }
-
-    fn read_tail(&mut self, now: Nanos) {
-        let is_due = now >= self.end_read_at + TAIL_GAP || self.host.spin_time() == 0;
-        if is_due && !matches!(self.role, Role::Waiter(_)) {
-            (self.end, self.end_read_at) = (self.window.tail.get(), now);
         }
     }
 }

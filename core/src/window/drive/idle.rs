@@ -1,0 +1,165 @@
+//! What a driver does when it has no entry to run: watch, help with a shared loop, or give up.
+
+use super::{Driver, HEAD_STRIDE, Role};
+use crate::window::{Activity, Host, Nanos, Seq, pass_on_alert, pause::Pause};
+
+/// A head that moves a whole stride in this time is fast: its tasks cost less than sharing them.
+const WATCH: Nanos = 2_000;
+/// Each look costs the running thread cache misses, so an attendant that has seen a fast head looks
+/// this rarely. It also gives a waiter, which does not slow down, the first chance to take over.
+const LONG_WATCH: Nanos = 4 * WATCH;
+/// The first and the largest grant of entries to run out of order before watching again.
+const GRANTS: (u16, u16) = (64, 1024);
+/// The least time between two reads of the tail, each of which costs the submitter a cache miss.
+const TAIL_GAP: Nanos = 1_000;
+/// The first and the longest time between looks for an entry that has become ready.
+const LOOK_GAPS: (Nanos, Nanos) = (16, 2_000);
+
+/// What a driver has learnt about the size of a window's tasks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pace {
+    /// Entries left to run before watching again.
+    credit: u16,
+    /// The last grant, or zero if the head was last seen moving fast.
+    grant: u16,
+}
+
+impl Pace {
+    #[inline]
+    pub(super) fn is_out_of_order(self) -> bool {
+        self.credit > 0
+    }
+
+    #[inline]
+    pub(super) fn spend(&mut self) {
+        self.credit = self.credit.saturating_sub(1);
+    }
+
+    fn renew(&mut self) {
+        self.grant = (2 * self.grant).clamp(GRANTS.0, GRANTS.1);
+        self.credit = self.grant;
+    }
+}
+
+fn is_fast(entries: usize, time: Nanos) -> bool {
+    entries >= HEAD_STRIDE && entries as Nanos * WATCH >= time * HEAD_STRIDE as Nanos
+}
+
+/// What a spell of spinning showed. Only when all is quiet is it worth looking for an entry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outlook {
+    Quiet,
+    Fast,
+    SharedLoop,
+    NearGoal,
+}
+
+impl<'a, H: Host> Driver<'a, H> {
+    /// Waits a bounded time for an entry and claims it, helping with shared loops meanwhile.
+    #[inline(never)]
+    pub(super) fn idle(&mut self, stay: &mut dyn FnMut(Activity) -> bool) -> Option<Seq> {
+        if self.has_arrived() {
+            return None;
+        }
+        self.settle();
+        let mut pause = Pause::begin(self.host);
+        let (began, mut look_gap) = (pause.now, LOOK_GAPS.0);
+        // Tiny tasks cost less to run than to move between cores. If we have just run a batch of
+        // them, we stand back, and the submitter will run them itself as its window fills.
+        let batch = core::mem::take(&mut self.batch);
+        let was_tiny = batch >= 4 * HEAD_STRIDE && self.is_dry() && is_fast(batch, pause.now - self.end_read_at);
+        let mut outlook = if was_tiny { Outlook::Fast } else { Outlook::Quiet };
+        loop {
+            let oldest = self.oldest;
+            let may_stay = stay(Activity::Idle);
+            outlook = match outlook {
+                Outlook::Fast if may_stay => self.watch(&mut pause, true),
+                _ if self.is_dry() => {
+                    let tail_gap = (self.end_read_at + TAIL_GAP).saturating_sub(pause.now);
+                    self.spin(&mut pause, if may_stay { tail_gap } else { 0 })
+                }
+                _ if !self.pace.is_out_of_order() => self.watch(&mut pause, false),
+                Outlook::SharedLoop => self.spin(&mut pause, LOOK_GAPS.1),
+                _ => {
+                    look_gap = (2 * look_gap).min(LOOK_GAPS.1);
+                    self.spin(&mut pause, look_gap)
+                }
+            };
+            if outlook == Outlook::Quiet {
+                self.read_tail(pause.now);
+                if let Some(seq) = self.claim_elsewhere() {
+                    return Some(seq);
+                }
+            }
+            // One lookout stays while others make progress, or they would only recruit it again.
+            if self.oldest != oldest && self.window.crew.roll().lookouts() <= 1 {
+                pause.renew();
+            }
+            if self.has_arrived() || !may_stay || pause.is_spent() {
+                return None;
+            }
+            // Not at once: while we keep up with a submitter, this would cost it a miss each time.
+            let has_waited = outlook != Outlook::Quiet || pause.now - began > TAIL_GAP;
+            if self.role == Role::Runner && has_waited {
+                self.role = Role::Lookout;
+                self.window.crew.start_looking();
+            }
+            pause.offer_core();
+        }
+    }
+
+    fn is_dry(&self) -> bool {
+        !self.oldest.is_before(self.end)
+    }
+
+    /// Sees whether the head moves fast. If it does not, we may go out of order.
+    ///
+    /// Once tasks are known to be tiny, a tail that moves fast is as good: the submitter is between
+    /// two spells of running them.
+    fn watch(&mut self, pause: &mut Pause<'a, H>, was_fast: bool) -> Outlook {
+        let window = self.window;
+        let stands_back = was_fast && !matches!(self.role, Role::Waiter(_));
+        let sample = || (window.head.get(), if stands_back { window.tail.get() } else { Seq::FIRST });
+        let (before, time) = (sample(), if stands_back { LONG_WATCH } else { WATCH });
+        let outlook = self.spin(pause, time);
+        if outlook != Outlook::Quiet {
+            return outlook;
+        }
+        let after = sample();
+        self.oldest = self.oldest.or_later(after.0);
+        if is_fast(after.0.since(before.0).max(after.1.since(before.1) / 4), time) {
+            self.pace = Pace::default();
+            return Outlook::Fast;
+        }
+        self.pace.renew();
+        Outlook::Quiet
+    }
+
+    /// Spins for `time`, or until there is a loop to help with or the goal may have been reached.
+    fn spin(&mut self, pause: &mut Pause<'a, H>, time: Nanos) -> Outlook {
+        let (host, board, states) = (self.host, &self.window.board, self.window.states());
+        let awaited = match self.role {
+            Role::Waiter(goal) => Some(goal.last()).filter(|&seq| !states.is_done(seq)),
+            Role::Lookout | Role::Runner => None,
+        };
+        let has_finished = || awaited.is_some_and(|seq| states.is_done(seq));
+        let (seat, seen) = (self.seat, &mut self.board_seen);
+        if !pause.spin(time, || board.has_news(seat, seen) || has_finished()) {
+            Outlook::Quiet
+        } else if has_finished() {
+            Outlook::NearGoal
+        } else {
+            board.help(seat, || pass_on_alert(host));
+            *pause = Pause::begin(host);
+            Outlook::SharedLoop
+        }
+    }
+
+    fn read_tail(&mut self, now: Nanos) {
+        let is_due = now >= self.end_read_at + TAIL_GAP || self.host.spin_time() == 0;
+        if is_due && !matches!(self.role, Role::Waiter(_)) {
+            (self.end, self.end_read_at) = (self.window.tail.get(), now);
+            self.batch = self.end.since(self.oldest);
+        }
+    }
+}
