@@ -164,8 +164,8 @@ where
 }
 
 impl<T: Element, const D: usize, M: Intent> Uses for OfBuffer<T, D, M, Whole> {
-    #[inline]
-    fn each(&self, mut visit: impl FnMut(Use)) {
+    #[inline(always)]
+    fn each(&self, visit: &mut impl FnMut(Use)) {
         visit(Use {
             resource: self.resource,
             rect: self.resource.rect(),
@@ -185,8 +185,8 @@ impl<T: Element, const D: usize, M: Intent> Stored for OfBuffer<T, D, M, Whole> 
 }
 
 impl<T: Element, const D: usize, M: Intent> Uses for OfBuffer<T, D, M, Rect<D>> {
-    #[inline]
-    fn each(&self, mut visit: impl FnMut(Use)) {
+    #[inline(always)]
+    fn each(&self, visit: &mut impl FnMut(Use)) {
         visit(Use {
             resource: self.resource,
             rect: self.region.to_3d(),
@@ -242,8 +242,8 @@ impl<T: 'static, M: Intent> Store for ObjectAccess<'_, T, M> {
 }
 
 impl<T, M: Intent> Uses for OfObject<T, M> {
-    #[inline]
-    fn each(&self, mut visit: impl FnMut(Use)) {
+    #[inline(always)]
+    fn each(&self, visit: &mut impl FnMut(Use)) {
         visit(Use {
             resource: self.resource,
             rect: Rect::of_shape([1; 3]),
@@ -272,9 +272,11 @@ impl<A: Store, const N: usize> Store for [A; N] {
 }
 
 impl<A: Uses, const N: usize> Uses for [A; N] {
-    #[inline]
-    fn each(&self, mut visit: impl FnMut(Use)) {
-        self.iter().for_each(|access| access.each(&mut visit));
+    #[inline(always)]
+    fn each(&self, visit: &mut impl FnMut(Use)) {
+        for access in self {
+            access.each(visit);
+        }
     }
 }
 
@@ -317,9 +319,9 @@ macro_rules! tuple {
 
         #[allow(unused, reason = "the empty tuple")]
         impl<$($name: Uses),*> Uses for ($($name,)*) {
-            #[inline]
-            fn each(&self, mut visit: impl FnMut(Use)) {
-                $(self.$index.each(&mut visit);)*
+            #[inline(always)]
+            fn each(&self, visit: &mut impl FnMut(Use)) {
+                $(self.$index.each(visit);)*
             }
         }
 

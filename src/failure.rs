@@ -3,44 +3,18 @@
 use crate::{
     ErrorKind,
     data::{Locking, Use, Uses},
+    name::Name,
 };
 use hairspring_core::{backend::Fault, marks::Marks, window::Seq};
 use std::{
     any::Any,
     cmp, fmt,
-    panic::{AssertUnwindSafe, Location, catch_unwind},
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
 };
-
-/// What a task is called: the name that it was given, or else where it was submitted.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Name {
-    Given(&'static str),
-    At(&'static Location<'static>),
-}
-
-impl Name {
-    #[inline]
-    #[track_caller]
-    pub(crate) fn or_caller(given: Option<&'static str>) -> Self {
-        match given {
-            Some(name) => Self::Given(name),
-            None => Self::At(Location::caller()),
-        }
-    }
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Given(name) => write!(f, "task `{name}`"),
-            Self::At(location) => write!(f, "task at {location}"),
-        }
-    }
-}
 
 /// Why a task failed.
 #[derive(Clone, Debug)]
@@ -102,6 +76,9 @@ impl<E: Into<Box<dyn std::error::Error + Send + Sync>> + 'static> Outcome for Re
         })
     }
 }
+
+/// Counts the failures of the whole process.
+static FAILURES: AtomicUsize = AtomicUsize::new(0);
 
 /// One task's failure. Those of one queue are ordered as their tasks were submitted.
 #[derive(Clone, Debug)]
@@ -177,43 +154,50 @@ impl Attempt {
         body: impl FnOnce() -> Result<R, Cause>,
     ) -> Result<R, Setback> {
         let mut is_marked = false;
-        uses.each(|used| is_marked |= used.resource.marks.any());
-        let each = |visit: &mut dyn FnMut(Use)| uses.each(visit);
-        let inherited = if is_marked {
-            self.first_cause(&each, &|_| true)
-        } else {
-            None
-        };
-        let result = match inherited {
-            Some(failure) if !uses.runs_despite_marks() => {
-                // Nobody will learn of a panic in the destructor of a task that already has a cause.
-                let _ = catch(|| Ok(drop(body)));
-                Err(Setback::Inherited(failure))
-            }
-            _ => catch(body).map_err(|cause| Setback::Failed(self.failure(cause))),
-        };
-        match &result {
-            Err(Setback::Failed(failure) | Setback::Inherited(failure)) => {
-                self.spoil(&each, failure)
-            }
-            Ok(_) if is_marked => {
-                self.pass_on(&each, &|output, input| uses.depends(output, input), 0)
-            }
-            Ok(_) => {}
+        uses.for_each(|used| is_marked |= used.resource.marks.any());
+        if is_marked && let Some(failure) = self.inherit(*uses) {
+            // Nobody will learn of a panic in the destructor of a task that already has a cause.
+            let _ = catch_unwind(AssertUnwindSafe(|| drop(body))).map_err(Cause::of_panic);
+            return Err(Setback::Inherited(failure));
         }
-        result
+        let result = catch(body).map_err(|cause| Setback::Failed(self.fail(*uses, cause)))?;
+        if is_marked {
+            self.succeed(*uses);
+        }
+        Ok(result)
+    }
+
+    /// If the task must be skipped, marks its outputs and returns why.
+    #[cold]
+    fn inherit(self, uses: impl Uses) -> Option<Failure> {
+        if uses.runs_despite_marks() {
+            return None;
+        }
+        self.first_cause(&erase(uses), &|_| true)
+            .inspect(|failure| self.spoil(&erase(uses), failure))
     }
 
     #[cold]
-    fn failure(self, cause: Cause) -> Failure {
-        static FAILURES: AtomicUsize = AtomicUsize::new(0);
+    fn succeed(self, uses: impl Uses) {
+        self.pass_on(
+            &erase(uses),
+            &|output, input| uses.depends(output, input),
+            0,
+        );
+    }
+
+    #[cold]
+    fn fail(self, uses: impl Uses, cause: Cause) -> Failure {
         // Relaxed: only uniqueness matters.
-        Failure {
+        let id = FAILURES.fetch_add(1, Ordering::Relaxed);
+        let failure = Failure {
             seq: self.seq,
-            id: FAILURES.fetch_add(1, Ordering::Relaxed),
+            id,
             task: self.name,
             cause,
-        }
+        };
+        self.spoil(&erase(uses), &failure);
+        failure
     }
 
     /// The first failure that has spoiled any of the chosen inputs.
@@ -284,3 +268,7 @@ impl Attempt {
 
 /// [`Uses::each`] with its types erased, for the cold paths.
 type Each<'a> = &'a dyn Fn(&mut dyn FnMut(Use));
+
+fn erase(uses: impl Uses) -> impl Fn(&mut dyn FnMut(Use)) {
+    move |visit| uses.for_each(visit)
+}

@@ -20,6 +20,8 @@ mod error;
 #[cfg(feature = "std")]
 mod failure;
 #[cfg(feature = "std")]
+mod name;
+#[cfg(feature = "std")]
 mod queue;
 #[cfg(feature = "std")]
 mod record;

@@ -118,7 +118,11 @@ impl<const D: usize> Rect<D> {
     /// Every index in the box, the last axis changing fastest.
     #[inline]
     pub fn indices(&self) -> impl Iterator<Item = [usize; D]> + use<D> {
-        Indices { rect: *self, next: self.start, is_over: self.is_empty() }
+        Indices {
+            rect: *self,
+            next: self.start,
+            is_over: self.is_empty(),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a task uses, in the form that checks, marks and hazards all work on.
 
 use super::{Owner, ResourceRef};
-use crate::{Error, ErrorKind, Result, failure::Name};
+use crate::{Error, ErrorKind, Result, name::Name};
 use hairspring_core::{Access, Mode, window};
 use std::fmt;
 
@@ -11,7 +11,13 @@ pub type Use = Access<ResourceRef>;
 /// Everything that one task uses.
 pub trait Uses: Copy + Send + Sync {
     /// Calls `visit` with each use, in the same order every time.
-    fn each(&self, visit: impl FnMut(Use));
+    fn each(&self, visit: &mut impl FnMut(Use));
+
+    /// As `each`, for a closure that is not to be passed on.
+    #[inline(always)]
+    fn for_each(&self, mut visit: impl FnMut(Use)) {
+        self.each(&mut visit);
+    }
 
     /// Whether the task runs even when an input is spoiled, for the sake of its other outputs.
     #[inline]
@@ -27,8 +33,8 @@ pub trait Uses: Copy + Send + Sync {
 }
 
 impl Uses for Use {
-    #[inline]
-    fn each(&self, mut visit: impl FnMut(Use)) {
+    #[inline(always)]
+    fn each(&self, visit: &mut impl FnMut(Use)) {
         visit(*self);
     }
 }
@@ -39,22 +45,21 @@ pub(crate) struct ForWindow<U>(pub(crate) U);
 
 impl<U: Uses> window::Accesses for ForWindow<U> {
     fn visit(&self, visit: &mut dyn FnMut(Access)) {
-        self.0.each(
-            |Use {
-                 resource,
-                 rect,
-                 mode,
-             }| {
-                // Freezing waited for the writers, and there will be no more.
-                if !resource.owner().is_runtime() {
-                    visit(Access {
-                        resource: resource.address(),
-                        rect,
-                        mode,
-                    });
-                }
-            },
-        );
+        self.0.for_each(|used| {
+            let Use {
+                resource,
+                rect,
+                mode,
+            } = used;
+            // Freezing waited for the writers, and there will be no more.
+            if !resource.owner().is_runtime() {
+                visit(Access {
+                    resource: resource.address(),
+                    rect,
+                    mode,
+                });
+            }
+        });
     }
 }
 
@@ -95,10 +100,15 @@ impl Permit {
     )]
     pub(crate) fn check(&self, uses: &impl Uses) -> Result<(), Mistake> {
         let mut is_valid = true;
-        uses.each(|used| is_valid &= self.accepts(used));
-        each_pair(uses, |first, second| {
-            is_valid &= !first.conflicts_with(&second)
-        });
+        uses.for_each(
+            #[inline(always)]
+            |used| is_valid &= self.accepts(used),
+        );
+        each_pair(
+            uses,
+            #[inline(always)]
+            |first, second| is_valid &= !first.conflicts_with(&second),
+        );
         if is_valid {
             Ok(())
         } else {
@@ -110,7 +120,7 @@ impl Permit {
     #[expect(clippy::result_large_err, reason = "a box would allocate")]
     fn find_mistake(&self, uses: impl Uses) -> Result<(), Mistake> {
         let mut mistake = None;
-        uses.each(|used| {
+        uses.for_each(|used| {
             if !self.accepts(used) {
                 mistake.get_or_insert(self.mistake_in(used));
             }
@@ -123,7 +133,7 @@ impl Permit {
         mistake.map_or(Ok(()), Err)
     }
 
-    #[inline]
+    #[inline(always)]
     fn accepts(
         &self,
         Use {
@@ -214,19 +224,26 @@ impl Mistake {
     }
 }
 
-#[inline]
+/// Inlined whole, it folds to one comparison of addresses for each pair that has a write.
+#[inline(always)]
 fn each_pair(uses: &impl Uses, mut visit: impl FnMut(Use, Use)) {
     let mut firsts = 0;
-    uses.each(|first| {
-        let mut seconds = 0;
-        uses.each(|second| {
-            if seconds > firsts {
-                visit(first, second);
-            }
-            seconds += 1;
-        });
-        firsts += 1;
-    });
+    uses.for_each(
+        #[inline(always)]
+        |first| {
+            let mut seconds = 0;
+            uses.for_each(
+                #[inline(always)]
+                |second| {
+                    if seconds > firsts {
+                        visit(first, second);
+                    }
+                    seconds += 1;
+                },
+            );
+            firsts += 1;
+        },
+    );
 }
 
 fn describe(used: Use) -> impl fmt::Display {

@@ -74,7 +74,11 @@ impl<T, const D: usize> View<'_, T, D> {
     #[inline]
     fn run(&self, start: [usize; D], len: usize) -> NonNull<[T]> {
         // An empty box may start past the buffer's end.
-        let offset = if len == 0 { 0 } else { (0..D).fold(0, |offset, axis| offset * self.shape[axis] + start[axis]) };
+        let offset = if len == 0 {
+            0
+        } else {
+            (0..D).fold(0, |offset, axis| offset * self.shape[axis] + start[axis])
+        };
         // SAFETY: the box lies within the buffer.
         NonNull::slice_from_raw_parts(unsafe { self.base.add(offset) }, len)
     }
@@ -86,7 +90,11 @@ impl<T, const D: usize> View<'_, T, D> {
             // An index below the box wraps to above it, so one comparison tests both sides.
             let place = start[axis].wrapping_sub(self.rect.start[axis]);
             let extent = self.rect.end[axis] - self.rect.start[axis];
-            let is_inside = if axis < D - 1 || len == 1 { place < extent } else { place <= extent && len <= extent - place };
+            let is_inside = if axis < D - 1 || len == 1 {
+                place < extent
+            } else {
+                place <= extent && len <= extent - place
+            };
             if !is_inside {
                 outside(start, len, self.rect);
             }

@@ -4,7 +4,7 @@ use super::mapper::{Geometry, Mapping, Reach};
 use crate::{
     Result,
     data::{Mistake, Permit, Use},
-    failure::Name,
+    name::Name,
 };
 use hairspring_core::Rect;
 

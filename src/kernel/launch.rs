@@ -10,7 +10,8 @@ use super::{
 use crate::{
     Outcome, Queue, Result, Scope,
     data::{Use, Uses},
-    failure::{Cause, Name, catch},
+    failure::{Cause, catch},
+    name::Name,
     queue::{Runner, Station, Task, stage},
 };
 use hairspring_core::Rect;
@@ -276,12 +277,12 @@ impl<C: Chunked> Prepared<C> {
 
 impl<C: Chunked> Uses for Prepared<C> {
     #[inline]
-    fn each(&self, mut visit: impl FnMut(Use)) {
+    fn each(&self, visit: &mut impl FnMut(Use)) {
         let geometry = Geometry {
             split: &self.split,
             table: self.table(),
         };
         self.accesses
-            .each(&mut |reach: Reach| reach.overall(geometry).for_each(&mut visit));
+            .each(&mut |reach: Reach| reach.overall(geometry).for_each(&mut *visit));
     }
 }

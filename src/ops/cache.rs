@@ -1,7 +1,7 @@
 //! Plans, found by their tapes: a queue's last few, and behind them the runtime's.
 
 use super::{plan::Plan, tape::Tape, trace::Trace};
-use crate::{Result, failure::Name};
+use crate::{Result, name::Name};
 use std::{
     borrow::Borrow,
     collections::HashSet,

@@ -7,7 +7,7 @@ use super::{
     tape::{Tape, relative},
     trace::Trace,
 };
-use crate::{Error, ErrorKind, Result, backends::HOST, data::Use, failure::Name, queue::job};
+use crate::{Error, ErrorKind, Result, backends::HOST, data::Use, name::Name, queue::job};
 use hairspring_core::{
     Rect,
     backend::{Binding, Fault, Team},

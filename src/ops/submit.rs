@@ -1,7 +1,7 @@
 //! From a user's closure to a job.
 
 use super::{Graph, plan::Plan, trace::Trace};
-use crate::{Arguments, Error, ErrorKind, Queue, Recorder, Result, failure::Name, queue::job::Job};
+use crate::{Arguments, Error, ErrorKind, Queue, Recorder, Result, name::Name, queue::job::Job};
 use std::cell::RefCell;
 
 impl<B> Queue<B> {

@@ -11,7 +11,8 @@ use crate::{
         sealed::{OfBuffer, Stored},
     },
     data::{ForWindow, Locking},
-    failure::{Attempt, Failure, Name},
+    failure::{Attempt, Failure},
+    name::Name,
 };
 use hairspring_core::{
     Rect,

@@ -4,7 +4,8 @@ use super::{Shared, Station, stage};
 use crate::{
     Result,
     data::{ForWindow, Permit, Use, Uses},
-    failure::{Cause, Name},
+    failure::Cause,
+    name::Name,
 };
 use hairspring_core::{
     backend::{Fault, Team},
@@ -63,7 +64,7 @@ unsafe impl<P: Plan> Sync for Listed<P> {}
 
 impl<P: Plan> Uses for Listed<P> {
     #[inline]
-    fn each(&self, visit: impl FnMut(Use)) {
+    fn each(&self, visit: &mut impl FnMut(Use)) {
         // SAFETY: the trailer lasts as long as anyone may ask.
         unsafe { self.uses.as_ref() }
             .iter()

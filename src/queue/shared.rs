@@ -4,7 +4,8 @@ use super::{scratch::ScratchPool, unseen::Unseen, vigil::Vigil};
 use crate::{
     Error, ErrorKind, Result,
     data::{Locking, Uses},
-    failure::{Attempt, Cause, Name, Setback},
+    failure::{Attempt, Cause, Setback},
+    name::Name,
     pool::Spawner,
 };
 use bytemuck::{Zeroable, zeroed_slice_box};
@@ -107,7 +108,9 @@ impl Shared {
                     seats,
                 },
                 attendants,
-            ),
+            )
+            .with_barrier(spawner.barrier()),
+
             vigil: Vigil::default(),
             unseen: Unseen::default(),
             scratch: ScratchPool::default(),

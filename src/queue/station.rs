@@ -4,8 +4,8 @@ use super::{MAX_ENTRY_BYTES, Settings, Shared, fence::Snapshots};
 use crate::{
     Error, ErrorKind, Result,
     data::{ForWindow, Handle, Owner, Permit, Uses},
-    failure::Name,
     kernel::Reach,
+    name::Name,
     ops::RecentPlans,
     pool::Spawner,
 };

@@ -5,7 +5,8 @@ use crate::{
     Outcome, Result, TryError,
     access::{Accesses, Data, sealed::Stored},
     data::{ForWindow, Locking, Uses},
-    failure::{Attempt, Cause, Name},
+    failure::{Attempt, Cause},
+    name::Name,
 };
 use hairspring_core::window::{self, Footprint, Goal, Progress, Turn, Work};
 use std::{
@@ -221,7 +222,7 @@ impl<'env> Queue<Borrowing<'env>> {
 }
 
 impl<B> Queue<B> {
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn declare<A: Accesses>(&mut self, accesses: A) -> Result<(Name, A::Stored)> {
         let (name, uses) = (self.station.take_name(), accesses.store());

@@ -9,7 +9,8 @@ pub use recorder::Recorder;
 use crate::{
     Error, ErrorKind, Queue, Result,
     data::{Handle, Owner, Permit, Use, Uses},
-    failure::{Cause, Name},
+    failure::Cause,
+    name::Name,
     queue::{NO_TRAILER, Runner, Shared, Task, job::Plan},
 };
 use std::{fmt, ptr::NonNull, sync::Arc};
@@ -76,7 +77,7 @@ unsafe impl<T: Sync> Sync for OnTape<T> {}
 
 impl Uses for OnTape<Footing> {
     #[inline]
-    fn each(&self, visit: impl FnMut(Use)) {
+    fn each(&self, visit: &mut impl FnMut(Use)) {
         self.get().uses.iter().copied().for_each(visit);
     }
 

@@ -5,7 +5,8 @@ use crate::{
     Element, Error, ErrorKind, Part, Queue, Result,
     access::{Accesses, Data, sealed::Stored},
     data::Locking,
-    failure::{Attempt, Cause, Name, Setback},
+    failure::{Attempt, Cause, Setback},
+    name::Name,
     queue::{Runner, Scratch, gather, scatter},
 };
 use hairspring_core::{backend::Alone, marks::Marks, window::Seq};

@@ -204,7 +204,7 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
 
 fn list(uses: &impl Uses) -> Box<[Use]> {
     let mut list = Vec::new();
-    uses.each(|used| list.push(used));
+    uses.for_each(|used| list.push(used));
     list.into()
 }
 

@@ -172,6 +172,7 @@ impl Builder {
             threads,
             workers,
             partitions,
+            barrier,
             process: Process::current(),
             life: Life::new(),
             blocking: Blocking::new(starter.clone()),

@@ -5,7 +5,7 @@
 
 use super::{blocking::Blocking, context::Context, host::Host, lifecycle::Life, os::Process};
 use crossbeam_utils::CachePadded;
-use hairspring_core::pool::{self, EventCount, Label, Seat, Steal, Task};
+use hairspring_core::pool::{Barrier, self, EventCount, Label, Seat, Steal, Task};
 use std::{
     cell::Cell,
     ops::Range,
@@ -38,6 +38,7 @@ pub(super) struct Shared {
     /// That, and the number of seats for lent threads.
     pub(super) workers: usize,
     pub(super) partitions: usize,
+    pub(super) barrier: Option<Barrier>,
     pub(super) process: Process,
     pub(super) life: Life,
     pub(super) blocking: Blocking,

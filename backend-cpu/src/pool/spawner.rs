@@ -1,7 +1,7 @@
 //! Giving a pool tasks that nobody waits for, and giving it threads.
 
 use super::{blocking::Blocking, context::Context, job, shared::Shared};
-use hairspring_core::pool::{Label, Platform};
+use hairspring_core::pool::{Barrier, Label, Platform};
 use std::{cell::Cell, fmt, io, iter, sync::Arc, time::Duration};
 
 /// A handle to a [`Pool`](super::Pool) that does not keep its threads alive.
@@ -150,6 +150,11 @@ impl Spawner {
     #[inline]
     pub fn workers(&self) -> usize {
         self.shared.workers
+    }
+
+    /// The way to fence every thread of the process, if the system has one.
+    pub fn barrier(&self) -> Option<Barrier> {
+        self.shared.barrier
     }
 
     /// How long a thread with nothing to do looks for work before it sleeps.

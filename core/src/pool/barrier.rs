@@ -27,7 +27,7 @@ impl Barrier {
 
     /// The frequent side. It pairs with the rare one, and with no ordinary fence.
     #[inline(always)]
-    pub(super) fn light(self) {
+    pub(crate) fn light(self) {
         #[cfg(not(loom))]
         portable_atomic::compiler_fence(SeqCst);
         // Loom has no interrupts, so its barrier is a meeting point that both sides pass.
@@ -35,7 +35,7 @@ impl Barrier {
         self.0();
     }
 
-    /// The rare side. It first gives the other thread a moment to make it `needless`, and returns
+    /// As `heavy`, but it first gives the other thread a moment to make it `needless`, and returns
     /// whether it went ahead.
     #[cold]
     pub(super) fn heavy_unless(self, needless: impl Fn() -> bool) -> bool {
@@ -45,9 +45,14 @@ impl Barrier {
                 return false;
             }
         }
+        self.heavy();
+        true
+    }
+
+    /// The rare side.
+    pub(crate) fn heavy(self) {
         fence(SeqCst);
         self.0();
         fence(SeqCst);
-        true
     }
 }

@@ -101,7 +101,8 @@ impl<H: Host> Window<H> {
     #[inline(never)]
     pub(super) fn analyse(&self, end: Seq) -> Option<Seq> {
         let mut analysis = self.analysis.try_lock()?;
-        let oldest = self.oldest();
+        self.crew.settle();
+        let (oldest, inherited) = (self.oldest(), self.inherited.get());
         let mut hazards = analysis.hazards();
         hazards.retire(oldest);
         let mut next = self.analysed.get().or_later(oldest);
@@ -123,6 +124,9 @@ impl<H: Host> Window<H> {
             visit(&mut |access| {
                 hazards.add(seq, &access, |earlier| found.add(seq.since(earlier) as u16))
             });
+            if seq == inherited {
+                found.add(1);
+            }
             self.predecessors(seq).set(&found);
             next = seq + 1;
         }
@@ -141,6 +145,17 @@ impl<H: Host> Window<H> {
             }
         }
         frontier
+    }
+
+    /// Starts streaming, if no entry after `oldest` has been analysed. Analysing one will end it.
+    #[cold]
+    pub(super) fn try_to_stream(&self, oldest: Seq) {
+        if self.crew.barrier.is_some()
+            && let Some(_analysis) = self.analysis.try_lock()
+            && !oldest.is_before(self.analysed.get())
+        {
+            self.crew.start_streaming();
+        }
     }
 
     /// Keeps analysis from ever reading the entries before `oldest`, which are done, so that their

@@ -19,8 +19,16 @@ pub struct Bulk<'a, H> {
 impl<'a, H: Host> Bulk<'a, H> {
     /// Claims all that can follow `queued`, the entries that the lane holds or has run. The bulk
     /// starts where they end, and stops at an entry that waits for anything else. It may be empty.
+    ///
+    /// # Panics
+    ///
+    /// If the window has a [barrier](super::Window::with_barrier).
     pub fn take(host: &'a H, queued: Range<Seq>) -> Self {
         let (window, states) = (host.window(), host.window().states());
+        assert!(
+            window.crew.barrier.is_none(),
+            "a window that streams gives no bulks"
+        );
         let tail = window.tail();
         let frontier = window.analyse_all(host, tail);
         let analysed = queued.end.is_before(frontier);

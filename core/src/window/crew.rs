@@ -13,20 +13,36 @@
 //! entry. If it is the second's, the first sees the changed crew. The fences carry the whole
 //! argument, so loads here are relaxed. Models: `no_entry_is_left_unattended` and
 //! `a_sleeping_waiter_is_woken`.
+//!
+//! # Streaming
+//!
+//! Those fences are half of what a tiny task costs. So with a [`Barrier`], a long run of entries in
+//! order makes the window *stream*: the first thread skips its fence if the crew that it reads says
+//! so. The second thread must then end the streaming and use the barrier, which fences for the
+//! first. Until that is over the window counts as *unsettled*, so that a third thread, which sees no
+//! streaming, does not go ahead too soon. Models: the same two, when streaming.
 
-use crate::sync::{AtomicUsize, Ordering, const_fn, fence_after_rmw};
+use crate::{
+    pool::Barrier,
+    sync::{AtomicUsize, Ordering, const_fn, fence, fence_after_rmw},
+};
 
-/// The most attendants that the word can count.
-const MAX_ATTENDANTS: usize = (1 << 15) - 1;
+/// The most that each of the word's counts can hold.
+const MAX_COUNT: usize = (1 << WIDTH) - 1;
+const WIDTH: u32 = (usize::BITS - 2) / 3;
 
-// The word: bit 0 is the alert, bits 1 to 15 count lookouts, and the rest count attendants.
+// The word: two flags, then three counts of `WIDTH` bits.
 const ALERT: usize = 1;
-const LOOKOUT: usize = 1 << 1;
-const ATTENDANT: usize = 1 << 16;
+const STREAMING: usize = 1 << 1;
+const LOOKOUT: usize = 1 << 2;
+/// A thread that has ended the streaming and has yet to pass the barrier.
+const SETTLER: usize = LOOKOUT << WIDTH;
+const ATTENDANT: usize = SETTLER << WIDTH;
 
 pub(super) struct Crew {
     word: AtomicUsize,
     max_attendants: usize,
+    pub(super) barrier: Option<Barrier>,
 }
 
 /// The crew at one moment.
@@ -43,8 +59,19 @@ impl Roll {
     }
 
     #[inline]
+    pub(super) fn is_streaming(self) -> bool {
+        self.word & STREAMING != 0
+    }
+
+    /// Whether some thread may have stored without a fence that anyone has made up for.
+    #[inline]
+    pub(super) fn is_unsettled(self) -> bool {
+        self.word & (STREAMING | (MAX_COUNT * SETTLER)) != 0
+    }
+
+    #[inline]
     pub(super) fn lookouts(self) -> usize {
-        self.word % ATTENDANT / LOOKOUT
+        (self.word / LOOKOUT) & MAX_COUNT
     }
 
     /// Whether there are fewer lookouts than `wanted`, and a worker to be another.
@@ -57,8 +84,8 @@ impl Roll {
 impl Crew {
     const_fn! {
         pub(super) fn new(workers: usize) -> Self {
-            let max_attendants = if workers < MAX_ATTENDANTS { workers } else { MAX_ATTENDANTS };
-            Self { word: AtomicUsize::new(0), max_attendants }
+            let max_attendants = if workers < MAX_COUNT { workers } else { MAX_COUNT };
+            Self { word: AtomicUsize::new(0), max_attendants, barrier: None }
         }
     }
 
@@ -73,6 +100,22 @@ impl Crew {
     #[inline]
     pub(super) fn roll(&self) -> Roll {
         self.roll_of(self.word.load(Ordering::Relaxed))
+    }
+
+    /// The crew, if the window streams. Whoever ends that will then see the caller's last stores.
+    #[inline]
+    pub(super) fn roll_if_streaming(&self) -> Option<Roll> {
+        self.barrier?.light();
+        Some(self.roll()).filter(|roll| roll.is_streaming())
+    }
+
+    /// The first thread's part: the crew, read after a fence or with a right to skip it.
+    #[inline]
+    pub(super) fn roll_after_stores(&self) -> Roll {
+        self.roll_if_streaming().unwrap_or_else(|| {
+            fence(Ordering::SeqCst);
+            self.roll()
+        })
     }
 
     /// Counts a new lookout if the crew is short of `wanted`. The caller must then recruit one.
@@ -92,28 +135,57 @@ impl Crew {
         self.word.fetch_add(LOOKOUT, Ordering::Relaxed);
     }
 
-    /// A lookout has found an entry. Ends with a fence.
+    /// A lookout has found an entry. Ends with a fence, but the window may be unsettled.
     pub(super) fn stop_looking(&self) {
         self.word.fetch_sub(LOOKOUT, Ordering::SeqCst);
         fence_after_rmw();
     }
 
-    /// An attendant goes back to the pool. Ends with a fence.
-    pub(super) fn leave(&self, as_lookout: bool) {
+    /// An attendant goes back to the pool. Says whether it must look at the entries once more.
+    pub(super) fn leave(&self, as_lookout: bool) -> bool {
         self.word.fetch_sub(
             ATTENDANT + usize::from(as_lookout) * LOOKOUT,
             Ordering::SeqCst,
         );
         fence_after_rmw();
+        let is_short = self.roll().is_short_of(1);
+        if is_short {
+            self.settle();
+        }
+        is_short
     }
 
-    /// Ends with a fence.
+    /// The second thread's part, for the alert.
     pub(super) fn raise_alert(&self) {
         self.word.fetch_or(ALERT, Ordering::SeqCst);
         fence_after_rmw();
+        self.settle();
     }
 
     pub(super) fn lower_alert(&self) {
         self.word.fetch_and(!ALERT, Ordering::Relaxed);
+    }
+
+    /// The caller holds the analysis lock, and no entry can be claimed out of order.
+    pub(super) fn start_streaming(&self) {
+        self.word.fetch_or(STREAMING, Ordering::Relaxed);
+    }
+
+    /// Ends any streaming. The caller then sees all that was stored under its cover.
+    #[inline]
+    pub(super) fn settle(&self) {
+        let Some(barrier) = self.barrier else { return };
+        // Acquire: pairs with the Release below, to bring what another settler's barrier showed it.
+        if self
+            .roll_of(self.word.load(Ordering::Acquire))
+            .is_unsettled()
+        {
+            let join = |word: usize| Some((word & !STREAMING) + SETTLER);
+            let _always = self
+                .word
+                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, join);
+            barrier.heavy();
+            self.word.fetch_sub(SETTLER, Ordering::Release);
+        }
     }
 }

@@ -49,6 +49,7 @@ pub use storage::{Allocate, Fixed, MAX_ENTRIES, Storage};
 pub use submit::Submitter;
 pub use turn::Turn;
 
+use crate::pool::Barrier;
 use crate::sync::{Ordering, Padded, UnsafeCell, array_of, const_fn, fence};
 use analysis::{Analysis, Look};
 use board::{Board, Seat};
@@ -114,6 +115,8 @@ pub struct Window<H: Host> {
     tail: Padded<Frontier>,
     /// The entries before this are done. Written now and then by any driver, so it lags.
     head: Padded<Frontier>,
+    /// The last entry that a driver set out to take without claiming it: see `drive`.
+    inherited: Padded<Frontier>,
     /// The unfinished entries before this have their predecessors. Written under `analysis`.
     analysed: Padded<Frontier>,
     crew: Padded<Crew>,
@@ -137,6 +140,7 @@ macro_rules! window {
         Window {
             tail: Padded::new(Frontier::new()),
             head: Padded::new(Frontier::new()),
+            inherited: Padded::new(Frontier::new()),
             analysed: Padded::new(Frontier::new()),
             crew: Padded::new(Crew::new($workers)),
             analysis: Padded::new(TryLock::new(Analysis {
@@ -199,6 +203,13 @@ impl<H: Host> Window<H> {
         );
         storage::check_sizes(window.entries(), window.bytes(), window.lookahead());
         window
+    }
+
+    /// Lets long runs of tiny entries go without fences. No [`Bulk`] can be taken from such a window.
+    #[must_use]
+    pub fn with_barrier(mut self, barrier: Option<Barrier>) -> Self {
+        self.crew.barrier = barrier;
+        self
     }
 
     /// The most entries that can be in flight.
@@ -313,12 +324,10 @@ pub fn attend<H: Host>(host: &H, seat: usize, pace: &mut Pace, stay: impl FnMut(
     let window = host.window();
     let mut driver = Driver::new(host, seat, Role::Lookout, *pace);
     driver.drive(stay);
-    driver.settle();
+    driver.report();
     *pace = driver.pace;
-    window.crew.leave(driver.role == Role::Lookout);
-    if window.crew.roll().is_short_of(1)
-        && window.has_work(window.tail(), seat < window.board.seats())
-    {
+    let parts = seat < window.board.seats();
+    if window.crew.leave(driver.role == Role::Lookout) && window.has_work(window.tail(), parts) {
         recruit(host, 1);
     }
 }
@@ -335,7 +344,7 @@ pub fn help<H: Host>(
 ) -> bool {
     let mut driver = Driver::new(host, seat, Role::Waiter(goal), *pace);
     driver.drive(stay);
-    driver.settle();
+    driver.report();
     *pace = driver.pace;
     driver.has_arrived()
 }

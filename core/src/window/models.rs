@@ -8,9 +8,10 @@ use super::{
 use crate::{
     Mode::{Read, Write},
     backend::Team,
+    sync::AtomicUsize,
 };
 use loom::{sync::mpsc::channel, thread};
-use std::sync::Arc;
+use std::{boxed::Box, sync::Arc};
 
 type Small = Rig<Fixed<4, 1024, 4, 0>>;
 
@@ -38,7 +39,9 @@ impl Data {
 
     fn get(&self) -> [usize; 2] {
         // SAFETY: loom checks the access.
-        self.0.each_ref().map(|cell| cell.with(|value| unsafe { *value }))
+        self.0
+            .each_ref()
+            .map(|cell| cell.with(|value| unsafe { *value }))
     }
 
     fn bump(&self, cell: usize) {
@@ -46,7 +49,12 @@ impl Data {
         self.0[cell].with_mut(|value| unsafe { *value += 1 });
     }
 
-    fn submit_bump<S: Storage + Sync>(&self, rig: &Rig<S>, submitter: &mut Submitter, cell: usize) -> Seq {
+    fn submit_bump<S: Storage + Sync>(
+        &self,
+        rig: &Rig<S>,
+        submitter: &mut Submitter,
+        cell: usize,
+    ) -> Seq {
         let data = self.clone();
         rig.submit(submitter, [cells(Write, cell..cell + 1)], move |_| {
             data.bump(cell);
@@ -55,59 +63,116 @@ impl Data {
     }
 }
 
+/// Has another thread and this one each try to run some entries, then finishes the rest.
+///
+/// The entries are published beforehand, which leaves loom far fewer stale loads to try.
+fn race<S: Storage + Send + Sync>(rig: &Arc<Rig<S>>, ours: usize, theirs: usize) {
+    let goal = Goal::Before(rig.window.tail());
+    let drive = move |rig: &Rig<S>, mut entries: usize| {
+        help(rig, 0, &mut Pace::default(), goal, |activity| {
+            entries -= usize::from(activity == Activity::Working);
+            activity == Activity::Working && entries > 0
+        })
+    };
+    let other = Arc::clone(rig);
+    let other = thread::spawn(move || drive(&other, theirs));
+    drive(rig, ours);
+    other.join().unwrap();
+    rig.wait(goal);
+}
+
+/// Each passage is ordered against every other, and against no ordinary fence.
+fn barrier() -> Option<Barrier> {
+    loom::lazy_static! {
+        static ref MEETING_POINT: AtomicUsize = AtomicUsize::new(0);
+    }
+    // Made now, since making it would order the threads that came later.
+    let _ = &*MEETING_POINT;
+    // SAFETY: under loom both sides call this.
+    Some(unsafe { Barrier::new(|| _ = MEETING_POINT.fetch_add(0, Ordering::AcqRel)) })
+}
+
+fn streaming(workers: usize) -> Box<Small> {
+    let mut rig = Small::new(workers);
+    rig.window.crew.barrier = barrier();
+    rig.window.try_to_stream(Seq::FIRST);
+    rig
+}
+
 #[test]
 fn a_successor_sees_what_its_predecessors_wrote() {
-    check(3, || {
-        let (rig, mut submitter, data) = (Small::new(1), Submitter::new(), Data::new());
+    check(2, || {
+        let (rig, mut submitter, data) = (Arc::<Small>::from(Small::new(0)), Submitter::new(), Data::new());
         data.submit_bump(&rig, &mut submitter, 0);
         data.submit_bump(&rig, &mut submitter, 1);
-        let last = rig.submit(&mut submitter, [cells(Read, 0..2)], move |_| {
+        rig.submit(&mut submitter, [cells(Read, 0..2)], move |_| {
             assert_eq!(data.get(), [1, 1]);
             Progress::Done
         });
-        rig.wait(Goal::Entry(last));
-        rig.join();
+        race(&rig, 2, 1);
     });
 }
 
 #[test]
 fn an_entry_that_runs_ahead_waits_for_its_own_predecessor() {
-    check(3, || {
-        let (rig, mut submitter, data) = (Small::new(1), Submitter::new(), Data::new());
-        for cell in [0, 1, 0, 1] {
-            data.submit_bump(&rig, &mut submitter, cell);
-        }
-        rig.wait(Goal::Before(submitter.tail()));
-        assert_eq!(data.get(), [2, 2]);
-        rig.join();
-    });
-}
-
-#[test]
-fn no_entry_is_left_unattended() {
-    check(4, || {
-        let (rig, mut submitter, data) = (Small::new(1), Submitter::new(), Data::new());
+    check(2, || {
+        let (rig, mut submitter, data) = (Arc::<Small>::from(Small::new(0)), Submitter::new(), Data::new());
+        rig.submit(&mut submitter, [], |_| Progress::HandedOff);
         data.submit_bump(&rig, &mut submitter, 0);
-        data.submit_bump(&rig, &mut submitter, 0);
-        rig.join();
+        let last = data.submit_bump(&rig, &mut submitter, 0);
+        let step = move |rig: &Small| help(rig, 0, &mut Pace::default(), Goal::Entry(last), |_| false);
+        step(&rig);
+        let other = Arc::clone(&rig);
+        let other = thread::spawn(move || step(&other));
+        step(&rig);
+        other.join().unwrap();
+        rig.wait(Goal::Entry(last));
         assert_eq!(data.get(), [2, 0]);
     });
 }
 
 #[test]
-fn a_sleeping_waiter_is_woken() {
-    check(4, || {
-        let (rig, mut submitter, data) = (Small::new(1), Submitter::new(), Data::new());
-        let first = data.submit_bump(&rig, &mut submitter, 0);
-        rig.wait(Goal::Entry(first));
-        assert_eq!(data.get(), [1, 0]);
-        rig.join();
+fn an_inherited_entry_is_never_claimed_too() {
+    check(2, || {
+        let (rig, mut submitter, data) = (Arc::<Small>::from(streaming(0)), Submitter::new(), Data::new());
+        data.submit_bump(&rig, &mut submitter, 0);
+        data.submit_bump(&rig, &mut submitter, 1);
+        race(&rig, 2, 1);
+        assert_eq!(data.get(), [1, 1]);
     });
 }
 
 #[test]
+fn no_entry_is_left_unattended() {
+    for rig in [Small::new, streaming] {
+        check(2, move || {
+            let (rig, mut submitter, data) = (rig(1), Submitter::new(), Data::new());
+            data.submit_bump(&rig, &mut submitter, 0);
+            data.submit_bump(&rig, &mut submitter, 0);
+            rig.join();
+            assert_eq!(data.get(), [2, 0]);
+        });
+    }
+}
+
+#[test]
+fn a_sleeping_waiter_is_woken() {
+    for rig in [Small::new, streaming] {
+        check(3, move || {
+            let (rig, mut submitter, data) = (Arc::<Small>::from(rig(0)), Submitter::new(), Data::new());
+            let goal = Goal::Entry(data.submit_bump(&rig, &mut submitter, 0));
+            let other = Arc::clone(&rig);
+            let other = thread::spawn(move || help(&*other, 0, &mut Pace::default(), goal, |_| false));
+            rig.wait(goal);
+            assert_eq!(data.get(), [1, 0]);
+            other.join().unwrap();
+        });
+    }
+}
+
+#[test]
 fn a_long_entry_does_not_hold_up_an_independent_one() {
-    check(2, || {
+    check(1, || {
         let (rig, mut submitter) = (Small::new(2), Submitter::new());
         let (go, gone) = channel();
         rig.submit(&mut submitter, [cells(Write, 0..1)], move |_| {
@@ -125,7 +190,7 @@ fn a_long_entry_does_not_hold_up_an_independent_one() {
 
 #[test]
 fn a_waiter_is_woken_before_its_waker_starts_a_long_entry() {
-    check(3, || {
+    check(2, || {
         let (rig, mut submitter) = (Small::new(1), Submitter::new());
         let first = rig.submit(&mut submitter, [cells(Write, 0..1)], |_| Progress::Done);
         let (go, gone) = channel();
@@ -142,21 +207,41 @@ fn a_waiter_is_woken_before_its_waker_starts_a_long_entry() {
 
 #[test]
 fn a_slot_is_not_reused_while_it_is_run_or_analysed() {
-    check(3, || {
-        let rig = Rig::<Fixed<2, 1024, 2, 0>>::new(1);
+    check(2, || {
+        let rig = Arc::<Rig<Fixed<2, 1024, 2, 0>>>::from(Rig::new(0));
         let (mut submitter, data) = (Submitter::new(), Data::new());
-        for cell in [0, 1, 0, 1] {
-            data.submit_bump(&rig, &mut submitter, cell);
-        }
+        data.submit_bump(&rig, &mut submitter, 0);
+        let last = data.submit_bump(&rig, &mut submitter, 1);
+        let other = Arc::clone(&rig);
+        let other = thread::spawn(move || {
+            other.window.analyse(last + 1);
+            help(&*other, 0, &mut Pace::default(), Goal::Entry(Seq::FIRST), |_| false)
+        });
+        data.submit_bump(&rig, &mut submitter, 0);
+        other.join().unwrap();
         rig.wait(Goal::Before(submitter.tail()));
-        assert_eq!(data.get(), [2, 2]);
-        rig.join();
+        assert_eq!(data.get(), [2, 1]);
+    });
+}
+
+#[test]
+fn an_entry_is_seen_whole_once_it_is_published() {
+    check(3, || {
+        let (rig, mut submitter, data) = (Arc::<Small>::from(Small::new(0)), Submitter::new(), Data::new());
+        let other = Arc::clone(&rig);
+        let goal = Goal::Before(Seq::FIRST + 1);
+        let other = thread::spawn(move || help(&*other, 0, &mut Pace::default(), goal, |_| false));
+        data.bump(0);
+        data.submit_bump(&rig, &mut submitter, 0);
+        other.join().unwrap();
+        rig.wait(goal);
+        assert_eq!(data.get(), [2, 0]);
     });
 }
 
 #[test]
 fn an_entry_that_was_handed_off_restarts_the_window() {
-    check(3, || {
+    check(1, || {
         let (rig, mut submitter, data) = (Small::new(1), Submitter::new(), Data::new());
         let (handed, taken) = channel();
         let first = rig.submit(&mut submitter, [cells(Write, 0..1)], move |_| {

@@ -24,13 +24,23 @@ pub(super) struct Rig<S: Storage + Sync + 'static> {
 
 impl<const N: usize, const B: usize, const A: usize, const S: usize> Rig<Fixed<N, B, A, S>> {
     pub(super) fn new(workers: usize) -> Box<Self> {
-        Box::new(Self { window: Window::new(workers), recruits: Default::default(), rings: Mutex::new(0), bell: Condvar::new() })
+        Box::new(Self {
+            window: Window::new(workers),
+            recruits: Default::default(),
+            rings: Mutex::new(0),
+            bell: Condvar::new(),
+        })
     }
 }
 
 impl<S: Storage + Sync> Rig<S> {
     /// Appends and publishes a closure, helping first if the window is full.
-    pub(super) fn submit<A: Accesses, F>(&self, submitter: &mut Submitter, accesses: A, work: F) -> Seq
+    pub(super) fn submit<A: Accesses, F>(
+        &self,
+        submitter: &mut Submitter,
+        accesses: A,
+        work: F,
+    ) -> Seq
     where
         F: FnOnce(Turn<'_, Self>) -> Progress + Send + 'static,
     {
@@ -39,7 +49,9 @@ impl<S: Storage + Sync> Rig<S> {
             self.wait(Goal::Before(submitter.relief()));
         }
         // SAFETY: each test has one submitter, there is room, and the work borrows nothing.
-        let seq = unsafe { submitter.append(self, footprint, |_| (accesses, Closure(work, PhantomData))) };
+        let seq = unsafe {
+            submitter.append(self, footprint, |_| (accesses, Closure(work, PhantomData)))
+        };
         submitter.publish(self);
         seq
     }
@@ -119,5 +131,9 @@ impl<H: Host, A: Accesses, F: FnOnce(Turn<'_, H>) -> Progress + Send> Work<H> fo
 
 /// An access to some cells of a one-dimensional resource.
 pub(super) fn cells(mode: Mode, cells: Range<usize>) -> Access {
-    Access { resource: 0, rect: Rect::from(cells).to_3d(), mode }
+    Access {
+        resource: 0,
+        rect: Rect::from(cells).to_3d(),
+        mode,
+    }
 }

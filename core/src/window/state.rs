@@ -69,6 +69,15 @@ impl States<'_> {
             .is_ok()
     }
 
+    /// Takes a waiting entry that nobody else can claim until the caller next finishes one.
+    #[inline]
+    pub(super) fn inherit(self, seq: Seq) {
+        // Relaxed: that `finish` publishes it.
+        seq.slot(self.0)
+            .0
+            .store(self.lap(seq) + 1, Ordering::Relaxed);
+    }
+
     /// Marks a claimed entry done. Its record may be overwritten at once.
     #[inline]
     pub(super) fn finish(self, seq: Seq) {

@@ -1,10 +1,7 @@
 //! The submitter's end of a window.
 
 use super::{Footprint, Host, Seq, Work, record::Record};
-use crate::{
-    prefetch,
-    sync::{Ordering, fence},
-};
+use crate::prefetch;
 use core::ptr::NonNull;
 
 /// An empty window starts again at its first byte, and checks whether it can after this many.
@@ -153,9 +150,7 @@ impl Submitter {
     pub fn publish<H: Host>(&self, host: &H) {
         let window = host.window();
         window.tail.set(self.tail);
-        // Pairs with the fence of a lookout that leaves: see `crew`.
-        fence(Ordering::SeqCst);
-        if window.crew.roll().is_short_of(1) {
+        if window.crew.roll_after_stores().is_short_of(1) {
             super::recruit(host, 1);
         }
     }

@@ -1,7 +1,9 @@
 //! A backend as unlike the CPU as the trait allows. Its memory has no addresses, it runs on a thread
 //! of its own, and between two barriers it runs instructions backwards.
 
-use hairspring_core::backend::{Backend, Binding, Block, Fault, Info, Instruction, Lane, Op, Program, Team, Ticket};
+use hairspring_core::backend::{
+    Backend, Binding, Block, Fault, Info, Instruction, Lane, Op, Program, Team, Ticket,
+};
 use std::{
     alloc::Layout,
     any::Any,
@@ -52,13 +54,19 @@ impl Device {
                 let mut state = shared.lock().unwrap();
                 if state.lost_at.is_none() {
                     let groups = bulk.chunk_by(|_, next| !next.barrier);
-                    groups.flat_map(|group| group.iter().rev()).for_each(|command| state.execute(command));
+                    groups
+                        .flat_map(|group| group.iter().rev())
+                        .for_each(|command| state.execute(command));
                 }
                 state.finished += 1;
                 state.wakers.drain(..).for_each(Waker::wake);
             }
         });
-        Self { state, lane, capacity }
+        Self {
+            state,
+            lane,
+            capacity,
+        }
     }
 
     pub fn unplug(&self) {
@@ -77,7 +85,16 @@ impl State {
         }
     }
 
-    fn execute(&mut self, Command { body, from, to, argument, .. }: &Command) {
+    fn execute(
+        &mut self,
+        Command {
+            body,
+            from,
+            to,
+            argument,
+            ..
+        }: &Command,
+    ) {
         for (source, target) in from.rect.indices().zip(to.rect.indices()) {
             let input = *self.byte(from, source);
             let output = self.byte(to, target);
@@ -95,7 +112,11 @@ impl State {
 // thread runs the bulks in order, under the lock that `poll` takes.
 unsafe impl Backend for Device {
     fn info(&self) -> &Info {
-        &Info { name: "test device", lanes: 1, host_memory: false }
+        &Info {
+            name: "test device",
+            lanes: 1,
+            host_memory: false,
+        }
     }
 
     fn alloc(&self, layout: Layout) -> Result<Block, Fault> {
@@ -109,7 +130,11 @@ unsafe impl Backend for Device {
     }
 
     unsafe fn free(&self, block: Block) {
-        self.state.lock().unwrap().blocks.retain(|&handle, _| Block::Device(handle) != block);
+        self.state
+            .lock()
+            .unwrap()
+            .blocks
+            .retain(|&handle, _| Block::Device(handle) != block);
     }
 
     fn prepare(&self, body: &dyn Any) -> Result<Program, Fault> {
@@ -124,18 +149,44 @@ unsafe impl Backend for Device {
         self.state.lock().unwrap().programs.remove(&program.0);
     }
 
-    unsafe fn submit(&self, lane: Lane, bulk: &mut dyn Iterator<Item = Instruction<'_>>, _after: &[Ticket], _: &dyn Team) -> Result<Ticket, Fault> {
+    unsafe fn submit(
+        &self,
+        lane: Lane,
+        bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        _after: &[Ticket],
+        _: &dyn Team,
+    ) -> Result<Ticket, Fault> {
         let mut state = self.state.lock().unwrap();
         let commands = bulk.map(|Instruction { op, barrier }| match op {
-            Op::Copy { from, to } => Ok(Command { body: |_, input, _| input, from, to, argument: 0, barrier }),
-            Op::Launch { program, bindings: &[from, to], args: &[argument], .. } => {
-                Ok(Command { body: state.programs[&program.0], from, to, argument, barrier })
-            }
+            Op::Copy { from, to } => Ok(Command {
+                body: |_, input, _| input,
+                from,
+                to,
+                argument: 0,
+                barrier,
+            }),
+            Op::Launch {
+                program,
+                bindings: &[from, to],
+                args: &[argument],
+                ..
+            } => Ok(Command {
+                body: state.programs[&program.0],
+                from,
+                to,
+                argument,
+                barrier,
+            }),
             Op::Launch { .. } => Err(Fault::Unsupported),
         });
-        self.lane.send(commands.collect::<Result<_, _>>()?).map_err(|_| Fault::Lost)?;
+        self.lane
+            .send(commands.collect::<Result<_, _>>()?)
+            .map_err(|_| Fault::Lost)?;
         state.submitted += 1;
-        Ok(Ticket { lane, serial: state.submitted })
+        Ok(Ticket {
+            lane,
+            serial: state.submitted,
+        })
     }
 
     fn poll(&self, ticket: Ticket, waker: &Waker) -> Poll<Result<(), Fault>> {
@@ -144,6 +195,10 @@ unsafe impl Backend for Device {
             state.wakers.push(waker.clone());
             return Poll::Pending;
         }
-        Poll::Ready(if state.lost_at.is_some_and(|lost| lost <= ticket.serial) { Err(Fault::Lost) } else { Ok(()) })
+        Poll::Ready(if state.lost_at.is_some_and(|lost| lost <= ticket.serial) {
+            Err(Fault::Lost)
+        } else {
+            Ok(())
+        })
     }
 }

@@ -10,6 +10,8 @@ const WATCH: Nanos = 2_000;
 const LONG_WATCH: Nanos = 4 * WATCH;
 /// The first and the largest grant of entries to run out of order before watching again.
 const GRANTS: (u16, u16) = (64, 1024);
+/// Ending the streaming takes microseconds, so it starts only after this many strides in order.
+const STEADY_STRIDES: u8 = 32;
 /// The least time between two reads of the tail, each of which costs the submitter a cache miss.
 const TAIL_GAP: Nanos = 1_000;
 /// The first and the longest time between looks for an entry that has become ready.
@@ -22,6 +24,8 @@ pub struct Pace {
     credit: u16,
     /// The last grant, or zero if the head was last seen moving fast.
     grant: u16,
+    /// Strides of the head since we last tried to stream, or went out of order.
+    strides: u8,
 }
 
 impl Pace {
@@ -35,9 +39,16 @@ impl Pace {
         self.credit = self.credit.saturating_sub(1);
     }
 
+    /// Counts a stride of the head, and says whether it is time to try streaming.
+    #[inline]
+    pub(super) fn is_steady(&mut self) -> bool {
+        self.strides = (self.strides + u8::from(self.credit == 0)) % STEADY_STRIDES;
+        self.credit == 0 && self.strides == 0
+    }
+
     fn renew(&mut self) {
         self.grant = (2 * self.grant).clamp(GRANTS.0, GRANTS.1);
-        self.credit = self.grant;
+        (self.credit, self.strides) = (self.grant, 0);
     }
 }
 
@@ -61,14 +72,20 @@ impl<'a, H: Host> Driver<'a, H> {
         if self.has_arrived() {
             return None;
         }
-        self.settle();
+        self.report();
         let mut pause = Pause::begin(self.host);
         let (began, mut look_gap) = (pause.now, LOOK_GAPS.0);
         // Tiny tasks cost less to run than to move between cores. If we have just run a batch of
         // them, we stand back, and the submitter will run them itself as its window fills.
         let batch = core::mem::take(&mut self.batch);
-        let was_tiny = batch >= 4 * HEAD_STRIDE && self.is_dry() && is_fast(batch, pause.now - self.end_read_at);
-        let mut outlook = if was_tiny { Outlook::Fast } else { Outlook::Quiet };
+        let was_tiny = batch >= 4 * HEAD_STRIDE
+            && self.is_dry()
+            && is_fast(batch, pause.now - self.end_read_at);
+        let mut outlook = if was_tiny {
+            Outlook::Fast
+        } else {
+            Outlook::Quiet
+        };
         loop {
             let oldest = self.oldest;
             let may_stay = stay(Activity::Idle);
@@ -119,7 +136,16 @@ impl<'a, H: Host> Driver<'a, H> {
     fn watch(&mut self, pause: &mut Pause<'a, H>, was_fast: bool) -> Outlook {
         let window = self.window;
         let stands_back = was_fast && !matches!(self.role, Role::Waiter(_));
-        let sample = || (window.head.get(), if stands_back { window.tail.get() } else { Seq::FIRST });
+        let sample = || {
+            (
+                window.head.get(),
+                if stands_back {
+                    window.tail.get()
+                } else {
+                    Seq::FIRST
+                },
+            )
+        };
         let (before, time) = (sample(), if stands_back { LONG_WATCH } else { WATCH });
         let outlook = self.spin(pause, time);
         if outlook != Outlook::Quiet {
@@ -127,7 +153,10 @@ impl<'a, H: Host> Driver<'a, H> {
         }
         let after = sample();
         self.oldest = self.oldest.or_later(after.0);
-        if is_fast(after.0.since(before.0).max(after.1.since(before.1) / 4), time) {
+        if is_fast(
+            after.0.since(before.0).max(after.1.since(before.1) / 4),
+            time,
+        ) {
             self.pace = Pace::default();
             return Outlook::Fast;
         }

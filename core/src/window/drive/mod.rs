@@ -9,10 +9,10 @@ mod idle;
 
 pub use idle::Pace;
 
-use super::{Host, Nanos, Progress, Seq, Turn, Window, analysis::Look, state::Stage};
+use super::{Host, Nanos, Progress, Seq, Turn, Window, analysis::Look, crew::Roll, state::Stage};
 use crate::{
     prefetch,
-    sync::{Ordering, fence, fence_after_rmw, spin_loop},
+    sync::{fence_after_rmw, spin_loop},
 };
 
 /// The head is published after this many entries, and whenever a driver runs out.
@@ -131,8 +131,7 @@ impl<'a, H: Host> Driver<'a, H> {
             let Some(seq) = self.claim().or_else(|| self.idle(&mut stay)) else {
                 break;
             };
-            self.run(seq);
-            if !stay(Activity::Working) {
+            if !self.run(seq, &mut stay) {
                 break;
             }
         }
@@ -208,39 +207,82 @@ impl<'a, H: Host> Driver<'a, H> {
         }
     }
 
-    /// Runs an entry that we have just claimed.
+    /// Runs an entry that we have just claimed, and while the window streams, those that follow it.
+    /// Returns the last answer of `stay`.
     #[inline]
-    fn run(&mut self, seq: Seq) {
-        let window = self.window;
+    fn run(&mut self, mut seq: Seq, stay: &mut impl FnMut(Activity) -> bool) -> bool {
+        let (host, window, states) = (self.host, self.window, self.window.states());
         // The claim doubles as the fence after the last entry that we finished: see `crew`.
         fence_after_rmw();
         if self.role == Role::Lookout {
             self.role = Role::Runner;
             window.crew.stop_looking();
         }
-        self.give_notice();
-        if cfg!(not(target_os = "none")) && (self.role == Role::Runner || self.pace.is_out_of_order()) {
-            self.prefetch(seq);
-        }
-
-        let turn = Turn {
-            host: self.host,
-            seq,
-            seat: self.seat,
+        self.give_notice(window.crew.roll());
+        let stop = match self.role {
+            Role::Waiter(Goal::Before(end)) if end.is_before(self.end) => end,
+            _ => self.end,
         };
-        // SAFETY: we claimed it, as the oldest entry or with its predecessors done.
-        if unsafe { window.record(seq).run(turn) } == Progress::Done {
-            window.states().finish(seq);
-            self.owes_notice = true;
-            if seq == self.oldest {
-                self.oldest = seq + 1;
+        loop {
+            if cfg!(not(target_os = "none"))
+                && (self.role == Role::Runner || self.pace.is_out_of_order())
+            {
+                self.prefetch(seq);
             }
+            let (turn, next) = (
+                Turn {
+                    host,
+                    seq,
+                    seat: self.seat,
+                },
+                seq + 1,
+            );
+            // SAFETY: it is ours, and was the oldest entry or had its predecessors done.
+            let progress = unsafe { window.record(seq).run(turn) };
+            let may_stay = stay(Activity::Working);
+            self.resume = next;
+            self.pace.spend();
+            if progress == Progress::HandedOff {
+                return may_stay;
+            }
+            let in_order = seq == self.oldest;
+            let goes_on = in_order && may_stay && next.is_before(stop) && self.inherit(next);
+            states.finish(seq);
+            self.owes_notice = true;
+            if in_order {
+                self.oldest = next;
+            }
+            if self.oldest.since(self.shared_oldest) >= HEAD_STRIDE {
+                self.share_oldest();
+                if self.pace.is_steady() && !goes_on {
+                    window.try_to_stream(self.oldest);
+                }
+            }
+            if !goes_on {
+                return may_stay;
+            }
+            self.give_notice(window.crew.roll_after_stores());
+            seq = next;
         }
-        self.resume = seq + 1;
-        self.pace.spend();
-        if self.oldest.since(self.shared_oldest) >= HEAD_STRIDE {
-            self.share_oldest();
+    }
+
+    /// Takes the entry after the oldest, whose work we have done, with no compare-and-swap.
+    ///
+    /// Nobody can claim it in order before we finish the oldest. Nobody can claim it out of order
+    /// before analysing it, which ends the streaming. If we still see the streaming after naming the
+    /// entry, that analysis sees the name, and makes the entry wait for the one before it.
+    /// Model: `an_inherited_entry_is_never_claimed_too`.
+    #[inline]
+    fn inherit(&self, next: Seq) -> bool {
+        let window = self.window;
+        let may_inherit = window.crew.barrier.is_some() && window.crew.roll().is_streaming() && {
+            window.inherited.set(next);
+            window.crew.roll_if_streaming().is_some()
+        };
+        if may_inherit {
+            window.states().inherit(next);
         }
+        may_inherit
     }
 
     /// Asks for what other cores wrote about the entries after `claimed`. Our claim keeps them
@@ -251,14 +293,19 @@ impl<'a, H: Host> Driver<'a, H> {
             return;
         }
         let is_continued = self.prefetched.since(claimed).wrapping_sub(1) < PREFETCH_ENTRIES;
-        let near = if is_continued { self.prefetched } else { claimed + 1 };
+        let near = if is_continued {
+            self.prefetched
+        } else {
+            claimed + 1
+        };
         let bytes = window.offset(near)..window.offset(far);
         for offset in bytes.step_by(prefetch::LINE).take(4 * PREFETCH_ENTRIES) {
             prefetch::to_read(window.records().as_ptr().wrapping_add(offset));
         }
         prefetch::to_read((far + 16).slot(window.offsets.as_ref()));
         if self.pace.is_out_of_order() && window.lookahead() > 0 {
-            near.up_to(far).for_each(|seq| prefetch::to_read(window.predecessors(seq)));
+            near.up_to(far)
+                .for_each(|seq| prefetch::to_read(window.predecessors(seq)));
         }
         self.prefetched = far;
     }
@@ -272,32 +319,30 @@ impl<'a, H: Host> Driver<'a, H> {
 
     /// After a fence, and before we stop looking: tells whoever needs to know what has changed.
     #[inline]
-    fn give_notice(&mut self) {
-        let roll = self.window.crew.roll();
+    fn give_notice(&mut self, roll: Roll) {
         if core::mem::take(&mut self.owes_notice) && roll.is_alerted() {
             self.host.alerted();
         }
         if roll.is_short_of(1) {
-            self.recruit_if_needed();
+            self.recruit_if_needed(roll);
         }
     }
 
     #[cold]
-    fn recruit_if_needed(&self) {
+    fn recruit_if_needed(&self, roll: Roll) {
         let (oldest, tail) = (self.window.oldest_from(self.oldest), self.window.tail.get());
-        if tail.since(oldest) > FEW || self.window.look(oldest, tail) != Look::Nothing {
+        let is_cheap = tail.since(oldest) <= FEW && !roll.is_unsettled();
+        if !is_cheap || self.window.look(oldest, tail) != Look::Nothing {
             super::recruit(self.host, 1);
         }
     }
 
     /// Makes our progress known, before we wait or go.
     #[inline]
-    pub(super) fn settle(&mut self) {
+    pub(super) fn report(&mut self) {
         self.share_oldest();
         if self.owes_notice {
-            // Pairs with the fence of a lookout that leaves or a waiter that sleeps: see `crew`.
-            fence(Ordering::SeqCst);
-            self.give_notice();
+            self.give_notice(self.window.crew.roll_after_stores());
         }
     }
 }

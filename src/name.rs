@@ -1,0 +1,60 @@
+//! What tasks are called.
+
+use std::{fmt, panic::Location, ptr::NonNull};
+
+/// No string is this long.
+const LOCATION: usize = usize::MAX;
+
+/// The name that a task was given, or else where it was submitted.
+///
+/// It is a `&'static str`, or with a `len` of [`LOCATION`] a `&'static Location`. As an enum it
+/// would travel through memory, and stall every submission for longer than the rest of it takes.
+#[derive(Clone, Copy)]
+pub(crate) struct Name {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: it stands for a shared reference to something immutable and static.
+unsafe impl Send for Name {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Name {}
+
+impl Name {
+    #[inline]
+    #[track_caller]
+    pub(crate) fn or_caller(given: Option<&'static str>) -> Self {
+        match given {
+            Some(name) => Self {
+                start: NonNull::from(name).cast(),
+                len: name.len(),
+            },
+            None => Self {
+                start: NonNull::from(Location::caller()).cast(),
+                len: LOCATION,
+            },
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.len == LOCATION {
+            // SAFETY: `or_caller` took it from a static `Location`.
+            return write!(f, "task at {}", unsafe {
+                self.start.cast::<Location<'_>>().as_ref()
+            });
+        }
+        // SAFETY: `or_caller` took both parts from a static `str`.
+        let name = unsafe {
+            str::from_utf8_unchecked(NonNull::slice_from_raw_parts(self.start, self.len).as_ref())
+        };
+        write!(f, "task `{name}`")
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
