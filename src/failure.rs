@@ -12,7 +12,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
 };
 
@@ -139,13 +139,16 @@ impl Setback {
 
 /// One run of one task.
 #[derive(Clone, Copy)]
-pub(crate) struct Attempt {
+pub(crate) struct Attempt<'a> {
     pub(crate) name: Name,
     pub(crate) seq: Seq,
     pub(crate) locking: Locking,
+    /// Whether any task of the queue has failed. Until one has, there are no marks to look for.
+    /// Relaxed: the window orders a failure before the tasks that its marks concern.
+    pub(crate) any_failed: &'a AtomicBool,
 }
 
-impl Attempt {
+impl Attempt<'_> {
     /// Runs `body`, unless its inputs are spoiled, and brings the marks on its outputs up to date.
     #[inline]
     pub(crate) fn run<U: Uses, R>(
@@ -154,7 +157,9 @@ impl Attempt {
         body: impl FnOnce() -> Result<R, Cause>,
     ) -> Result<R, Setback> {
         let mut is_marked = false;
-        uses.for_each(|used| is_marked |= used.resource.marks.any());
+        if self.any_failed.load(Ordering::Relaxed) {
+            uses.for_each(|used| is_marked |= used.resource.marks.any());
+        }
         if is_marked && let Some(failure) = self.inherit(*uses) {
             // Nobody will learn of a panic in the destructor of a task that already has a cause.
             let _ = catch_unwind(AssertUnwindSafe(|| drop(body))).map_err(Cause::of_panic);
@@ -188,6 +193,7 @@ impl Attempt {
 
     #[cold]
     fn fail(self, uses: impl Uses, cause: Cause) -> Failure {
+        self.any_failed.store(true, Ordering::Relaxed);
         // Relaxed: only uniqueness matters.
         let id = FAILURES.fetch_add(1, Ordering::Relaxed);
         let failure = Failure {

@@ -123,9 +123,9 @@ pub(super) fn check(uses: &impl Uses, ledger: &Ledger) -> Result<(), ErrorKind> 
 pub(super) struct Shown<U, const ACCESSES: usize>(pub(super) U);
 
 impl<U: Uses, const ACCESSES: usize> window::Accesses for Shown<U, ACCESSES> {
-    fn visit(&self, visit: &mut dyn FnMut(Access)) {
+    fn visit(&self, visit: &mut dyn FnMut(&Access)) {
         if ACCESSES > 0 {
-            self.0.each(&mut |used: Use| visit(used.for_window()));
+            self.0.each(&mut |used: Use| visit(&used.for_window()));
         }
     }
 }

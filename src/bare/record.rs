@@ -170,7 +170,7 @@ pub(super) trait Step: Sync {
     /// What each of its entries needs behind it. An `A` fits at the start.
     fn trailer(&self) -> Layout;
 
-    fn visit(&self, visit: &mut dyn FnMut(Access));
+    fn visit(&self, visit: &mut dyn FnMut(&Access));
 
     /// # Safety
     ///
@@ -199,7 +199,7 @@ impl Replayed {
 }
 
 impl window::Accesses for OfStep {
-    fn visit(&self, visit: &mut dyn FnMut(Access)) {
+    fn visit(&self, visit: &mut dyn FnMut(&Access)) {
         self.0.visit(visit);
     }
 }

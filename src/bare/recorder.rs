@@ -182,7 +182,7 @@ where
         Layout::new::<T>()
     }
 
-    fn visit(&self, visit: &mut dyn FnMut(Access)) {
+    fn visit(&self, visit: &mut dyn FnMut(&Access)) {
         self.uses.visit(visit);
     }
 

@@ -44,22 +44,50 @@ impl Uses for Use {
 pub(crate) struct ForWindow<U>(pub(crate) U);
 
 impl<U: Uses> window::Accesses for ForWindow<U> {
-    fn visit(&self, visit: &mut dyn FnMut(Access)) {
-        self.0.for_each(|used| {
-            let Use {
-                resource,
-                rect,
-                mode,
-            } = used;
-            // Freezing waited for the writers, and there will be no more.
-            if !resource.owner().is_runtime() {
-                visit(Access {
-                    resource: resource.address(),
-                    rect,
-                    mode,
-                });
-            }
-        });
+    #[inline]
+    fn count(&self) -> usize {
+        let mut count = 0;
+        self.0.for_each(|_| count += 1);
+        count
+    }
+
+    #[inline]
+    fn foretell(&self, mut hint: impl FnMut(*const u8)) {
+        self.0.for_each(
+            #[inline(always)]
+            |Use {
+                 resource,
+                 rect,
+                 mode,
+             }| {
+                if mode == Mode::Read {
+                    hint(
+                        resource
+                            .elements::<u8>()
+                            .as_ptr()
+                            .cast::<u8>()
+                            .wrapping_add(resource.binding(rect).offset(rect.start)),
+                    );
+                }
+            },
+        );
+    }
+
+    #[inline]
+    fn visit(&self, visit: &mut dyn FnMut(&Access)) {
+        self.0.for_each(
+            #[inline(always)]
+            |used| {
+                // Freezing waited for the writers, and there will be no more.
+                if !used.resource.owner().is_runtime() {
+                    visit(&Access {
+                        resource: used.resource.address(),
+                        rect: used.rect,
+                        mode: used.mode,
+                    });
+                }
+            },
+        );
     }
 }
 

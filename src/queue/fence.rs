@@ -10,8 +10,8 @@ use crate::{
         Read,
         sealed::{OfBuffer, Stored},
     },
-    data::{ForWindow, Locking},
-    failure::{Attempt, Failure},
+    data::ForWindow,
+    failure::Failure,
     name::Name,
 };
 use hairspring_core::{
@@ -95,11 +95,7 @@ impl<T: Element, const D: usize> Work<Shared> for Copying<T, D> {
             gather(&unsafe { uses.data() }, bytemuck::cast_slice_mut(bytes));
             Ok(())
         };
-        let attempt = Attempt {
-            name: self.name,
-            seq: turn.seq,
-            locking: Locking::Shared,
-        };
+        let attempt = turn.host.attempt(self.name, turn.seq);
         contents.failure = attempt
             .run(&uses, copy)
             .err()

@@ -15,7 +15,7 @@ use hairspring_core::window::{
 use std::{
     cell::Cell,
     ptr,
-    sync::{Arc, Weak},
+    sync::{Arc, Weak, atomic::AtomicBool},
     time::Instant,
 };
 
@@ -74,6 +74,7 @@ pub(crate) struct Shared {
     pub(super) unseen: Unseen,
     pub(super) scratch: ScratchPool,
     pub(super) spawner: Spawner,
+    pub(super) any_failed: AtomicBool,
     me: Weak<Self>,
     epoch: Instant,
     spin_time: Nanos,
@@ -114,6 +115,7 @@ impl Shared {
             vigil: Vigil::default(),
             unseen: Unseen::default(),
             scratch: ScratchPool::default(),
+            any_failed: AtomicBool::new(false),
             me: me.clone(),
             epoch: Instant::now(),
             spin_time: spawner
@@ -144,6 +146,16 @@ impl Shared {
         ptr::eq(queue, self).then_some(seq)
     }
 
+    #[inline]
+    pub(crate) fn attempt(&self, name: Name, seq: Seq) -> Attempt<'_> {
+        Attempt {
+            name,
+            seq,
+            locking: Locking::Shared,
+            any_failed: &self.any_failed,
+        }
+    }
+
     /// Runs the task at `seq`. If it fails, the failure waits here for someone to see it.
     #[inline]
     pub(crate) fn perform(
@@ -154,13 +166,7 @@ impl Shared {
         body: impl FnOnce() -> Result<(), Cause>,
     ) {
         self.enter(seq);
-        if let Err(Setback::Failed(failure)) = (Attempt {
-            name,
-            seq,
-            locking: Locking::Shared,
-        })
-        .run(uses, body)
-        {
+        if let Err(Setback::Failed(failure)) = self.attempt(name, seq).run(uses, body) {
             self.unseen.add(failure);
         }
     }

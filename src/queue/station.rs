@@ -13,7 +13,11 @@ use hairspring_core::{
     Rect,
     window::{Footprint, Goal, Host, Pace, Seq, Submitter, Work},
 };
-use std::{alloc::Layout, ptr::NonNull, sync::Arc};
+use std::{
+    alloc::Layout,
+    ptr::NonNull,
+    sync::{Arc, atomic::Ordering},
+};
 
 pub(crate) struct Station {
     submitter: Submitter,
@@ -60,6 +64,7 @@ impl Station {
             runtime,
         };
         self.next_name = None;
+        self.shared.any_failed.store(false, Ordering::Relaxed);
     }
 
     #[inline]

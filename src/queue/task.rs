@@ -4,8 +4,8 @@ use super::{Borrowing, Queue, Shared, shared::driving};
 use crate::{
     Outcome, Result, TryError,
     access::{Accesses, Data, sealed::Stored},
-    data::{ForWindow, Locking, Uses},
-    failure::{Attempt, Cause},
+    data::{ForWindow, Uses},
+    failure::Cause,
     name::Name,
 };
 use hairspring_core::window::{self, Footprint, Goal, Progress, Turn, Work};
@@ -262,12 +262,7 @@ impl<B> Queue<B> {
         }
         // SAFETY: the earlier tasks that conflict are done, and `&mut self` keeps later ones out.
         let body = || Ok(call(unsafe { uses.data() }));
-        let result = Attempt {
-            name,
-            seq,
-            locking: Locking::Shared,
-        }
-        .run(&uses, body);
+        let result = station.shared().attempt(name, seq).run(&uses, body);
         result.map_err(|setback| station.shared().unseen.reveal(setback.into_failure()))
     }
 }

@@ -83,14 +83,14 @@ impl Queue {
 }
 
 /// The next task of a [`RealTime`].
-fn attempt(name: Name, next: &mut Seq) -> Attempt {
-    *next = *next + 1;
+fn attempt<'a>(queue: &'a Queue, name: Name, next: &mut Seq) -> Attempt<'a> {
     // SAFETY: the `RealTime` owns its queue, which was idle and has been given nothing since, and
     // every use is checked against that queue.
+    let locking = unsafe { Locking::alone() };
+    let seq = std::mem::replace(next, *next + 1);
     Attempt {
-        name,
-        seq: *next - 1,
-        locking: unsafe { Locking::alone() },
+        locking,
+        ..queue.station.shared().attempt(name, seq)
     }
 }
 
@@ -114,7 +114,8 @@ impl<A: Arguments> RealTime<A> {
                 )
             };
             match (
-                attempt(step.name, &mut self.next).run(&OnTape(NonNull::from(&step.footing)), run),
+                attempt(&self.queue, step.name, &mut self.next)
+                    .run(&OnTape(NonNull::from(&step.footing)), run),
                 &first,
             ) {
                 (Ok(()), _) | (Err(Setback::Inherited(_)), Some(_)) => {}
@@ -142,7 +143,7 @@ impl<A: Arguments> RealTime<A> {
             .map_err(|mistake| mistake.state())?;
         // SAFETY: the uses are checked, and nothing else is running.
         let call = || Ok(call(unsafe { uses.data() }));
-        let result = attempt(Name::or_caller(None), &mut self.next).run(&uses, call);
+        let result = attempt(&self.queue, Name::or_caller(None), &mut self.next).run(&uses, call);
         result.map_err(|setback| Error::of_failure(setback.into_failure()))
     }
 

@@ -7,6 +7,8 @@ use super::{
     state::Stage,
 };
 
+use crate::prefetch;
+
 /// Entries analysed for one taking of the lock. With 32, drivers mostly wait for the lock.
 const BATCH: usize = 128;
 
@@ -34,7 +36,7 @@ pub(super) enum Look {
     Ready(Seq),
     /// None can start until another finishes or is published.
     Nothing,
-    /// Another thread is analysing, so it is too early to say.
+    /// It is too early to say: there is more to analyse, or another thread is analysing.
     Again,
 }
 
@@ -42,13 +44,13 @@ impl<H: Host> Window<H> {
     /// The most entries, counted from the oldest, that can be analysed at once.
     #[inline]
     pub(super) fn lookahead(&self) -> usize {
-        self.predecessors.as_ref().len()
+        self.predecessors.as_ref().len().min(self.entries())
     }
 
     /// Valid for an unfinished entry before the `analysed` frontier.
     #[inline]
     pub(super) fn predecessors(&self, seq: Seq) -> &Predecessors {
-        seq.slot(self.predecessors.as_ref())
+        seq.slot(&self.predecessors.as_ref()[..self.lookahead()])
     }
 
     /// Whether an entry before the `analysed` frontier can start.
@@ -61,36 +63,39 @@ impl<H: Host> Window<H> {
                 .all(seq, |earlier| states.is_done(earlier))
     }
 
-    /// Looks for the first ready entry before `end`, analysing as far as it has to.
+    /// Looks for the first ready entry before `end`, analysing one batch if it has to.
     /// All entries before `oldest` are done, and all before `end` are published.
     pub(super) fn look(&self, oldest: Seq, end: Seq) -> Look {
         let oldest = self.states().first_unfinished(oldest);
         if oldest.is_before(end) && self.states().stage(oldest) != Stage::Running {
             return Look::Ready(oldest);
         }
-        let mut next = oldest + 1;
-        while self.lookahead() > 0 && next.is_before(end) {
-            let mut analysed = self.analysed.get();
-            if !next.is_before(analysed) {
-                let Some(further) = self.analyse(end) else {
-                    return Look::Again;
-                };
-                if !next.is_before(further) {
-                    break;
-                }
-                analysed = further;
-            }
-            let stop = if analysed.is_before(end) {
-                analysed
+        let ready_between = |start: Seq, frontier: Seq| {
+            let stop = if frontier.is_before(end) {
+                frontier
             } else {
                 end
             };
-            if let Some(seq) = next.up_to(stop).find(|&seq| self.is_ready(seq)) {
-                return Look::Ready(seq);
+            start
+                .up_to(stop)
+                .find(|&seq| self.is_ready(seq))
+                .map(Look::Ready)
+        };
+        let analysed = self.analysed.get().or_later(oldest + 1);
+        ready_between(oldest + 1, analysed).unwrap_or_else(|| {
+            if self.lookahead() == 0 || !analysed.is_before(end) {
+                return Look::Nothing;
             }
-            next = stop;
-        }
-        Look::Nothing
+            let Some(further) = self.analyse(end) else {
+                return Look::Again;
+            };
+            let has_more = analysed.is_before(further) && further.is_before(end);
+            ready_between(analysed, further).unwrap_or(if has_more {
+                Look::Again
+            } else {
+                Look::Nothing
+            })
+        })
     }
 
     /// Analyses a batch of the published entries before `end`, and returns the new frontier, or
@@ -112,18 +117,18 @@ impl<H: Host> Window<H> {
             .min((oldest + self.lookahead()).since(next));
         for _ in 0..count {
             let (seq, record) = (next, self.record(next));
+            // Drivers read the slots a lap ago, and every store here would queue behind the miss.
+            prefetch::to_write(self.predecessors(seq + 8));
             let mut found = Found::default();
-            let mut accesses = 0;
             // SAFETY: the entry is published. `release` left the frontier at or past every reclaimed
             // entry, and cannot run again while we hold the lock.
-            let visit = |visit: &mut dyn FnMut(crate::Access)| unsafe { record.visit(visit) };
-            visit(&mut |_| accesses += 1);
-            if accesses > hazards.room() {
+            if !unsafe {
+                record.visit(hazards.room(), &mut |access| {
+                    hazards.add(seq, access, &mut found)
+                })
+            } {
                 break;
             }
-            visit(&mut |access| {
-                hazards.add(seq, &access, |earlier| found.add(seq.since(earlier) as u16))
-            });
             if seq == inherited {
                 found.add(1);
             }

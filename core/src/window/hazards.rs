@@ -14,12 +14,14 @@
 //! - A write that covers the new box hides everything older.
 //! - A new write *supersedes* the nodes that it covers, since whatever meets them meets it too.
 
-use super::Seq;
+use super::{Seq, predecessors::Found};
 use crate::{Access, Rect};
-use core::array;
+use core::{array, mem};
 
 /// With more cells than this to visit, walking the whole group is cheaper.
 const MAX_CELLS: usize = 32;
+/// This many of a group's newest nodes are met before its grid is consulted. They are often all.
+const RECENT_NODES: usize = 3;
 
 /// The count of nodes ever made, up to and including this one. Zero is always retired.
 type Link = u64;
@@ -28,58 +30,78 @@ type Link = u64;
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Group {
     resource: usize,
-    /// The base-2 logarithm of a cell's length along each axis.
-    scale: [u8; 3],
-    writes: bool,
+    /// For each axis a byte, the base-2 logarithm of a cell's length. Above them, `WRITES`.
+    kind: u32,
 }
 
 impl Group {
+    const WRITES: u32 = 1 << 24;
+
+    #[inline]
     fn of(access: &Access) -> Self {
-        let scale =
-            |len: usize| (usize::BITS - (len - 1).leading_zeros()).min(usize::BITS - 1) as u8;
+        let scale = |axis: usize| {
+            let last = access.rect.end[axis] - access.rect.start[axis] - 1;
+            (usize::BITS - last.leading_zeros()).min(usize::BITS - 1) << (8 * axis)
+        };
+        let writes = if access.mode.writes() {
+            Self::WRITES
+        } else {
+            0
+        };
         Self {
             resource: access.resource,
-            scale: access.rect.shape().map(scale),
-            writes: access.mode.writes(),
+            kind: scale(0) | scale(1) | scale(2) | writes,
         }
     }
 
-    fn cell_of(&self, index: [usize; 3]) -> [usize; 3] {
-        array::from_fn(|axis| index[axis] >> self.scale[axis])
+    #[inline]
+    fn writes(self) -> bool {
+        self.kind & Self::WRITES != 0
     }
 
-    fn hash(&self, cell: [usize; 3]) -> usize {
-        let kind = u32::from_le_bytes([
-            self.writes.into(),
-            self.scale[0],
-            self.scale[1],
-            self.scale[2],
-        ]);
-        mix(&[self.resource, kind as usize, cell[0], cell[1], cell[2]])
+    /// The cells that hold some of a box.
+    #[inline]
+    fn cells(self, rect: &Rect) -> Rect {
+        let scale = |axis: usize| (self.kind >> (8 * axis)) & (usize::BITS - 1);
+        Rect {
+            start: array::from_fn(|axis| rect.start[axis] >> scale(axis)),
+            end: array::from_fn(|axis| ((rect.end[axis] - 1) >> scale(axis)) + 1),
+        }
+    }
+
+    #[inline]
+    fn hash(self, [z, y, x]: [usize; 3]) -> usize {
+        let place = z
+            .wrapping_mul(0x3b9a_ca07)
+            .wrapping_add(y.wrapping_mul(0x10_0193))
+            .wrapping_add(x);
+        mix(self
+            .resource
+            .wrapping_add(self.kind as usize)
+            .wrapping_mul(0x2c1b_3c6d)
+            ^ place)
     }
 }
 
 /// Fibonacci hashing (Knuth, volume 3, section 6.4), with the good upper bits moved down.
-fn mix(words: &[usize]) -> usize {
+#[inline]
+fn mix(word: usize) -> usize {
     const GOLDEN: usize = (0x9e37_79b9_7f4a_7c15_u64 >> (64 - usize::BITS)) as usize;
-    let hash = words.iter().fold(0_usize, |hash, word| {
-        hash.wrapping_add(*word).wrapping_mul(GOLDEN)
-    });
-    hash >> (usize::BITS - 16)
+    word.wrapping_mul(GOLDEN) >> (usize::BITS - 16)
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Node {
     group: Group,
-    rect: Rect,
-    seq: Seq,
-    superseded: bool,
-    /// Along each axis, whether this node or a live older one of its group leaves its cell.
-    overhangs: [bool; 3],
-    older_in_cell: Link,
-    older_in_group: Link,
     /// The newest node of another group. Meaningful while this is the newest of its own.
     next_group: Link,
+    older_in_group: Link,
+    older_in_cell: Link,
+    seq: Seq,
+    superseded: bool,
+    /// A bit for each axis: whether this node or a live older one of its group leaves its cell.
+    overhangs: u8,
+    rect: Rect,
 }
 
 /// The starts of the chains that hash to one place.
@@ -116,24 +138,28 @@ pub(super) struct Hazards<'a> {
 }
 
 /// One access's search for its conflicts.
-struct Search<'a, F> {
+struct Search<'a> {
     access: &'a Access,
     seq: Seq,
     /// Nodes up to this one are retired, or hidden by a write that covers the box.
     floor: Link,
-    conflict: F,
+    found: &'a mut Found,
 }
 
-impl<F: FnMut(Seq)> Search<'_, F> {
-    /// Reports `node` if it conflicts, and applies the two rules.
-    #[inline]
+impl Search<'_> {
+    /// Notes `node` if it conflicts, and applies the two rules.
+    #[inline(always)]
     fn meet(&mut self, link: Link, node: &mut Node) {
         let rect = &self.access.rect;
-        if node.superseded || node.seq == self.seq || !node.rect.overlaps(rect) {
+        // No box here is empty, so this is all that overlapping takes. The last axis decides most.
+        let meets = |axis: usize| {
+            node.rect.start[axis] < rect.end[axis] && rect.start[axis] < node.rect.end[axis]
+        };
+        if !(meets(2) && meets(1) && meets(0)) || node.superseded || node.seq == self.seq {
             return;
         }
-        (self.conflict)(node.seq);
-        if node.group.writes && node.rect.covers(rect) {
+        self.found.add(self.seq.since(node.seq) as u16);
+        if node.group.writes() && node.rect.covers(rect) {
             self.floor = link;
         }
         node.superseded = self.access.mode.writes() && rect.covers(&node.rect);
@@ -141,31 +167,48 @@ impl<F: FnMut(Seq)> Search<'_, F> {
 }
 
 impl Hazards<'_> {
+    #[inline]
     fn node(&mut self, link: Link) -> &mut Node {
         &mut self.nodes[link as usize & (self.nodes.len() - 1)]
     }
 
+    #[inline]
     fn bucket(&mut self, hash: usize) -> &mut Bucket {
         &mut self.buckets[hash & (self.buckets.len() - 1)]
     }
 
     /// The number of accesses that can still be added.
+    #[inline]
     pub(super) fn room(&self) -> usize {
         self.nodes.len() - (self.live.newest - self.live.retired) as usize
     }
 
     /// Forgets the accesses of the entries before `oldest`.
     pub(super) fn retire(&mut self, oldest: Seq) {
-        while self.live.retired < self.live.newest
-            && self.node(self.live.retired + 1).seq.is_before(oldest)
-        {
-            self.live.retired += 1;
+        // The nodes are in program order, so the boundary is found by halving.
+        let (mut retired, mut live) = (self.live.retired, self.live.newest + 1);
+        while retired + 1 < live {
+            let middle = retired + (live - retired) / 2;
+            *if self.node(middle).seq.is_before(oldest) {
+                &mut retired
+            } else {
+                &mut live
+            } = middle;
+        }
+        self.live.retired = retired;
+        if retired == self.live.newest {
+            // Starting the ring again keeps a queue that is mostly empty to a few cache lines.
+            let lap_end = retired | (self.nodes.len() as Link).saturating_sub(1);
+            *self.live = Live {
+                retired: lap_end,
+                newest: lap_end,
+            };
         }
     }
 
-    /// Adds an access of entry `seq`, and calls `conflict` with earlier entries that it must follow.
+    /// Adds an access of entry `seq`, and to `found` the earlier entries that it must follow.
     /// Following those orders it after every entry that it conflicts with. There must be room.
-    pub(super) fn add(&mut self, seq: Seq, access: &Access, conflict: impl FnMut(Seq)) {
+    pub(super) fn add(&mut self, seq: Seq, access: &Access, found: &mut Found) {
         if access.rect.is_empty() {
             return;
         }
@@ -173,64 +216,65 @@ impl Hazards<'_> {
             access,
             seq,
             floor: self.live.retired,
-            conflict,
+            found,
         };
+        let groups = self.bucket(mix(access.resource)).groups;
         // Writes first, since only they can raise the floor.
-        self.search_groups(&mut search, true);
+        self.search_groups(&mut search, groups, true);
         if access.mode.writes() {
-            self.search_groups(&mut search, false);
+            self.search_groups(&mut search, groups, false);
         }
         self.insert(seq, access);
     }
 
-    fn search_groups(&mut self, search: &mut Search<'_, impl FnMut(Seq)>, writes: bool) {
-        let Access { resource, rect, .. } = *search.access;
-        let mut newest = self.bucket(mix(&[resource])).groups;
+    #[inline(always)]
+    fn search_groups(&mut self, search: &mut Search<'_>, mut newest: Link, writes: bool) {
         while newest > search.floor {
-            let Node {
-                group,
-                overhangs,
-                next_group,
-                ..
-            } = *self.node(newest);
-            if group.resource == resource && group.writes == writes {
-                let first = group.cell_of(rect.start);
-                let cells = Rect {
-                    start: array::from_fn(|axis| {
-                        first[axis].saturating_sub(overhangs[axis].into())
-                    }),
-                    end: group
-                        .cell_of(rect.end.map(|end| end - 1))
-                        .map(|last| last + 1),
-                };
-                match cells.len() {
-                    1 => self.search_cell(search, group, cells.start),
-                    ..=MAX_CELLS => cells
-                        .indices()
-                        .for_each(|cell| self.search_cell(search, group, cell)),
-                    _ => self.search_group(search, newest),
+            let &mut Node {
+                group, next_group, ..
+            } = self.node(newest);
+            if group.resource == search.access.resource && group.writes() == writes {
+                let older = self.search_group(search, newest, RECENT_NODES);
+                if older > search.floor {
+                    self.search_grid(search, older);
                 }
             }
             newest = next_group;
         }
     }
 
-    fn search_group(&mut self, search: &mut Search<'_, impl FnMut(Seq)>, mut link: Link) {
-        while link > search.floor {
+    /// Meets up to `most` nodes of a group, from `link` back, and returns the next.
+    #[inline(always)]
+    fn search_group(&mut self, search: &mut Search<'_>, mut link: Link, mut most: usize) -> Link {
+        while link > search.floor && most > 0 {
             let node = self.node(link);
             search.meet(link, node);
-            link = node.older_in_group;
+            (link, most) = (node.older_in_group, most - 1);
+        }
+        link
+    }
+
+    /// Meets the nodes of a group, from `link` back, that could overlap the box.
+    fn search_grid(&mut self, search: &mut Search<'_>, link: Link) {
+        let &mut Node {
+            group, overhangs, ..
+        } = self.node(link);
+        let mut cells = group.cells(&search.access.rect);
+        for (axis, first) in cells.start.iter_mut().enumerate() {
+            *first = first.saturating_sub(usize::from(overhangs >> axis & 1));
+        }
+        if cells.len() > MAX_CELLS {
+            self.search_group(search, link, usize::MAX);
+        } else {
+            cells
+                .indices()
+                .for_each(|cell| self.search_cell(search, group, cell));
         }
     }
 
     /// Searches one cell's chain, and takes superseded nodes out of it.
-    #[inline]
-    fn search_cell(
-        &mut self,
-        search: &mut Search<'_, impl FnMut(Seq)>,
-        group: Group,
-        cell: [usize; 3],
-    ) {
+    #[inline(always)]
+    fn search_cell(&mut self, search: &mut Search<'_>, group: Group, cell: [usize; 3]) {
         let hash = group.hash(cell);
         let (mut newer, mut link) = (None, self.bucket(hash).cell);
         while link > search.floor {
@@ -248,39 +292,38 @@ impl Hazards<'_> {
         }
     }
 
+    #[inline(always)]
     fn insert(&mut self, seq: Seq, access: &Access) {
         debug_assert!(self.room() > 0);
-        let (group, rect) = (Group::of(access), access.rect);
-        let (cell, last_cell) = (
-            group.cell_of(rect.start),
-            group.cell_of(rect.end.map(|end| end - 1)),
-        );
-        let mut overhangs: [bool; 3] = array::from_fn(|axis| cell[axis] != last_cell[axis]);
+        let group = Group::of(access);
+        let cells = group.cells(&access.rect);
+        let overhang = |axis: usize| u8::from(cells.start[axis] + 1 != cells.end[axis]) << axis;
+        let mut overhangs = overhang(0) | overhang(1) | overhang(2);
         let older_in_group = self.unlist(group);
         if older_in_group > self.live.retired {
-            let older = self.node(older_in_group).overhangs;
-            overhangs = array::from_fn(|axis| overhangs[axis] | older[axis]);
+            overhangs |= self.node(older_in_group).overhangs;
         }
         self.live.newest += 1;
         let link = self.live.newest;
-        let older_in_cell = core::mem::replace(&mut self.bucket(group.hash(cell)).cell, link);
-        let next_group = core::mem::replace(&mut self.bucket(mix(&[group.resource])).groups, link);
-        let superseded = false;
+        let older_in_cell = mem::replace(&mut self.bucket(group.hash(cells.start)).cell, link);
+        let next_group = mem::replace(&mut self.bucket(mix(group.resource)).groups, link);
+        let (superseded, rect) = (false, access.rect);
         *self.node(link) = Node {
             group,
-            rect,
+            next_group,
+            older_in_group,
+            older_in_cell,
             seq,
             superseded,
             overhangs,
-            older_in_cell,
-            older_in_group,
-            next_group,
+            rect,
         };
     }
 
     /// Takes a group out of its bucket's list, and returns its newest node: a retired one if none.
+    #[inline(always)]
     fn unlist(&mut self, group: Group) -> Link {
-        let hash = mix(&[group.resource]);
+        let hash = mix(group.resource);
         let (mut newer, mut link) = (None, self.bucket(hash).groups);
         while link > self.live.retired {
             let node = self.node(link);

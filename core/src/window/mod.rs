@@ -201,7 +201,11 @@ impl<H: Host> Window<H> {
             storage.per_access(),
             storage.per_seat()
         );
-        storage::check_sizes(window.entries(), window.bytes(), window.lookahead());
+        storage::check_sizes(
+            window.entries(),
+            window.bytes(),
+            window.predecessors.as_ref().len(),
+        );
         window
     }
 

@@ -102,7 +102,11 @@ fn streaming(workers: usize) -> Box<Small> {
 #[test]
 fn a_successor_sees_what_its_predecessors_wrote() {
     check(2, || {
-        let (rig, mut submitter, data) = (Arc::<Small>::from(Small::new(0)), Submitter::new(), Data::new());
+        let (rig, mut submitter, data) = (
+            Arc::<Small>::from(Small::new(0)),
+            Submitter::new(),
+            Data::new(),
+        );
         data.submit_bump(&rig, &mut submitter, 0);
         data.submit_bump(&rig, &mut submitter, 1);
         rig.submit(&mut submitter, [cells(Read, 0..2)], move |_| {
@@ -116,11 +120,16 @@ fn a_successor_sees_what_its_predecessors_wrote() {
 #[test]
 fn an_entry_that_runs_ahead_waits_for_its_own_predecessor() {
     check(2, || {
-        let (rig, mut submitter, data) = (Arc::<Small>::from(Small::new(0)), Submitter::new(), Data::new());
+        let (rig, mut submitter, data) = (
+            Arc::<Small>::from(Small::new(0)),
+            Submitter::new(),
+            Data::new(),
+        );
         rig.submit(&mut submitter, [], |_| Progress::HandedOff);
         data.submit_bump(&rig, &mut submitter, 0);
         let last = data.submit_bump(&rig, &mut submitter, 0);
-        let step = move |rig: &Small| help(rig, 0, &mut Pace::default(), Goal::Entry(last), |_| false);
+        let step =
+            move |rig: &Small| help(rig, 0, &mut Pace::default(), Goal::Entry(last), |_| false);
         step(&rig);
         let other = Arc::clone(&rig);
         let other = thread::spawn(move || step(&other));
@@ -134,7 +143,11 @@ fn an_entry_that_runs_ahead_waits_for_its_own_predecessor() {
 #[test]
 fn an_inherited_entry_is_never_claimed_too() {
     check(2, || {
-        let (rig, mut submitter, data) = (Arc::<Small>::from(streaming(0)), Submitter::new(), Data::new());
+        let (rig, mut submitter, data) = (
+            Arc::<Small>::from(streaming(0)),
+            Submitter::new(),
+            Data::new(),
+        );
         data.submit_bump(&rig, &mut submitter, 0);
         data.submit_bump(&rig, &mut submitter, 1);
         race(&rig, 2, 1);
@@ -159,10 +172,12 @@ fn no_entry_is_left_unattended() {
 fn a_sleeping_waiter_is_woken() {
     for rig in [Small::new, streaming] {
         check(3, move || {
-            let (rig, mut submitter, data) = (Arc::<Small>::from(rig(0)), Submitter::new(), Data::new());
+            let (rig, mut submitter, data) =
+                (Arc::<Small>::from(rig(0)), Submitter::new(), Data::new());
             let goal = Goal::Entry(data.submit_bump(&rig, &mut submitter, 0));
             let other = Arc::clone(&rig);
-            let other = thread::spawn(move || help(&*other, 0, &mut Pace::default(), goal, |_| false));
+            let other =
+                thread::spawn(move || help(&*other, 0, &mut Pace::default(), goal, |_| false));
             rig.wait(goal);
             assert_eq!(data.get(), [1, 0]);
             other.join().unwrap();
@@ -215,7 +230,13 @@ fn a_slot_is_not_reused_while_it_is_run_or_analysed() {
         let other = Arc::clone(&rig);
         let other = thread::spawn(move || {
             other.window.analyse(last + 1);
-            help(&*other, 0, &mut Pace::default(), Goal::Entry(Seq::FIRST), |_| false)
+            help(
+                &*other,
+                0,
+                &mut Pace::default(),
+                Goal::Entry(Seq::FIRST),
+                |_| false,
+            )
         });
         data.submit_bump(&rig, &mut submitter, 0);
         other.join().unwrap();
@@ -227,7 +248,11 @@ fn a_slot_is_not_reused_while_it_is_run_or_analysed() {
 #[test]
 fn an_entry_is_seen_whole_once_it_is_published() {
     check(3, || {
-        let (rig, mut submitter, data) = (Arc::<Small>::from(Small::new(0)), Submitter::new(), Data::new());
+        let (rig, mut submitter, data) = (
+            Arc::<Small>::from(Small::new(0)),
+            Submitter::new(),
+            Data::new(),
+        );
         let other = Arc::clone(&rig);
         let goal = Goal::Before(Seq::FIRST + 1);
         let other = thread::spawn(move || help(&*other, 0, &mut Pace::default(), goal, |_| false));

@@ -6,7 +6,7 @@
 
 use super::Seq;
 use crate::sync::{AtomicU32, Ordering, array_of, const_fn};
-use core::ops::RangeInclusive;
+use core::{mem, ops::Range};
 
 const RUNS: usize = if cfg!(any(loom, target_os = "none")) {
     2
@@ -29,33 +29,42 @@ impl Found {
     pub(super) fn add(&mut self, distance: u16) {
         let runs = &mut self.0;
         let at = runs.iter().take_while(|run| run.far + 1 < distance).count();
+        let mut carried = Run {
+            near: distance,
+            far: distance,
+        };
         match runs.get_mut(at) {
             Some(run) if run.near <= distance + 1 => {
                 *run = Run {
                     near: run.near.min(distance),
                     far: run.far.max(distance),
                 };
+                if runs
+                    .get(at + 1)
+                    .is_some_and(|next| next.near == distance + 1)
+                {
+                    self.join(at);
+                }
             }
             _ => {
-                let spare = runs.insert(
-                    at,
-                    Run {
-                        near: distance,
-                        far: distance,
-                    },
-                );
-                debug_assert!(spare.is_ok());
+                // By hand, since `insert` calls `memmove` to shift these few bytes.
+                runs[at..]
+                    .iter_mut()
+                    .for_each(|run| mem::swap(run, &mut carried));
+                if runs.push(carried).is_ok() && runs.is_full() {
+                    let closest = (0..RUNS).min_by_key(|&at| runs[at + 1].near - runs[at].far);
+                    self.join(closest.unwrap_or(0));
+                }
             }
         }
-        let gap_after = |at: usize| runs[at + 1].near - runs[at].far - 1;
-        let join = if runs.is_full() {
-            (0..RUNS).min_by_key(|&at| gap_after(at))
-        } else {
-            (at + 1 < runs.len() && gap_after(at) == 0).then_some(at)
-        };
-        if let Some(at) = join {
-            runs[at].far = runs.remove(at + 1).far;
-        }
+    }
+
+    /// Makes one run of the one at `at`, the next, and all between.
+    fn join(&mut self, at: usize) {
+        let runs = &mut self.0;
+        runs[at].far = runs[at + 1].far;
+        (at + 2..runs.len()).for_each(|later| runs[later - 1] = runs[later]);
+        runs.pop();
     }
 }
 
@@ -87,14 +96,14 @@ impl Predecessors {
     }
 
     #[inline]
-    fn runs(&self) -> impl Iterator<Item = RangeInclusive<usize>> {
+    fn runs(&self) -> impl Iterator<Item = Range<usize>> {
         let words = self
             .0
             .iter()
             .map(|word| word.load(Ordering::Relaxed) as usize);
         words
             .take_while(|&word| word != 0)
-            .map(|word| word & 0xffff..=word >> 16)
+            .map(|word| word & 0xffff..(word >> 16) + 1)
     }
 
     /// Whether `test` holds for every predecessor of `seq`. The nearest are asked first, being the

@@ -1,18 +1,29 @@
 //! What an entry holds, and how it is stored with its type erased.
 
 use super::{Host, Turn};
-use crate::Access;
+use crate::{Access, prefetch};
 use core::{alloc::Layout, marker::PhantomData, ptr::NonNull};
 
 /// The accesses of an entry. Any thread may ask for them, even while the entry runs.
 pub trait Accesses: Copy + Send + Sync {
-    /// Calls `visit` with each access, the same ones every time.
-    fn visit(&self, visit: &mut dyn FnMut(Access));
+    /// The most accesses that `visit` gives.
+    fn count(&self) -> usize {
+        let mut count = 0;
+        self.visit(&mut |_| count += 1);
+        count
+    }
+
+    /// Calls `visit` with each access.
+    fn visit(&self, visit: &mut dyn FnMut(&Access));
+
+    /// Calls `hint` with addresses that the work will soon read, so that they can be prefetched.
+    #[inline]
+    fn foretell(&self, _hint: impl FnMut(*const u8)) {}
 }
 
 impl<const N: usize> Accesses for [Access; N] {
-    fn visit(&self, visit: &mut dyn FnMut(Access)) {
-        self.iter().copied().for_each(visit);
+    fn visit(&self, visit: &mut dyn FnMut(&Access)) {
+        self.iter().for_each(visit);
     }
 }
 
@@ -96,8 +107,11 @@ pub(super) struct Record<H: Host, W: Work<H>> {
     pub(super) work: W,
 }
 
+type Visitor<'a> = &'a mut dyn FnMut(&Access);
+
 struct Methods<H: Host> {
-    visit: unsafe fn(NonNull<u8>, &mut dyn FnMut(Access)),
+    visit: unsafe fn(NonNull<u8>, usize, Visitor<'_>) -> bool,
+    prefetch: unsafe fn(NonNull<u8>),
     run: unsafe fn(NonNull<u8>, Turn<'_, H>) -> Progress,
 }
 
@@ -107,6 +121,7 @@ impl<H: Host, W: Work<H>> Record<H, W> {
         let methods = const {
             &Methods {
                 visit: Self::visit,
+                prefetch: Self::prefetch,
                 run: Self::run,
             }
         };
@@ -117,10 +132,25 @@ impl<H: Host, W: Work<H>> Record<H, W> {
         }
     }
 
-    unsafe fn visit(record: NonNull<u8>, visit: &mut dyn FnMut(Access)) {
-        // SAFETY: `Erased` passes the record that these methods came from. Only the accesses are
-        // borrowed, which nobody changes, so the work may be moved out meanwhile.
-        unsafe { &(*record.cast::<Self>().as_ptr()).accesses }.visit(visit);
+    /// # Safety
+    ///
+    /// `record` is a `Self`, and stays in place for `'a`.
+    unsafe fn accesses<'a>(record: NonNull<u8>) -> &'a W::Accesses {
+        // SAFETY: nobody changes the accesses, so the work may be moved out meanwhile.
+        unsafe { &(*record.cast::<Self>().as_ptr()).accesses }
+    }
+
+    unsafe fn visit(record: NonNull<u8>, most: usize, visit: Visitor<'_>) -> bool {
+        // SAFETY: `Erased` passes the record that these methods came from.
+        let accesses = unsafe { Self::accesses(record) };
+        (accesses.count() <= most)
+            .then(|| accesses.visit(visit))
+            .is_some()
+    }
+
+    unsafe fn prefetch(record: NonNull<u8>) {
+        // SAFETY: `Erased` passes the record that these methods came from.
+        unsafe { Self::accesses(record) }.foretell(prefetch::to_read);
     }
 
     unsafe fn run(record: NonNull<u8>, turn: Turn<'_, H>) -> Progress {
@@ -143,13 +173,24 @@ impl<H: Host> Erased<H> {
         unsafe { self.0.cast().read() }
     }
 
+    /// Visits the accesses, unless there may be more than `most`, and says whether it did.
+    ///
     /// # Safety
     ///
     /// As for `methods`.
     #[inline]
-    pub(super) unsafe fn visit(&self, visit: &mut dyn FnMut(Access)) {
+    pub(super) unsafe fn visit(&self, most: usize, visit: Visitor<'_>) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { (self.methods().visit)(self.0, visit) }
+        unsafe { (self.methods().visit)(self.0, most, visit) }
+    }
+
+    /// # Safety
+    ///
+    /// As for `methods`.
+    #[inline]
+    pub(super) unsafe fn prefetch(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { (self.methods().prefetch)(self.0) }
     }
 
     /// # Safety

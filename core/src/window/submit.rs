@@ -4,9 +4,9 @@ use super::{Footprint, Host, Seq, Work, record::Record};
 use crate::prefetch;
 use core::ptr::NonNull;
 
-/// An empty window starts again at its first byte, and checks whether it can after this many.
-/// So a queue that waits after every few tasks keeps only these in the cache.
-const FIRST_STRETCH: usize = 8 << 10;
+/// An empty window starts again at its first byte. While it is nearly empty it checks whether it
+/// can after every so many, so that a queue that often waits touches little memory.
+const STRETCH: usize = 8 << 10;
 
 /// How far ahead of the newest record its successors' cache lines are asked for. Another core
 /// read them a lap ago, and the fence in `publish` would wait for each.
@@ -85,7 +85,7 @@ impl Submitter {
         self.reclaimed = oldest;
         self.slots_end = oldest + window.entries();
         if oldest == self.tail {
-            (self.free_start, self.free_end) = (0, window.bytes().min(FIRST_STRETCH.max(bytes)));
+            (self.free_start, self.free_end) = (0, window.bytes().min(STRETCH.max(bytes)));
             return self.fits(bytes);
         }
         // The records in use run from the oldest's offset to `free_start`, perhaps round the end.
@@ -93,7 +93,12 @@ impl Submitter {
         if self.free_start <= used_start {
             self.free_end = used_start;
         } else if bytes <= window.bytes() - self.free_start {
-            self.free_end = window.bytes();
+            let stretch = if used_start < self.free_start / 2 {
+                usize::MAX
+            } else {
+                STRETCH.max(bytes)
+            };
+            self.free_end = window.bytes().min(self.free_start.saturating_add(stretch));
         } else {
             (self.free_start, self.free_end) = (0, used_start);
         }

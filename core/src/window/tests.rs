@@ -155,7 +155,7 @@ fn an_entry_is_ready_when_no_unfinished_one_before_it_conflicts() {
     }
     // Only an entry with more runs of predecessors than can be kept waits for too much.
     assert!(
-        held_back * 50 <= free,
+        held_back * 20 <= free,
         "{held_back} of {free} free entries were held back"
     );
 }

@@ -87,7 +87,7 @@ impl<'a, H: Host> Driver<'a, H> {
             Outlook::Quiet
         };
         loop {
-            let oldest = self.oldest;
+            let (oldest, looked_at) = (self.oldest, pause.now);
             let may_stay = stay(Activity::Idle);
             outlook = match outlook {
                 Outlook::Fast if may_stay => self.watch(&mut pause, true),
@@ -106,6 +106,11 @@ impl<'a, H: Host> Driver<'a, H> {
                 self.read_tail(pause.now);
                 if let Some(seq) = self.claim_elsewhere() {
                     return Some(seq);
+                }
+                if self.pace.is_out_of_order()
+                    && is_fast(self.oldest.since(oldest), pause.now - looked_at)
+                {
+                    (outlook, self.pace) = (Outlook::Fast, Pace::default());
                 }
             }
             // One lookout stays while others make progress, or they would only recruit it again.
@@ -135,7 +140,7 @@ impl<'a, H: Host> Driver<'a, H> {
     /// two spells of running them.
     fn watch(&mut self, pause: &mut Pause<'a, H>, was_fast: bool) -> Outlook {
         let window = self.window;
-        let stands_back = was_fast && !matches!(self.role, Role::Waiter(_));
+        let stands_back = was_fast && !self.is_waiter();
         let sample = || {
             (
                 window.head.get(),
@@ -160,7 +165,10 @@ impl<'a, H: Host> Driver<'a, H> {
             self.pace = Pace::default();
             return Outlook::Fast;
         }
-        self.pace.renew();
+        // A head that has stopped at the tail is not slow.
+        if !stands_back || after.0.is_before(before.1) {
+            self.pace.renew();
+        }
         Outlook::Quiet
     }
 
@@ -186,7 +194,7 @@ impl<'a, H: Host> Driver<'a, H> {
 
     fn read_tail(&mut self, now: Nanos) {
         let is_due = now >= self.end_read_at + TAIL_GAP || self.host.spin_time() == 0;
-        if is_due && !matches!(self.role, Role::Waiter(_)) {
+        if is_due && !self.is_waiter() {
             (self.end, self.end_read_at) = (self.window.tail.get(), now);
             self.batch = self.end.since(self.oldest);
         }

@@ -15,10 +15,11 @@ use crate::{
     sync::{fence_after_rmw, spin_loop},
 };
 
+const HAS_CACHES: bool = cfg!(not(target_os = "none"));
 /// The head is published after this many entries, and whenever a driver runs out.
 const HEAD_STRIDE: usize = 16;
-/// An attendant analyses further when it comes this close to the frontier.
-const ANALYSIS_MARGIN: usize = 4;
+/// A waiter, and failing that an attendant, analyses further when this close to the frontier.
+const ANALYSIS_MARGINS: (usize, usize) = (32, 4);
 /// With no more entries than this in flight, looking at them is cheaper than waking a thread.
 const FEW: usize = 8;
 /// A driver that is not the submitter fetches records and predecessors this far ahead.
@@ -137,6 +138,10 @@ impl<'a, H: Host> Driver<'a, H> {
         }
     }
 
+    fn is_waiter(&self) -> bool {
+        matches!(self.role, Role::Waiter(_))
+    }
+
     #[inline]
     pub(super) fn has_arrived(&mut self) -> bool {
         let Role::Waiter(goal) = self.role else {
@@ -175,7 +180,12 @@ impl<'a, H: Host> Driver<'a, H> {
         // the cache lines of the thread at the head.
         if out_of_order && self.oldest.is_before(self.resume) && self.resume.is_before(self.end) {
             let mut analysed = window.analysed.get();
-            if analysed.since(self.resume) < ANALYSIS_MARGIN && analysed.is_before(self.end) {
+            let margin = if self.is_waiter() {
+                ANALYSIS_MARGINS.0
+            } else {
+                ANALYSIS_MARGINS.1
+            };
+            if analysed.since(self.resume) < margin && analysed.is_before(self.end) {
                 analysed = window.analyse(self.end).unwrap_or(analysed);
             }
             if self.resume.is_before(analysed)
@@ -224,9 +234,7 @@ impl<'a, H: Host> Driver<'a, H> {
             _ => self.end,
         };
         loop {
-            if cfg!(not(target_os = "none"))
-                && (self.role == Role::Runner || self.pace.is_out_of_order())
-            {
+            if HAS_CACHES && (self.role == Role::Runner || self.pace.is_out_of_order()) {
                 self.prefetch(seq);
             }
             let (turn, next) = (
@@ -244,6 +252,13 @@ impl<'a, H: Host> Driver<'a, H> {
             self.pace.spend();
             if progress == Progress::HandedOff {
                 return may_stay;
+            }
+            if HAS_CACHES && self.pace.is_out_of_order() {
+                // Whichever we take next, its inputs can be on their way while we ask for it.
+                for likely in next.up_to(self.end).take(2) {
+                    // SAFETY: it is published, and our claim on an earlier entry keeps it in place.
+                    unsafe { window.record(likely).prefetch() };
+                }
             }
             let in_order = seq == self.oldest;
             let goes_on = in_order && may_stay && next.is_before(stop) && self.inherit(next);
