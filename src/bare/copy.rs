@@ -154,7 +154,7 @@ fn waker(office: &Office) -> Waker {
         let office = unsafe { &*office.cast::<Office>() };
         // Release: pairs with `poll`. A swap, so that earlier wakes stay in the release sequence.
         office.copies.has_news.swap(true, Release);
-        office.call_for_chores();
+        office.errands.post_chores();
         office.wake_queue();
     }
 

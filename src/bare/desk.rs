@@ -276,7 +276,7 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         if desk.is_behind(office)
             && awaited.is_none_or(|goal| self.shared.window().has_reached(goal))
         {
-            office.call_for_chores();
+            office.errands.post_chores();
         }
     }
 }

@@ -5,7 +5,7 @@
 //! and then notifying the pool; a worker *takes* by lowering it. The pool finds its windows through
 //! a list that only grows.
 
-use super::Task;
+use super::{Task, pool::Cores};
 use core::{iter, ptr};
 use portable_atomic::{
     AtomicBool, AtomicPtr, AtomicUsize,
@@ -22,11 +22,20 @@ pub(super) trait Client: Sync {
     fn do_chores(&self);
 }
 
+/// Where a window lives.
+pub(super) struct Home {
+    pub(super) client: &'static dyn Client,
+    pub(super) pool: &'static dyn Cores,
+    /// That of its queue.
+    pub(super) core: usize,
+}
+
 /// One window's requests.
 pub(super) struct Errands {
     attendants: AtomicUsize,
     chores: AtomicBool,
-    pub(super) client: Once<&'static dyn Client, spin::Spin>,
+    /// Set when the queue is taken, which only a window that is static allows.
+    pub(super) home: Once<Home, spin::Spin>,
     next: Link,
 }
 
@@ -35,20 +44,29 @@ impl Errands {
         Self {
             attendants: AtomicUsize::new(0),
             chores: AtomicBool::new(false),
-            client: Once::new(),
+            home: Once::new(),
             next: Link::new(),
         }
     }
 
     pub(super) fn post_attendant(&self) {
+        event!(trace, "a window asks for a worker");
         // Release: pairs with `take`, so the attendant sees the entries that it is wanted for.
         self.attendants.fetch_add(1, Release);
+        self.notify_pool();
     }
 
     /// Any number of these are answered by one round of chores that begins after the last.
     pub(super) fn post_chores(&self) {
         // Release: pairs with `take`. A swap, so that earlier posts stay in the release sequence.
         self.chores.swap(true, Release);
+        self.notify_pool();
+    }
+
+    fn notify_pool(&self) {
+        if let Some(home) = self.home.get() {
+            home.pool.notify();
+        }
     }
 
     fn is_posted(&self) -> bool {
@@ -56,7 +74,7 @@ impl Errands {
     }
 
     fn take(&self) -> Option<Task> {
-        let client = *self.client.get()?;
+        let client = self.home.get()?.client;
         if self.chores.load(Relaxed) && self.chores.swap(false, Acquire) {
             return Some(Task::new(move || client.do_chores()));
         }

@@ -4,15 +4,13 @@ use super::{
     ErrorKind, Outcome, Result,
     access::sealed::Uses,
     copy::InFlight,
-    errands::Errands,
+    errands::{Errands, Home},
     error::Site,
     ledger::{Each, Failure, Ledger},
-    pool::Cores,
 };
 use atomic_waker::AtomicWaker;
 use hairspring_core::window::Seq;
 use portable_atomic::{AtomicUsize, Ordering::Release};
-use spin::once::Once;
 
 /// It is all zeros at first, so that a window takes no flash.
 pub(super) struct Office {
@@ -21,16 +19,8 @@ pub(super) struct Office {
     pub(super) copies: InFlight,
     /// Counts the triggers ever accepted.
     pub(super) triggers: AtomicUsize,
-    /// Set when the queue is taken, which only a window that is static allows.
-    pub(super) posting: Once<Posting, spin::Spin>,
     /// That of the queue, while it awaits something.
     pub(super) waker: AtomicWaker,
-}
-
-/// Where a window's queue lives.
-pub(super) struct Posting {
-    pub(super) pool: &'static dyn Cores,
-    pub(super) core: usize,
 }
 
 impl Office {
@@ -40,7 +30,6 @@ impl Office {
             errands: Errands::new(),
             copies: InFlight::new(),
             triggers: AtomicUsize::new(0),
-            posting: Once::new(),
             waker: AtomicWaker::new(),
         }
     }
@@ -69,32 +58,15 @@ impl Office {
         }
     }
 
-    pub(super) fn call_for_attendant(&self) {
-        event!(trace, "a window asks for a worker");
-        self.errands.post_attendant();
-        self.notify_pool();
-    }
-
-    pub(super) fn call_for_chores(&self) {
-        self.errands.post_chores();
-        self.notify_pool();
-    }
-
     /// Makes it known that a trigger waits in one of the recordings.
     pub(super) fn announce_trigger(&self) {
         // Release: pairs with the load that begins a round, which then finds the trigger.
         self.triggers.fetch_add(1, Release);
-        self.call_for_chores();
-    }
-
-    fn notify_pool(&self) {
-        if let Some(posting) = self.posting.get() {
-            posting.pool.notify();
-        }
+        self.errands.post_chores();
     }
 
     pub(super) fn park_queue(&self) {
-        if let Some(&Posting { pool, core }) = self.posting.get() {
+        if let Some(&Home { pool, core, .. }) = self.errands.home.get() {
             event!(trace, "core {=usize} sleeps until its tasks move on", core);
             pool.parking().park(core);
         }
@@ -103,7 +75,7 @@ impl Office {
     /// Wakes the queue, whether it sleeps or awaits.
     pub(super) fn wake_queue(&self) {
         self.waker.wake();
-        if let Some(&Posting { pool, core }) = self.posting.get() {
+        if let Some(&Home { pool, core, .. }) = self.errands.home.get() {
             pool.parking().unpark(core);
         }
     }

@@ -5,7 +5,7 @@ use super::{
     errands::{Errands, Roster},
 };
 use atomic_waker::AtomicWaker;
-use core::{convert::Infallible, fmt, marker::PhantomData};
+use core::{convert::Infallible, fmt, marker::PhantomData, mem::ManuallyDrop};
 use hairspring_core::pool::{self, Platform, Scheduler, Seat};
 use portable_atomic::{Ordering::SeqCst, fence};
 
@@ -23,9 +23,10 @@ pub trait Park: Sync + 'static {
 
 /// A work-stealing pool for `CORES` cores, each with room for `TASKS` spawned closures.
 ///
-/// `TASKS` is a power of two, at least 2.
+/// `TASKS` is a power of two, at least 2. A pool is meant to be a static, and has no destructor.
 pub struct Pool<P, const CORES: usize, const TASKS: usize>(
-    Scheduler<Board<P, CORES>, [Seat<TASKS>; CORES], TASKS>,
+    // Its destructor would be linked, for the sake of `dyn Cores`.
+    ManuallyDrop<Scheduler<Board<P, CORES>, [Seat<TASKS>; CORES], TASKS>>,
 );
 
 struct Board<P, const CORES: usize> {
@@ -67,13 +68,16 @@ impl<P: Park, const CORES: usize, const TASKS: usize> Pool<P, CORES, TASKS> {
             wakers: [const { AtomicWaker::new() }; CORES],
             windows: Roster::new(),
         };
-        Self(Scheduler::new(board, [const { Seat::new() }; CORES]))
+        Self(ManuallyDrop::new(Scheduler::new(
+            board,
+            [const { Seat::new() }; CORES],
+        )))
     }
 
     /// Queues a closure and wakes a worker, from any core or interrupt. If every core's queue is
     /// full, the task comes back.
     ///
-    /// A closure of more than six words does not compile:
+    /// A closure larger than [`Task::CAPACITY`] does not compile:
     ///
     /// ```compile_fail,E0080
     /// # use hairspring::bare::{Park, Pool};

@@ -72,7 +72,7 @@ impl<A: Copy + Send + 'static, const BYTES: usize, const PENDING: usize>
         }
     }
 
-    /// Has the recording run once, from any core or interrupt. `A` may take up to five words.
+    /// Has the recording run once, from any core or interrupt. `A` may take up to 16 bytes.
     ///
     /// It is all or nothing. If this succeeds, every step is submitted, with no other task between
     /// them: after the earlier triggers of this recording, and before anything that the queue is
@@ -82,7 +82,7 @@ impl<A: Copy + Send + 'static, const BYTES: usize, const PENDING: usize>
         const {
             assert!(
                 Task::fits::<(&Self, A)>(),
-                "a trigger's arguments must fit in five words"
+                "a trigger's arguments must fit in a task, beside a pointer"
             );
         }
         let refuse = |kind| Refused {

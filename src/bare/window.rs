@@ -3,8 +3,8 @@
 use super::{
     Park, Pool, Queue,
     desk::{Desk, Pass},
-    errands::Client,
-    office::{Office, Posting},
+    errands::{Client, Home},
+    office::Office,
 };
 use core::{fmt, future::poll_fn, hint, task::Poll};
 use hairspring_core::window::{self, Fixed, Goal, Host, Nanos, Pace};
@@ -47,11 +47,10 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         if core >= CORES || self.is_taken.swap(true, Relaxed) {
             return None;
         }
-        let (shared, office) = (&self.shared, &self.shared.office);
-        office.posting.call_once(|| Posting { pool, core });
-        office.errands.client.call_once(|| shared);
-        pool.enrol(&office.errands);
-        Some(Queue::new(shared))
+        let (client, errands) = (&self.shared, &self.shared.office.errands);
+        errands.home.call_once(|| Home { client, pool, core });
+        pool.enrol(errands);
+        Some(Queue::new(client))
     }
 }
 
@@ -93,7 +92,7 @@ unsafe impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> Hos
     }
 
     fn recruit(&self) {
-        self.office.call_for_attendant();
+        self.office.errands.post_attendant();
     }
 
     fn alerted(&self) {
@@ -190,7 +189,7 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> Client
             budget > 0
         });
         if self.desk.is_behind(&self.office) {
-            self.office.call_for_chores();
+            self.office.errands.post_chores();
         }
     }
 
