@@ -26,7 +26,7 @@ pub trait Park: Sync + 'static {
 /// `TASKS` is a power of two, at least 2. A pool is meant to be a static, and has no destructor.
 pub struct Pool<P, const CORES: usize, const TASKS: usize>(
     // Its destructor would be linked, for the sake of `dyn Cores`.
-    ManuallyDrop<Scheduler<Board<P, CORES>, [Seat<TASKS>; CORES], TASKS>>,
+    ManuallyDrop<Scheduler<Board<P, CORES>, [Seat<TASKS, 0>; CORES], TASKS, 0>>,
 );
 
 struct Board<P, const CORES: usize> {
@@ -157,7 +157,7 @@ impl<P: Park, const CORES: usize, const TASKS: usize> Cores for Pool<P, CORES, T
 /// sent::<Worker<'static, (), 1, 2>>();
 /// ```
 pub struct Worker<'a, P, const CORES: usize, const TASKS: usize> {
-    seated: pool::Worker<'a, Board<P, CORES>, [Seat<TASKS>; CORES], TASKS>,
+    seated: pool::Worker<'a, Board<P, CORES>, [Seat<TASKS, 0>; CORES], TASKS, 0>,
     waker: &'a AtomicWaker,
     not_send: PhantomData<*const ()>,
 }
@@ -178,7 +178,7 @@ impl<P: Park, const CORES: usize, const TASKS: usize> Worker<'_, P, CORES, TASKS
     }
 
     /// Runs one task if there is one, and says whether there was. It never sleeps.
-    #[inline]
+    #[inline(always)]
     pub fn run_one(&self) -> bool {
         self.seated.run_one()
     }

@@ -103,6 +103,7 @@ pub(super) struct Deque<const N: usize> {
 impl<const N: usize> Deque<N> {
     const_fn! {
         pub(super) fn new() -> Self {
+            const { if N > 0 { slot::check_capacity(N) } };
             Self {
                 head: Padded::new(AtomicUsize::new(0)),
                 end: Padded::new(OwnersEnd {
@@ -141,6 +142,9 @@ impl<const N: usize> Deque<N> {
     /// Never too low, but for a task that the owner is popping.
     #[inline]
     pub(super) fn len(&self) -> usize {
+        if N == 0 {
+            return 0;
+        }
         // Acquire: pairs with `claim`, so `tail` is no older than the last thief saw it.
         let head = self.head.load(Acquire);
         distance(head, self.end.tail.load(Relaxed)).max(0) as usize
@@ -167,6 +171,9 @@ impl<const N: usize> Deque<N> {
         barrier: Option<Barrier>,
         mut wanted: impl FnMut(Label) -> bool,
     ) -> Steal {
+        if N == 0 {
+            return Steal::Empty;
+        }
         let head = self.head.load(Acquire);
         let slot = slot::at(&self.slots, head);
         // These hints let the cache misses of a steal overlap.
@@ -292,7 +299,7 @@ impl<const N: usize> Owner<'_, N> {
     #[inline(always)]
     pub fn room(&self) -> Option<Mark> {
         let mark = self.mark();
-        (slot::at(&self.deque.slots, mark.0).state.load(Acquire) == VACANT).then_some(mark)
+        (N > 0 && slot::at(&self.deque.slots, mark.0).state.load(Acquire) == VACANT).then_some(mark)
     }
 
     /// Pushes a task with no way back, which lets the compiler build it in its slot.
@@ -321,6 +328,9 @@ impl<const N: usize> Owner<'_, N> {
     /// Pops the newest task, if it is `wanted`.
     #[inline(always)]
     pub fn pop_if(&self, wanted: impl FnOnce(Label) -> bool) -> Option<Popped<'_>> {
+        if N == 0 {
+            return None;
+        }
         let deque = self.deque;
         let last = self.mark().0.wrapping_sub(1);
         let slot = slot::at(&deque.slots, last);

@@ -24,6 +24,7 @@ use core::mem::ManuallyDrop;
 ///
 /// `N` is a power of two, at least 2.
 #[derive(Debug)]
+#[repr(C)]
 pub struct Inbox<const N: usize> {
     head: Padded<AtomicUsize>,
     tail: Padded<AtomicUsize>,
@@ -34,6 +35,7 @@ impl<const N: usize> Inbox<N> {
     const_fn! {
         /// An empty queue.
         pub fn new() -> Self {
+            const { slot::check_capacity(N) };
             Self {
                 head: Padded::new(AtomicUsize::new(0)),
                 tail: Padded::new(AtomicUsize::new(0)),

@@ -9,17 +9,18 @@ use crate::sync::const_fn;
 /// The most tasks that leave an inbox at once. Batches save cache misses, which bare metal lacks.
 pub(super) const BATCH: usize = if cfg!(target_os = "none") { 1 } else { 64 };
 
-/// A lock-free queue with room for `N` tasks from its [`Owner`] and `N` from everyone else.
+/// A lock-free queue with room for `OWN` tasks from its [`Owner`] and `N` from everyone else.
 ///
-/// `N` is a power of two, at least 2. No operation waits for another thread.
+/// Both are powers of two, at least 2, but `OWN` may also be zero. No operation waits for another thread.
 #[derive(Debug)]
-pub struct RunQueue<const N: usize> {
-    pub(super) deque: Deque<N>,
+#[repr(C)]
+pub struct RunQueue<const N: usize, const OWN: usize = N> {
     pub(super) inbox: Inbox<N>,
+    pub(super) deque: Deque<OWN>,
     barrier: Option<Barrier>,
 }
 
-impl<const N: usize> RunQueue<N> {
+impl<const N: usize, const OWN: usize> RunQueue<N, OWN> {
     const_fn! {
         /// An empty queue. A [`Barrier`] spares its owner most fences.
         pub fn new(barrier: Option<Barrier>) -> Self {
@@ -33,7 +34,7 @@ impl<const N: usize> RunQueue<N> {
 
     /// The owner's end, unless someone has it. Dropping it leaves the tasks in place.
     #[inline]
-    pub fn owner(&self) -> Option<Owner<'_, N>> {
+    pub fn owner(&self) -> Option<Owner<'_, OWN>> {
         // SAFETY: every steal below gives the same barrier.
         unsafe { self.deque.owner(self.barrier()) }
     }
@@ -63,7 +64,7 @@ impl<const N: usize> RunQueue<N> {
 
     /// Takes up to half of the tasks, all with one label. Returns the oldest, and pushes the others
     /// on `thief`, as far as it has room.
-    pub fn steal_half(&self, thief: &Owner<'_, N>) -> Steal {
+    pub fn steal_half(&self, thief: &Owner<'_, OWN>) -> Steal {
         let mut label = Label::DETACHED;
         let first = self.deque.steal(self.barrier(), |oldest| {
             label = oldest;
@@ -71,7 +72,7 @@ impl<const N: usize> RunQueue<N> {
         });
         match first {
             Steal::Taken(_) if !label.is_single() => {
-                let limit = Deque::<N>::batch_limit(self.barrier()) - 1;
+                let limit = Deque::<OWN>::batch_limit(self.barrier()) - 1;
                 for _ in 0..thief.capacity(limit.min(self.deque.len() / 2)) {
                     match self.deque.steal(self.barrier(), |next| next == label) {
                         Steal::Taken(task) => keep(thief, label, task),
@@ -87,7 +88,7 @@ impl<const N: usize> RunQueue<N> {
 
     /// Like `steal_half`, but leaves the owner's tasks. Popping the others keeps their order.
     #[inline(always)]
-    pub(super) fn take_half_of_inbox(&self, thief: &Owner<'_, N>) -> Steal {
+    pub(super) fn take_half_of_inbox(&self, thief: &Owner<'_, OWN>) -> Steal {
         if BATCH == 1 {
             return self.inbox.take();
         }

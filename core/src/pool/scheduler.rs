@@ -19,16 +19,17 @@ use crate::sync::{
     Padded, const_fn, fence, fence_after_rmw,
 };
 
-/// The place of one worker, with room for `N` tasks of its own and `N` from others.
+/// The place of one worker, with room for `OWN` tasks of its own and `N` from others.
 ///
-/// `N` is a power of two, at least 2.
+/// The sizes are as for a [`RunQueue`].
 #[derive(Debug)]
-pub struct Seat<const N: usize> {
-    pub(super) queue: RunQueue<N>,
+#[repr(C)]
+pub struct Seat<const N: usize, const OWN: usize = N> {
+    pub(super) queue: RunQueue<N, OWN>,
     pub(super) waiter: Waiter,
 }
 
-impl<const N: usize> Seat<N> {
+impl<const N: usize, const OWN: usize> Seat<N, OWN> {
     const_fn! {
         /// An empty seat.
         pub fn new() -> Self {
@@ -47,7 +48,7 @@ impl<const N: usize> Seat<N> {
     }
 }
 
-impl<const N: usize> Default for Seat<N> {
+impl<const N: usize, const OWN: usize> Default for Seat<N, OWN> {
     fn default() -> Self {
         Self::new()
     }
@@ -55,7 +56,9 @@ impl<const N: usize> Default for Seat<N> {
 
 /// A work-stealing scheduler on platform `P`. `S` holds its [`Seat`]s: an array, or a boxed slice.
 #[derive(Debug)]
-pub struct Scheduler<P, S, const N: usize> {
+// Fields in order, here and within: small cores reach only short offsets in one instruction.
+#[repr(C)]
+pub struct Scheduler<P, S, const N: usize, const OWN: usize = N> {
     pub(super) sleepers: Padded<EventCount>,
     /// The number of workers that are searching. Each changes it; pushers read it, if anyone sleeps.
     pub(super) searching: Padded<AtomicUsize>,
@@ -63,7 +66,9 @@ pub struct Scheduler<P, S, const N: usize> {
     seats: S,
 }
 
-impl<P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Scheduler<P, S, N> {
+impl<P: Platform, S: AsRef<[Seat<N, OWN>]>, const N: usize, const OWN: usize>
+    Scheduler<P, S, N, OWN>
+{
     const_fn! {
         /// A scheduler with no tasks, and nobody in its seats.
         pub fn new(platform: P, seats: S) -> Self {
@@ -83,13 +88,13 @@ impl<P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Scheduler<P, S, N> {
     }
 
     #[inline(always)]
-    pub(super) fn seats(&self) -> &[Seat<N>] {
+    pub(super) fn seats(&self) -> &[Seat<N, OWN>] {
         self.seats.as_ref()
     }
 
     /// Takes a seat until the worker is dropped. `None` if it is taken, or there is no such seat.
     #[inline]
-    pub fn worker(&self, seat: usize) -> Option<Worker<'_, P, S, N>> {
+    pub fn worker(&self, seat: usize) -> Option<Worker<'_, P, S, N, OWN>> {
         Worker::new(self, seat)
     }
 
@@ -127,8 +132,12 @@ impl<P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Scheduler<P, S, N> {
     #[cold]
     fn wake_one(&self, first: usize) {
         if self.searching.load(Relaxed) == 0 {
-            let waiters = || self.waiters();
-            let in_turn = waiters().skip(first).chain(waiters().take(first));
+            let seats = self.seats();
+            let in_turn = (0..seats.len()).filter_map(|step| {
+                let index = first.min(seats.len()) + step;
+                let seat = index.checked_sub(seats.len()).unwrap_or(index);
+                Some((seat, &seats.get(seat)?.waiter))
+            });
             (self.sleepers).notify_one(in_turn, |seat| self.platform.unpark(seat));
         }
     }
@@ -146,7 +155,7 @@ impl<P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Scheduler<P, S, N> {
     /// Whether a task is waiting. One that is still being pushed may be missed, but its pusher then
     /// sees all that the caller did before its last `SeqCst` fence.
     pub fn has_work(&self) -> bool {
-        let ready = |Seat { queue, .. }: &Seat<N>| {
+        let ready = |Seat { queue, .. }: &Seat<N, OWN>| {
             if queue.deque.len() > 0 || queue.inbox.is_ready() {
                 return true;
             }

@@ -67,13 +67,15 @@ impl Slot {
 /// The slot at a position of a ring. Positions count up for ever, and wrap.
 #[inline(always)]
 pub(super) fn at<const N: usize>(ring: &[Slot; N], position: usize) -> &Slot {
-    const {
-        assert!(
-            N >= 2 && N.is_power_of_two(),
-            "a queue's capacity is a power of two, at least 2"
-        );
-    }
     &ring[position % N]
+}
+
+/// Panics unless a ring can have this many slots.
+pub(super) const fn check_capacity(slots: usize) {
+    assert!(
+        slots >= 2 && slots.is_power_of_two(),
+        "a queue's capacity is a power of two, at least 2"
+    );
 }
 
 /// How far position `to` is ahead of position `from`; negative if it is behind.

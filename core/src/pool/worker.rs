@@ -22,11 +22,11 @@ const ROUND: usize = 32;
 
 /// The holder of a seat. It stays with one thread.
 #[derive(Debug)]
-pub struct Worker<'a, P, S, const N: usize> {
-    scheduler: &'a Scheduler<P, S, N>,
-    seat: &'a Seat<N>,
+pub struct Worker<'a, P, S, const N: usize, const OWN: usize = N> {
+    scheduler: &'a Scheduler<P, S, N, OWN>,
+    seat: &'a Seat<N, OWN>,
     index: usize,
-    owner: Owner<'a, N>,
+    owner: Owner<'a, OWN>,
     partition: Range<usize>,
     victims: Victims,
     /// The tasks left in this round.
@@ -35,9 +35,11 @@ pub struct Worker<'a, P, S, const N: usize> {
     overdue: Cell<[bool; 2]>,
 }
 
-impl<'a, P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Worker<'a, P, S, N> {
+impl<'a, P: Platform, S: AsRef<[Seat<N, OWN>]>, const N: usize, const OWN: usize>
+    Worker<'a, P, S, N, OWN>
+{
     #[inline]
-    pub(super) fn new(scheduler: &'a Scheduler<P, S, N>, index: usize) -> Option<Self> {
+    pub(super) fn new(scheduler: &'a Scheduler<P, S, N, OWN>, index: usize) -> Option<Self> {
         let seat = scheduler.seats().get(index)?;
         Some(Self {
             scheduler,
@@ -66,7 +68,7 @@ impl<'a, P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Worker<'a, P, S, N> {
 
     /// Its end of its run queue. After a push, call [`Scheduler::notify`].
     #[inline(always)]
-    pub fn queue(&self) -> &Owner<'a, N> {
+    pub fn queue(&self) -> &Owner<'a, OWN> {
         &self.owner
     }
 
@@ -182,7 +184,7 @@ impl<'a, P: Platform, S: AsRef<[Seat<N>]>, const N: usize> Worker<'a, P, S, N> {
     fn take(&self, source: impl FnOnce() -> Steal) -> Option<Task> {
         let mark = self.owner.mark();
         let task = source().taken()?;
-        if self.owner.pushed_since(mark) > 0 {
+        if OWN > 0 && self.owner.pushed_since(mark) > 0 {
             // Those tasks were in no queue for a moment, and a worker may have gone to sleep.
             self.scheduler.notify(self.index);
         }
