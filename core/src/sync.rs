@@ -37,6 +37,13 @@ impl<T> core::ops::Deref for Padded<T> {
     }
 }
 
+#[cfg(target_os = "none")]
+impl<T> core::ops::DerefMut for Padded<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
 /// [`core::cell::UnsafeCell`] behind loom's interface, which shows loom where each access ends.
 #[cfg(not(loom))]
 #[derive(Debug, Default)]

@@ -31,7 +31,7 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
             shared: Shared {
                 office: Office::new(),
                 desk: Desk::new(),
-                window: window::Window::new(if ACCESSES == 0 { 1 } else { ENTRIES }),
+                window: window::Window::new(usize::MAX),
             },
         }
     }
@@ -71,9 +71,10 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> fmt::Debug
 }
 
 /// All that a queue shares with the workers.
+#[repr(C)]
 pub(super) struct Shared<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> {
-    pub(super) office: Office,
     pub(super) desk: Desk,
+    pub(super) office: Office,
     window: window::Window<Self>,
 }
 

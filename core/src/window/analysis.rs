@@ -70,6 +70,9 @@ impl<H: Host> Window<H> {
         if oldest.is_before(end) && self.states().stage(oldest) != Stage::Running {
             return Look::Ready(oldest);
         }
+        if H::Storage::IS_SERIAL || self.lookahead() == 0 {
+            return Look::Nothing;
+        }
         let ready_between = |start: Seq, frontier: Seq| {
             let stop = if frontier.is_before(end) {
                 frontier
@@ -83,7 +86,7 @@ impl<H: Host> Window<H> {
         };
         let analysed = self.analysed.get().or_later(oldest + 1);
         ready_between(oldest + 1, analysed).unwrap_or_else(|| {
-            if self.lookahead() == 0 || !analysed.is_before(end) {
+            if !analysed.is_before(end) {
                 return Look::Nothing;
             }
             let Some(further) = self.analyse(end) else {
@@ -155,7 +158,7 @@ impl<H: Host> Window<H> {
     /// Starts streaming, if no entry after `oldest` has been analysed. Analysing one will end it.
     #[cold]
     pub(super) fn try_to_stream(&self, oldest: Seq) {
-        if self.crew.barrier.is_some()
+        if self.crew.barrier().is_some()
             && let Some(_analysis) = self.analysis.try_lock()
             && !oldest.is_before(self.analysed.get())
         {

@@ -41,7 +41,9 @@ const ATTENDANT: usize = SETTLER << WIDTH;
 
 pub(super) struct Crew {
     word: AtomicUsize,
-    max_attendants: usize,
+    /// How far the most attendants is below `MAX_COUNT`. So a window with no limit is all zeros,
+    /// and as a static takes no flash.
+    barred: usize,
     pub(super) barrier: Option<Barrier>,
 }
 
@@ -49,7 +51,7 @@ pub(super) struct Crew {
 #[derive(Clone, Copy)]
 pub(super) struct Roll {
     word: usize,
-    max_attendants: usize,
+    barred: usize,
 }
 
 impl Roll {
@@ -77,23 +79,28 @@ impl Roll {
     /// Whether there are fewer lookouts than `wanted`, and a worker to be another.
     #[inline]
     pub(super) fn is_short_of(self, wanted: usize) -> bool {
-        self.lookouts() < wanted && self.word / ATTENDANT < self.max_attendants
+        self.lookouts() < wanted && self.word / ATTENDANT + self.barred < MAX_COUNT
     }
 }
 
 impl Crew {
     const_fn! {
         pub(super) fn new(workers: usize) -> Self {
-            let max_attendants = if workers < MAX_COUNT { workers } else { MAX_COUNT };
-            Self { word: AtomicUsize::new(0), max_attendants, barrier: None }
+            Self { word: AtomicUsize::new(0), barred: MAX_COUNT.saturating_sub(workers), barrier: None }
         }
+    }
+
+    /// Bare metal has no barrier, and saying so here removes the code that would use one.
+    #[inline(always)]
+    pub(super) fn barrier(&self) -> Option<Barrier> {
+        self.barrier.filter(|_| !cfg!(target_os = "none"))
     }
 
     #[inline]
     fn roll_of(&self, word: usize) -> Roll {
         Roll {
             word,
-            max_attendants: self.max_attendants,
+            barred: self.barred,
         }
     }
 
@@ -105,7 +112,7 @@ impl Crew {
     /// The crew, if the window streams. Whoever ends that will then see the caller's last stores.
     #[inline]
     pub(super) fn roll_if_streaming(&self) -> Option<Roll> {
-        self.barrier?.light();
+        self.barrier()?.light();
         Some(self.roll()).filter(|roll| roll.is_streaming())
     }
 
@@ -174,7 +181,9 @@ impl Crew {
     /// Ends any streaming. The caller then sees all that was stored under its cover.
     #[inline]
     pub(super) fn settle(&self) {
-        let Some(barrier) = self.barrier else { return };
+        let Some(barrier) = self.barrier() else {
+            return;
+        };
         // Acquire: pairs with the Release below, to bring what another settler's barrier showed it.
         if self
             .roll_of(self.word.load(Ordering::Acquire))

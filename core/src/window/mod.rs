@@ -55,7 +55,7 @@ use analysis::{Analysis, Look};
 use board::{Board, Seat};
 use core::{fmt, marker::PhantomData, mem::MaybeUninit, ptr::NonNull};
 use crew::Crew;
-use drive::{Driver, Role};
+use drive::{Driver, Role, serial};
 use hazards::Live;
 use lock::TryLock;
 use predecessors::Predecessors;
@@ -110,6 +110,8 @@ unsafe impl bytemuck::Zeroable for Byte {}
 type PerEntry<H, T> = <<H as Host>::Storage as Storage>::PerEntry<T>;
 
 /// The part of a window that threads share. Entries that never ran are not dropped with it.
+// Fields in order: small cores reach only short offsets in one instruction.
+#[repr(C)]
 pub struct Window<H: Host> {
     /// The entries before this are published. Written by the submitter.
     tail: Padded<Frontier>,
@@ -120,12 +122,12 @@ pub struct Window<H: Host> {
     /// The unfinished entries before this have their predecessors. Written under `analysis`.
     analysed: Padded<Frontier>,
     crew: Padded<Crew>,
-    analysis: Padded<TryLock<Analysis<H::Storage>>>,
-    board: Board<<H::Storage as Storage>::PerSeat<Seat>>,
     states: PerEntry<H, State>,
     offsets: PerEntry<H, Offset>,
     records: <H::Storage as Storage>::PerByte<Byte>,
     predecessors: <H::Storage as Storage>::PerAccess<Predecessors>,
+    analysis: Padded<TryLock<Analysis<H::Storage>>>,
+    board: Board<<H::Storage as Storage>::PerSeat<Seat>>,
 }
 
 // SAFETY: records are `Send`, and each passes from the submitter to one driver through the tail and
@@ -326,12 +328,18 @@ impl<H: Host> fmt::Debug for Window<H> {
 #[inline]
 pub fn attend<H: Host>(host: &H, seat: usize, pace: &mut Pace, stay: impl FnMut(Activity) -> bool) {
     let window = host.window();
-    let mut driver = Driver::new(host, seat, Role::Lookout, *pace);
-    driver.drive(stay);
-    driver.report();
-    *pace = driver.pace;
+    let is_lookout = if serial::applies(host) {
+        serial::drive(host, window.tail(), stay);
+        true
+    } else {
+        let mut driver = Driver::new(host, seat, Role::Lookout, *pace);
+        driver.drive(stay);
+        driver.report();
+        *pace = driver.pace;
+        driver.role == Role::Lookout
+    };
     let parts = seat < window.board.seats();
-    if window.crew.leave(driver.role == Role::Lookout) && window.has_work(window.tail(), parts) {
+    if window.crew.leave(is_lookout) && window.has_work(window.tail(), parts) {
         recruit(host, 1);
     }
 }
@@ -346,6 +354,11 @@ pub fn help<H: Host>(
     goal: Goal,
     stay: impl FnMut(Activity) -> bool,
 ) -> bool {
+    if serial::applies(host) {
+        let (end, tail) = (goal.end(), host.window().tail());
+        let published = if tail.is_before(end) { tail } else { end };
+        return !serial::drive(host, published, stay).is_before(end);
+    }
     let mut driver = Driver::new(host, seat, Role::Waiter(goal), *pace);
     driver.drive(stay);
     driver.report();
@@ -380,13 +393,21 @@ pub unsafe fn complete<H: Host>(host: &H, seq: Seq) {
 
 /// Makes it known that entries have finished, from a thread that does not go on to drive.
 fn announce<H: Host>(host: &H) {
-    let window = host.window();
-    // Pairs with the fence of a lookout that leaves or a waiter that sleeps: see `crew`.
     fence(Ordering::SeqCst);
-    let oldest = window.oldest();
-    window.head.set(oldest);
-    pass_on_alert(host);
-    if oldest.is_before(window.tail()) {
+    let oldest = host.window().oldest();
+    host.window().head.set(oldest);
+    tell(host, oldest);
+}
+
+/// After a fence that follows the finishing of entries, tells whoever needs to know. That fence
+/// pairs with the one of a lookout that leaves or a waiter that sleeps: see `crew`.
+#[inline]
+fn tell<H: Host>(host: &H, oldest: Seq) {
+    let roll = host.window().crew.roll();
+    if roll.is_alerted() {
+        host.alerted();
+    }
+    if roll.is_short_of(1) && oldest.is_before(host.window().tail()) {
         recruit(host, 1);
     }
 }

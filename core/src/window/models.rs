@@ -203,21 +203,23 @@ fn a_long_entry_does_not_hold_up_an_independent_one() {
     });
 }
 
+fn wake_before_a_long_entry<S: Storage + Sync>(rig: &Rig<S>) {
+    let mut submitter = Submitter::new();
+    let first = rig.submit(&mut submitter, [cells(Write, 0..1)], |_| Progress::Done);
+    let (go, gone) = channel();
+    rig.submit(&mut submitter, [cells(Write, 0..1)], move |_| {
+        gone.recv().unwrap();
+        Progress::Done
+    });
+    rig.wait(Goal::Entry(first));
+    go.send(()).unwrap();
+    rig.join();
+    assert_eq!(rig.window.oldest(), submitter.tail());
+}
+
 #[test]
 fn a_waiter_is_woken_before_its_waker_starts_a_long_entry() {
-    check(2, || {
-        let (rig, mut submitter) = (Small::new(1), Submitter::new());
-        let first = rig.submit(&mut submitter, [cells(Write, 0..1)], |_| Progress::Done);
-        let (go, gone) = channel();
-        rig.submit(&mut submitter, [cells(Write, 0..1)], move |_| {
-            gone.recv().unwrap();
-            Progress::Done
-        });
-        rig.wait(Goal::Entry(first));
-        go.send(()).unwrap();
-        rig.join();
-        assert_eq!(rig.window.oldest(), submitter.tail());
-    });
+    check(2, || wake_before_a_long_entry(&Small::new(1)));
 }
 
 #[test]
@@ -300,4 +302,22 @@ fn every_part_runs_once() {
         rig.wait(Goal::Entry(entry));
         helper.join().unwrap();
     });
+}
+
+type Serial = Rig<Fixed<2, 1024, 0, 0>>;
+
+#[test]
+fn in_order_no_entry_is_left_unattended() {
+    check(2, || {
+        let (rig, mut submitter, data) = (Serial::new(1), Submitter::new(), Data::new());
+        // The third finds the window full, so the submitter drives too.
+        (0..3).for_each(|_| _ = data.submit_bump(&rig, &mut submitter, 0));
+        rig.join();
+        assert_eq!(data.get(), [3, 0]);
+    });
+}
+
+#[test]
+fn in_order_a_waiter_is_woken_before_its_waker_starts_a_long_entry() {
+    check(2, || wake_before_a_long_entry(&Serial::new(1)));
 }

@@ -14,6 +14,9 @@ pub trait Storage {
     type PerAccess<T>: AsRef<[T]> + AsMut<[T]>;
     /// One element for each thread that can share the parts of one entry.
     type PerSeat<T>: AsRef<[T]>;
+
+    /// Whether it is certain to have no accesses and no seats, so that their code can be left out.
+    const IS_SERIAL: bool = false;
 }
 
 /// Storage whose sizes are chosen at run time. Each method returns an array of zeroed elements.
@@ -41,6 +44,8 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize, const SEAT
     type PerByte<T> = [T; BYTES];
     type PerAccess<T> = [T; ACCESSES];
     type PerSeat<T> = [T; SEATS];
+
+    const IS_SERIAL: bool = ACCESSES == 0 && SEATS == 0;
 }
 
 /// The most entries that a window can hold. Distances between entries must fit in 16 bits.

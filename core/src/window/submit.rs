@@ -128,7 +128,7 @@ impl Submitter {
         debug_assert!(self.fits(footprint.bytes()));
         let (window, seq, layout) = (host.window(), self.tail, footprint.layout);
         let base = window.records();
-        let padding = (base.addr().get() + self.free_start).wrapping_neg() % layout.align();
+        let padding = (base.addr().get() + self.free_start).wrapping_neg() & (layout.align() - 1);
         let offset = self.free_start + padding;
         // SAFETY: `has_room` found these bytes, with the padding, free and inside the window.
         let record = unsafe {

@@ -7,6 +7,8 @@
 
 mod idle;
 
+pub(super) mod serial;
+
 pub use idle::Pace;
 
 use super::{Host, Nanos, Progress, Seq, Turn, Window, analysis::Look, crew::Roll, state::Stage};
@@ -41,6 +43,11 @@ impl Goal {
             Self::Entry(seq) => seq,
             Self::Before(end) => end - 1,
         }
+    }
+
+    /// The end of the entries that must be done.
+    pub(super) fn end(self) -> Seq {
+        self.last() + 1
     }
 
     /// The end of the entries that a waiter may run.
@@ -290,7 +297,7 @@ impl<'a, H: Host> Driver<'a, H> {
     #[inline]
     fn inherit(&self, next: Seq) -> bool {
         let window = self.window;
-        let may_inherit = window.crew.barrier.is_some() && window.crew.roll().is_streaming() && {
+        let may_inherit = window.crew.barrier().is_some() && window.crew.roll().is_streaming() && {
             window.inherited.set(next);
             window.crew.roll_if_streaming().is_some()
         };
