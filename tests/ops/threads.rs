@@ -21,6 +21,8 @@ fn results(workers: usize) -> Result<Vec<u32>> {
         [3, 530],
         [601, 2],
         [150, 601],
+        [1, 601],
+        [1, 601],
     ]
     .map(|shape| q.buffer(shape).unwrap());
     q.ops(|g| {
@@ -35,17 +37,21 @@ fn results(workers: usize) -> Result<Vec<u32>> {
             columns.slice(0, ..3).matmul(&frozen),
             x.matmul(columns.slice(1, ..2)),
             x.slice(0, ..150).matmul(columns),
+            x.slice(0, ..1).matmul(columns),
+            x.slice(0, ..1).matmul(g.get(&frozen).transpose()),
         ];
         outputs
             .iter()
             .zip(values)
             .for_each(|(output, value)| g.set(output, value));
     })?;
-    assert_eq!(
-        q.read(&outputs[5])?,
-        q.read(&outputs[6])?,
-        "freezing a factor changes the product"
-    );
+    for (plain, frozen) in [(5, 6), (9, 10)] {
+        assert_eq!(
+            q.read(&outputs[plain])?,
+            q.read(&outputs[frozen])?,
+            "freezing a factor changes the product"
+        );
+    }
     let all = outputs
         .iter()
         .map(|output| q.read(output))

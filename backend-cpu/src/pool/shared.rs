@@ -5,7 +5,7 @@
 
 use super::{blocking::Blocking, context::Context, host::Host, lifecycle::Life, os::Process};
 use crossbeam_utils::CachePadded;
-use hairspring_core::pool::{Barrier, self, EventCount, Label, Seat, Steal, Task};
+use hairspring_core::pool::{self, Barrier, EventCount, Label, Seat, Steal, Task};
 use std::{
     cell::Cell,
     ops::Range,

@@ -82,6 +82,16 @@ impl Factors {
         }
     }
 
+    /// How far along the last axis of `right` the panel at `column` starts.
+    #[inline(always)]
+    fn skip(&self, column: usize) -> usize {
+        if self.in_panels {
+            column * self.depth
+        } else {
+            column
+        }
+    }
+
     /// The rows of `left`, the columns of `right`, and the part of `to`, from `index` on.
     #[inline(always)]
     fn tiles<T>(
@@ -89,14 +99,9 @@ impl Factors {
         frame: &Frame<'_>,
         index @ [a, b, row, column]: [usize; AXES],
     ) -> [Tile<T>; 3] {
-        let skipped = if self.in_panels {
-            column * self.depth
-        } else {
-            column
-        };
         [
             frame.tile(&self.left, [a, b, row, 0]),
-            frame.tile(&self.right, [a, b, 0, skipped]),
+            frame.tile(&self.right, [a, b, 0, self.skip(column)]),
             frame.tile(&self.to, index),
         ]
     }

@@ -41,6 +41,10 @@ impl<T: Float> Panels<T> {
         let large = factors.depth.saturating_mul(columns) > CACHED_BYTES / size_of::<T>();
         let (panels, stretch) = if large && !factors.in_panels && factors.right.strides[3] == 1 {
             ((columns / width / 2).clamp(1, SUMS / rows), STREAMS)
+        } else if large && factors.in_panels && rows == 1 {
+            // One row waits for memory, which serves two streams faster than one.
+
+            (2, factors.depth)
         } else {
             (1, factors.depth)
         };
@@ -90,14 +94,16 @@ impl<T: Float> Panels<T> {
                         zero.store(sums.at(row, column));
                     }
                 }
+
+                let is_pair = self.factors.in_panels && columns == 2 * width;
                 for (first, terms) in pieces(depth, self.stretch) {
-                    for (column, across) in pieces(columns, width) {
+                    for (column, across) in pieces(columns, if is_pair { columns } else { width }) {
                         let vectors = across.div_ceil(lanes);
                         let readable =
                             self.readable(right, across.next_multiple_of(lanes) - across);
                         let (mut next, end) = (first, first + terms);
                         while next < end {
-                            let mut panel = right.from(next, column);
+                            let mut panel = right.from(next, self.factors.skip(column));
                             let terms = if next < readable {
                                 end.min(readable) - next
                             } else {
@@ -120,7 +126,8 @@ impl<T: Float> Panels<T> {
                                 1 => product.add::<S, 1>(simd, rows),
                                 2 => product.add::<S, 2>(simd, rows),
                                 3 => product.add::<S, 3>(simd, rows),
-                                _ => product.add::<S, VECTORS>(simd, rows),
+                                VECTORS => product.add::<S, VECTORS>(simd, rows),
+                                _ => _ = product.add_rows::<S, 1, { 2 * VECTORS }>(simd, 0),
                             }
                             next += terms;
                         }
@@ -196,6 +203,7 @@ impl<T: Float> Product<T> {
     }
 
     /// Adds the terms to the sums of `ROWS` rows, which stay in registers, and returns `ROWS`.
+    /// Vectors past the end of the panel are those of the next, which starts after its last term.
     #[inline(always)]
     unsafe fn add_rows<S: Simd, const ROWS: usize, const ACROSS: usize>(
         self,
@@ -216,7 +224,12 @@ impl<T: Float> Product<T> {
             for term in 0..self.terms {
                 let mut right = zeros;
                 for (vector, right) in right.iter_mut().enumerate() {
-                    *right = Lanes::load(simd, self.panel.at(term, 0).add(vector * lanes));
+                    *right = Lanes::load(
+                        simd,
+                        self.panel
+                            .at(term + vector / VECTORS * self.terms, 0)
+                            .add(vector % VECTORS * lanes),
+                    );
                 }
                 for (row, totals) in totals.iter_mut().enumerate() {
                     let left = Lanes::splat(simd, *left.at(row, term));
