@@ -1,7 +1,7 @@
 //! Array ops: written once, fused, and run on any backend.
 //!
-//! [`Queue::ops`] lends a [`Graph`], which turns buffers into [`Value`]s and back. The whole block
-//! is one task. `docs/ops.md` describes how it is fused, and what that costs.
+//! [`Queue::ops`](crate::Queue::ops) lends a [`Graph`], which turns buffers into [`Value`]s and
+//! back. The whole block is one task. `docs/ops.md` describes how it is fused, and what that costs.
 //!
 //! ```
 //! let rt = hairspring::Runtime::new()?;
