@@ -89,7 +89,7 @@ impl<H: Host> Window<H> {
             if !analysed.is_before(end) {
                 return Look::Nothing;
             }
-            let Some(further) = self.analyse(end) else {
+            let Some(further) = self.analyse(self.tail()) else {
                 return Look::Again;
             };
             let has_more = analysed.is_before(further) && further.is_before(end);

@@ -307,17 +307,13 @@ impl Hazards<'_> {
         let link = self.live.newest;
         let older_in_cell = mem::replace(&mut self.bucket(group.hash(cells.start)).cell, link);
         let next_group = mem::replace(&mut self.bucket(mix(group.resource)).groups, link);
-        let (superseded, rect) = (false, access.rect);
-        *self.node(link) = Node {
-            group,
-            next_group,
-            older_in_group,
-            older_in_cell,
-            seq,
-            superseded,
-            overhangs,
-            rect,
-        };
+        // Field by field: a whole node would be built on the stack, and stall as it is copied.
+        let node = self.node(link);
+        node.rect = access.rect;
+        (node.group, node.seq) = (group, seq);
+        (node.next_group, node.older_in_group, node.older_in_cell) =
+            (next_group, older_in_group, older_in_cell);
+        (node.superseded, node.overhangs) = (false, overhangs);
     }
 
     /// Takes a group out of its bucket's list, and returns its newest node: a retired one if none.

@@ -1,7 +1,7 @@
 //! What a driver does when it has no entry to run: watch, help with a shared loop, or give up.
 
 use super::{Driver, HEAD_STRIDE, Role};
-use crate::window::{Activity, Host, Nanos, Seq, pass_on_alert, pause::Pause};
+use crate::window::{Activity, Host, MAX_ENTRIES, Nanos, Seq, pass_on_alert, pause::Pause};
 
 /// A head that moves a whole stride in this time is fast: its tasks cost less than sharing them.
 const WATCH: Nanos = 2_000;
@@ -10,6 +10,8 @@ const WATCH: Nanos = 2_000;
 const LONG_WATCH: Nanos = 4 * WATCH;
 /// The first and the largest grant of entries to run out of order before watching again.
 const GRANTS: (u16, u16) = (64, 1024);
+/// The fewest entries that a look covers.
+const MIN_REACH: usize = 12;
 /// Ending the streaming takes microseconds, so it starts only after this many strides in order.
 const STEADY_STRIDES: u8 = 32;
 /// The least time between two reads of the tail, each of which costs the submitter a cache miss.
@@ -26,6 +28,8 @@ pub struct Pace {
     grant: u16,
     /// Strides of the head since we last tried to stream, or went out of order.
     strides: u8,
+    /// How far behind the oldest entry we last found one that was ready.
+    distance: u16,
 }
 
 impl Pace {
@@ -37,6 +41,16 @@ impl Pace {
     #[inline]
     pub(super) fn spend(&mut self) {
         self.credit = self.credit.saturating_sub(1);
+    }
+
+    /// How many entries a quick look covers. Most that are far back cannot start yet, and looking at
+    /// them all takes longer than waiting for one that is near.
+    pub(super) fn reach(self) -> usize {
+        MIN_REACH + 2 * usize::from(self.distance)
+    }
+
+    pub(super) fn found_at(&mut self, distance: usize) {
+        self.distance = distance as u16;
     }
 
     /// Counts a stride of the head, and says whether it is time to try streaming.
@@ -96,7 +110,10 @@ impl<'a, H: Host> Driver<'a, H> {
                     self.spin(&mut pause, if may_stay { tail_gap } else { 0 })
                 }
                 _ if !self.pace.is_out_of_order() => self.watch(&mut pause, false),
-                Outlook::SharedLoop => self.spin(&mut pause, LOOK_GAPS.1),
+                Outlook::SharedLoop => {
+                    look_gap = LOOK_GAPS.1;
+                    self.spin(&mut pause, look_gap)
+                }
                 _ => {
                     look_gap = (2 * look_gap).min(LOOK_GAPS.1);
                     self.spin(&mut pause, look_gap)
@@ -104,7 +121,14 @@ impl<'a, H: Host> Driver<'a, H> {
             };
             if outlook == Outlook::Quiet {
                 self.read_tail(pause.now);
-                if let Some(seq) = self.claim_elsewhere() {
+                // The longer we have waited, the longer a look may take, and the last misses nothing.
+                let is_thorough = look_gap == LOOK_GAPS.1 || !may_stay || pause.is_spent();
+                let reach = if is_thorough {
+                    MAX_ENTRIES
+                } else {
+                    look_gap as usize / 8
+                };
+                if let Some(seq) = self.claim_elsewhere(reach) {
                     return Some(seq);
                 }
                 if self.pace.is_out_of_order()

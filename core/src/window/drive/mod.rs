@@ -172,11 +172,12 @@ impl<'a, H: Host> Driver<'a, H> {
         if is_next && states.stage(seq) == Stage::Waiting && states.claim(seq) {
             return Some(seq);
         }
-        self.claim_elsewhere()
+        self.claim_elsewhere(0)
     }
 
+    /// Claims any ready entry that is within `reach` of the oldest, or where the last was found.
     #[inline(never)]
-    fn claim_elsewhere(&mut self) -> Option<Seq> {
+    fn claim_elsewhere(&mut self, reach: usize) -> Option<Seq> {
         let (window, states) = (self.window, self.window.states());
         let out_of_order = self.pace.is_out_of_order();
         // The submitter has the records in its cache, and if it always does the analysis, the tables.
@@ -207,15 +208,17 @@ impl<'a, H: Host> Driver<'a, H> {
             if self.has_arrived() {
                 return None;
             }
-            let end = if out_of_order || !self.oldest.is_before(self.end) {
-                self.end
+            let reach = if out_of_order {
+                reach.max(self.pace.reach())
             } else {
-                self.oldest + 1
+                1
             };
+            let end = self.oldest + reach.min(self.end.since(self.oldest));
             let Look::Ready(seq) = window.look(self.oldest, end) else {
                 return None;
             };
             if states.claim(seq) {
+                self.pace.found_at(seq.since(self.oldest));
                 return Some(seq);
             }
             if cfg!(loom) {
