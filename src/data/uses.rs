@@ -52,7 +52,7 @@ impl<U: Uses> window::Accesses for ForWindow<U> {
     }
 
     #[inline]
-    fn foretell(&self, mut hint: impl FnMut(*const u8)) {
+    fn foretell(&self, writes: bool, mut hint: impl FnMut(*const u8)) {
         self.0.for_each(
             #[inline(always)]
             |Use {
@@ -60,7 +60,7 @@ impl<U: Uses> window::Accesses for ForWindow<U> {
                  rect,
                  mode,
              }| {
-                if mode == Mode::Read {
+                if mode.writes() == writes {
                     hint(
                         resource
                             .elements::<u8>()

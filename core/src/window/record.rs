@@ -16,9 +16,10 @@ pub trait Accesses: Copy + Send + Sync {
     /// Calls `visit` with each access.
     fn visit(&self, visit: &mut dyn FnMut(&Access));
 
-    /// Calls `hint` with addresses that the work will soon read, so that they can be prefetched.
+    /// Calls `hint` with the first address of each box that the work `writes`, or else only reads,
+    /// so that they can be prefetched.
     #[inline]
-    fn foretell(&self, _hint: impl FnMut(*const u8)) {}
+    fn foretell(&self, _writes: bool, _hint: impl FnMut(*const u8)) {}
 }
 
 impl<const N: usize> Accesses for [Access; N] {
@@ -111,7 +112,7 @@ type Visitor<'a> = &'a mut dyn FnMut(&Access);
 
 struct Methods<H: Host> {
     visit: unsafe fn(NonNull<u8>, usize, Visitor<'_>) -> bool,
-    prefetch: unsafe fn(NonNull<u8>),
+    prefetch: unsafe fn(NonNull<u8>, bool),
     run: unsafe fn(NonNull<u8>, Turn<'_, H>) -> Progress,
 }
 
@@ -148,9 +149,14 @@ impl<H: Host, W: Work<H>> Record<H, W> {
             .is_some()
     }
 
-    unsafe fn prefetch(record: NonNull<u8>) {
+    unsafe fn prefetch(record: NonNull<u8>, writes: bool) {
         // SAFETY: `Erased` passes the record that these methods came from.
-        unsafe { Self::accesses(record) }.foretell(prefetch::to_read);
+        let accesses = unsafe { Self::accesses(record) };
+        if writes {
+            accesses.foretell(true, prefetch::to_write);
+        } else {
+            accesses.foretell(false, prefetch::to_read);
+        }
     }
 
     unsafe fn run(record: NonNull<u8>, turn: Turn<'_, H>) -> Progress {
@@ -188,9 +194,9 @@ impl<H: Host> Erased<H> {
     ///
     /// As for `methods`.
     #[inline]
-    pub(super) unsafe fn prefetch(&self) {
+    pub(super) unsafe fn prefetch(&self, writes: bool) {
         // SAFETY: the caller's promise.
-        unsafe { (self.methods().prefetch)(self.0) }
+        unsafe { (self.methods().prefetch)(self.0, writes) }
     }
 
     /// # Safety

@@ -16,6 +16,7 @@ use crate::{
     prefetch,
     sync::{fence_after_rmw, spin_loop},
 };
+use core::ops::Range;
 
 const HAS_CACHES: bool = cfg!(not(target_os = "none"));
 /// The head is published after this many entries, and whenever a driver runs out.
@@ -265,10 +266,7 @@ impl<'a, H: Host> Driver<'a, H> {
             }
             if HAS_CACHES && self.pace.is_out_of_order() {
                 // Whichever we take next, its inputs can be on their way while we ask for it.
-                for likely in next.up_to(self.end).take(2) {
-                    // SAFETY: it is published, and our claim on an earlier entry keeps it in place.
-                    unsafe { window.record(likely).prefetch() };
-                }
+                self.prefetch_data(next..next + 2, false);
             }
             let in_order = seq == self.oldest;
             let goes_on = in_order && may_stay && next.is_before(stop) && self.inherit(next);
@@ -313,6 +311,10 @@ impl<'a, H: Host> Driver<'a, H> {
     /// Asks for what other cores wrote about the entries after `claimed`. Our claim keeps them
     /// from being reclaimed.
     fn prefetch(&mut self, claimed: Seq) {
+        if self.pace.is_out_of_order() {
+            self.prefetch_data(claimed..claimed + 1, true);
+            self.prefetch_data(claimed + 1..claimed + 2, false);
+        }
         let (window, far) = (self.window, claimed + PREFETCH_ENTRIES);
         if !far.is_before(self.end) {
             return;
@@ -333,6 +335,18 @@ impl<'a, H: Host> Driver<'a, H> {
                 .for_each(|seq| prefetch::to_read(window.predecessors(seq)));
         }
         self.prefetched = far;
+    }
+
+    /// Asks for the outputs, or else the inputs, of entries from one that we hold on.
+    fn prefetch_data(&self, entries: Range<Seq>, writes: bool) {
+        for seq in entries
+            .start
+            .up_to(entries.end)
+            .filter(|seq| seq.is_before(self.end))
+        {
+            // SAFETY: it is published, and our claim on it or an earlier entry keeps it in place.
+            unsafe { self.window.record(seq).prefetch(writes) };
+        }
     }
 
     fn share_oldest(&mut self) {
