@@ -10,7 +10,7 @@
 //! | `OBJECT.read()`, `.write()`, `.overwrite()` | `&T` or `&mut T` |
 //! | `BUFFER.exchange()` | `&mut &'static mut [T; N]` |
 
-use super::{Buffer, Element, ErrorKind, ledger::Ledger};
+use super::{Buffer, Element, ErrorKind, ledger::Ledger, spoiled::overlap};
 use hairspring_core::{Access, Mode, Rect, window};
 use sealed::{Place, Use, Uses};
 
@@ -74,18 +74,13 @@ impl Use {
     }
 
     #[inline(always)]
-    pub(super) fn rect(&self) -> Rect {
-        Rect {
-            start: [0, 0, self.range.start],
-            end: [1, 1, self.range.end],
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn for_window(&self) -> Access {
+    fn for_window(&self) -> Access {
         Access {
             resource: core::ptr::from_ref(self.tag).addr(),
-            rect: self.rect(),
+            rect: Rect {
+                start: [0, 0, self.range.start],
+                end: [1, 1, self.range.end],
+            },
             mode: self.mode,
         }
     }
@@ -94,7 +89,7 @@ impl Use {
     fn conflicts_with(&self, other: &Self) -> bool {
         core::ptr::eq(self.tag, other.tag)
             && (self.mode.writes() || other.mode.writes())
-            && self.range.start.max(other.range.start) < self.range.end.min(other.range.end)
+            && overlap(&self.range, &other.range)
     }
 }
 
@@ -123,6 +118,7 @@ pub(super) fn check(uses: &impl Uses, ledger: &Ledger) -> Result<(), ErrorKind> 
 pub(super) struct Shown<U, const ACCESSES: usize>(pub(super) U);
 
 impl<U: Uses, const ACCESSES: usize> window::Accesses for Shown<U, ACCESSES> {
+    #[inline(always)]
     fn visit(&self, visit: &mut dyn FnMut(&Access)) {
         if ACCESSES > 0 {
             self.0.each(&mut |used: Use| visit(&used.for_window()));

@@ -134,12 +134,7 @@ impl Flight {
         if let Poll::Ready(Err(fault)) = outcome {
             let attempt = office.attempt(self.site, self.seq);
             // SAFETY: the copy was checked against this office.
-            unsafe {
-                attempt.fail(
-                    &|visit| visit(self.target.clone()),
-                    ErrorKind::Backend(fault),
-                )
-            };
+            unsafe { attempt.fail(&self.target, ErrorKind::Backend(fault)) };
         }
         outcome.is_ready()
     }

@@ -40,6 +40,8 @@ macro_rules! declarations {
 }
 
 /// `N` elements, which tasks are given as a slice. It belongs to the first queue that uses it.
+// With the tag first, the compiler can tell one static's from another's, and check aliasing itself.
+#[repr(C)]
 pub struct Buffer<T, const N: usize> {
     tag: Tag,
     /// The block in use, or null until the first exchange. Tasks that name any element read it, and
@@ -192,6 +194,7 @@ impl<T: Element, const N: usize> Place for Part<T, N> {
 ///     hairspring::bare::Object::new(core::cell::Cell::new(0));
 /// COUNT.read();
 /// ```
+#[repr(C)]
 pub struct Object<T> {
     tag: Tag,
     value: UnsafeCell<T>,

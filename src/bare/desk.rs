@@ -19,7 +19,7 @@
 use super::{
     access::Shown,
     office::Office,
-    record::{Replayed, Step, Tape},
+    record::{Appender, Replayed, Step, Tape},
     window::Shared,
 };
 use core::{cell::UnsafeCell, hint, ptr::NonNull};
@@ -241,26 +241,11 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
     ///
     /// The tape is this desk's.
     pub(super) unsafe fn feed(&mut self, tape: &dyn Tape) -> Result<(), Goal> {
-        let (shared, submitter) = (self.shared, &mut self.papers().submitter);
-        let start = submitter.tail();
-        let mut append = |step: &'static dyn Step| {
-            let footprint =
-                Footprint::with_trailer::<Shared<ENTRIES, BYTES, ACCESSES>>(step.trailer())?;
-            let mut room = None;
-            if submitter.has_room(shared, footprint.bytes()) {
-                // SAFETY: there is room, the step is static, and the tape fills the trailer.
-                unsafe {
-                    submitter.append(shared, footprint, |trailer| {
-                        Replayed::entry(step, *room.insert(trailer))
-                    })
-                };
-            }
-            room
-        };
+        let (shared, start) = (self.shared, self.tail());
         // SAFETY: we hold its desk, and publish only afterwards.
-        let is_done = unsafe { tape.feed(&mut append) };
-        if submitter.tail() != start {
-            submitter.publish(shared);
+        let is_done = unsafe { tape.feed(self) };
+        if self.tail() != start {
+            self.papers().submitter.publish(shared);
         }
         if is_done { Ok(()) } else { Err(self.relief()) }
     }
@@ -278,6 +263,25 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         {
             office.errands.post_chores();
         }
+    }
+}
+
+impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> Appender
+    for Pass<'_, ENTRIES, BYTES, ACCESSES>
+{
+    unsafe fn append(&mut self, step: &'static dyn Step) -> Option<NonNull<u8>> {
+        let footprint =
+            Footprint::with_trailer::<Shared<ENTRIES, BYTES, ACCESSES>>(step.trailer())?;
+        let (shared, submitter, mut room) = (self.shared, &mut self.papers().submitter, None);
+        if submitter.has_room(shared, footprint.bytes()) {
+            // SAFETY: there is room, the step is static, and the rest is the caller's promise.
+            unsafe {
+                submitter.append(shared, footprint, |trailer| {
+                    Replayed::entry(step, *room.insert(trailer))
+                })
+            };
+        }
+        room
     }
 }
 

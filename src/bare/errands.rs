@@ -57,6 +57,7 @@ impl Errands {
     }
 
     /// Any number of these are answered by one round of chores that begins after the last.
+    #[inline(never)]
     pub(super) fn post_chores(&self) {
         // Release: pairs with `take`. A swap, so that earlier posts stay in the release sequence.
         self.chores.swap(true, Release);
@@ -95,12 +96,8 @@ impl Link {
 
     #[inline]
     fn get(&self) -> Option<&'static Errands> {
-        // SAFETY: only static references are stored. Acquire: pairs with `set` and `fill`.
+        // SAFETY: only static references are stored. Acquire: pairs with `fill`.
         unsafe { self.0.load(Acquire).as_ref() }
-    }
-
-    fn set(&self, errands: &'static Errands) {
-        self.0.store(ptr::from_ref(errands).cast_mut(), Release);
     }
 
     /// Sets it if it is empty, and says whether it was.
@@ -121,15 +118,15 @@ impl Link {
 /// The windows of one pool.
 pub(super) struct Roster {
     first: Link,
-    /// A search starts after this one, so that a busy window cannot starve the others.
-    last_served: Link,
+    /// The address of one. A search starts after it, so that a busy window cannot starve the others.
+    last_served: AtomicUsize,
 }
 
 impl Roster {
     pub(super) const fn new() -> Self {
         Self {
             first: Link::new(),
-            last_served: Link::new(),
+            last_served: AtomicUsize::new(0),
         }
     }
 
@@ -146,17 +143,22 @@ impl Roster {
         self.first.onward().any(Errands::is_posted)
     }
 
+    /// It may lose a race and find nothing. A worker then asks `has_errand` before it sleeps.
     pub(super) fn take_errand(&self) -> Option<Task> {
-        let after_last = self.last_served.get().and_then(|last| last.next.get());
-        let mut next = after_last.or_else(|| self.first.get());
-        for _ in self.first.onward() {
-            let errands = next?;
-            if let Some(task) = errands.take() {
-                self.last_served.set(errands);
-                return Some(task);
+        // The first that has posted after the last served, or else the first of all.
+        let last_served = self.last_served.load(Relaxed);
+        let (mut chosen, mut is_past) = (None, false);
+        for errands in self.first.onward() {
+            if errands.is_posted() && (is_past || chosen.is_none()) {
+                chosen = Some(errands);
+                if is_past {
+                    break;
+                }
             }
-            next = errands.next.get().or_else(|| self.first.get());
+            is_past |= ptr::from_ref(errands).addr() == last_served;
         }
-        None
+        self.last_served
+            .store(ptr::from_ref(chosen?).addr(), Relaxed);
+        chosen?.take()
     }
 }

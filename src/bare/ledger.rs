@@ -7,36 +7,11 @@
 use super::{
     Error,
     access::sealed::{Use, Uses},
+    spoiled::{Failure, FirstFailure, Spoiled},
 };
-use core::{cell::UnsafeCell, cmp, ptr};
-use hairspring_core::{
-    marks::{Mark, Marks},
-    window::Seq,
-};
+use core::{cell::UnsafeCell, mem, ptr};
 use portable_atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 use spin::mutex::SpinMutex;
-
-/// A task's failure, ordered as the tasks were submitted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Failure {
-    pub(super) seq: Seq,
-    pub(super) error: Error,
-}
-
-impl Ord for Failure {
-    fn cmp(&self, other: &Self) -> cmp::Ordering {
-        self.seq.since(other.seq).cmp(&other.seq.since(self.seq))
-    }
-}
-
-impl PartialOrd for Failure {
-    fn partial_cmp(&self, other: &Self) -> Option<cmp::Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-/// One mark, to spare RAM: two spoiled ranges of a buffer spoil what lies between them too.
-type Spoiled = heapless::Vec<Mark<Failure>, 1>;
 
 /// What every buffer and object carries.
 #[derive(Debug)]
@@ -53,15 +28,41 @@ impl Tag {
     pub(super) const fn new() -> Self {
         Self {
             owner: AtomicUsize::new(0),
-            spoiled: UnsafeCell::new(Spoiled::new()),
+            spoiled: UnsafeCell::new(Spoiled::nothing()),
         }
     }
 }
 
-/// [`Uses::each`] with its types erased, for the cold paths.
-pub(super) type Each<'a> = &'a dyn Fn(&mut dyn FnMut(Use));
+/// [`Uses`] with their types erased, for the cold paths. A closure would take twice the flash.
+pub(super) trait Each {
+    /// The use at `index`, if there are that many.
+    fn nth(&self, index: usize) -> Option<Use>;
+}
 
-type Inspector = unsafe fn(&Ledger, Each<'_>) -> Result<(), Failure>;
+impl<U: Uses> Each for U {
+    fn nth(&self, index: usize) -> Option<Use> {
+        let (mut found, mut next) = (None, 0);
+        self.each(&mut |used| {
+            if next == index {
+                found = Some(used);
+            }
+            next += 1;
+        });
+        found
+    }
+}
+
+impl Each for Use {
+    fn nth(&self, index: usize) -> Option<Use> {
+        (index == 0).then(|| self.clone())
+    }
+}
+
+fn list(uses: &dyn Each) -> impl Iterator<Item = Use> {
+    (0..).map_while(|index| uses.nth(index))
+}
+
+type Inspector = unsafe fn(&Ledger, &dyn Each) -> Result<(), Failure>;
 
 /// One queue's record of failures.
 pub(super) struct Ledger {
@@ -75,9 +76,7 @@ pub(super) struct Ledger {
 
 struct Books {
     marked_tags: usize,
-    /// The first of the unreported failures. It is not an `Option`, whose `None` would not be
-    /// zeros, and would cost the whole window's size in flash.
-    first: heapless::Vec<Failure, 1>,
+    unreported: FirstFailure,
 }
 
 impl Ledger {
@@ -87,7 +86,7 @@ impl Ledger {
             failures: AtomicUsize::new(0),
             books: SpinMutex::new(Books {
                 marked_tags: 0,
-                first: heapless::Vec::new(),
+                unreported: FirstFailure::None,
             }),
         }
     }
@@ -117,27 +116,24 @@ impl Ledger {
         unsafe {
             match self.inspector.load(Relaxed).as_ref() {
                 None => Ok(()),
-                Some(inspect) => inspect(self, &|visit| uses.each(visit)),
+                Some(inspect) => inspect(self, uses),
             }
         }
     }
 
-    unsafe fn inspect(&self, each: Each<'_>) -> Result<(), Failure> {
+    unsafe fn inspect(&self, uses: &dyn Each) -> Result<(), Failure> {
         let mut books = self.books.lock();
-        let mut first = None::<Failure>;
-        each(&mut |used| {
+        let mut first = FirstFailure::None;
+        for used in list(uses).filter(|used| used.mode.reads()) {
             // SAFETY: we own the tag, and hold the lock.
-            let spoiled = unsafe { &*used.tag.spoiled.get() };
-            if used.mode.reads()
-                && let Some(cause) = spoiled.first_cause(&used.rect())
-            {
-                first = Some(first.map_or(cause, |first| first.min(cause)));
+            if let Some(cause) = unsafe { &*used.tag.spoiled.get() }.cause(&used.range) {
+                first.add(cause);
             }
-        });
+        }
         // SAFETY: the caller's promise.
-        unsafe { self.stamp(&mut books, each, first) };
-        first.map_or(Ok(()), |first| {
-            event!(debug, "skipping a task, after {}", first.error);
+        unsafe { self.stamp(&mut books, uses, first.get()) };
+        first.get().map_or(Ok(()), |&first| {
+            event!(debug, "skipping a task, after {}", first.error());
             Err(first)
         })
     }
@@ -148,31 +144,24 @@ impl Ledger {
     ///
     /// This ledger owns the data.
     #[cold]
-    pub(super) unsafe fn fail(&self, each: Each<'_>, failure: Failure) {
-        event!(warn, "a task failed: {}", failure.error);
+    pub(super) unsafe fn fail(&self, uses: &dyn Each, failure: Failure) {
+        event!(warn, "a task failed: {}", failure.error());
         let mut books = self.books.lock();
         // SAFETY: the caller's promise.
-        unsafe { self.stamp(&mut books, each, Some(failure)) };
-        if books.first.push(failure).is_err() {
-            books.first[0] = books.first[0].min(failure);
-        }
+        unsafe { self.stamp(&mut books, uses, Some(&failure)) };
+        books.unreported.add(&failure);
         (self.failures).store(self.failures.load(Relaxed).saturating_add(1), Relaxed);
     }
 
     /// Marks or clears every output.
-    unsafe fn stamp(&self, books: &mut Books, each: Each<'_>, cause: Option<Failure>) {
-        each(&mut |used| {
-            if used.mode.writes() {
-                // SAFETY: the caller owns the tag, and `books` shows that it holds the lock.
-                let spoiled = unsafe { &mut *used.tag.spoiled.get() };
-                books.marked_tags -= spoiled.len();
-                match cause {
-                    Some(cause) => spoiled.mark(&used.rect(), cause),
-                    None => spoiled.unmark(&used.rect()),
-                }
-                books.marked_tags += spoiled.len();
-            }
-        });
+    unsafe fn stamp(&self, books: &mut Books, uses: &dyn Each, cause: Option<&Failure>) {
+        for used in list(uses).filter(|used| used.mode.writes()) {
+            // SAFETY: the caller owns the tag, and `books` shows that it holds the lock.
+            let spoiled = unsafe { &mut *used.tag.spoiled.get() };
+            books.marked_tags -= usize::from(spoiled.is_any());
+            spoiled.stamp(&used.range, cause);
+            books.marked_tags += usize::from(spoiled.is_any());
+        }
         let inspector: *const Inspector = match books.marked_tags {
             0 => ptr::null(),
             _ => const { &(Self::inspect as Inspector) },
@@ -184,16 +173,12 @@ impl Ledger {
     #[cold]
     pub(super) fn reveal(&self, failure: Failure) -> Error {
         let mut books = self.books.lock();
-        if self.failures.load(Relaxed) == 1
-            && books
-                .first
-                .first()
-                .is_some_and(|first| first.seq == failure.seq)
-        {
-            books.first.clear();
+        let is_first = (books.unreported.get()).is_some_and(|first| first.seq == failure.seq);
+        if is_first && self.failures.load(Relaxed) == 1 {
+            books.unreported = FirstFailure::None;
             self.failures.store(0, Relaxed);
         }
-        failure.error
+        failure.error()
     }
 
     /// Reports the failures since the last report. No task may be running.
@@ -203,8 +188,8 @@ impl Ledger {
             0 => Ok(()),
             count => {
                 self.failures.store(0, Relaxed);
-                let first = self.books.lock().first.pop();
-                first.map_or(Ok(()), |first| Err(first.error.and_others(count - 1)))
+                let first = mem::replace(&mut self.books.lock().unreported, FirstFailure::None);
+                (first.get()).map_or(Ok(()), |first| Err(first.error().and_others(count - 1)))
             }
         }
     }

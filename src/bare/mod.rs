@@ -71,6 +71,7 @@ mod pool;
 mod queue;
 mod record;
 mod recorder;
+mod spoiled;
 mod window;
 
 pub use data::{Buffer, Element, Object, Part};

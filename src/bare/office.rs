@@ -6,7 +6,8 @@ use super::{
     copy::InFlight,
     errands::{Errands, Home},
     error::Site,
-    ledger::{Each, Failure, Ledger},
+    ledger::{Each, Ledger},
+    spoiled::Failure,
 };
 use atomic_waker::AtomicWaker;
 use hairspring_core::window::Seq;
@@ -106,7 +107,7 @@ impl Attempt<'_> {
             if self.office.ledger.admit(uses).is_ok()
                 && let Err(message) = task(uses.data()).into_result()
             {
-                self.fail(&|visit| uses.each(visit), ErrorKind::Failed(message));
+                self.fail(uses, ErrorKind::Failed(message));
             }
         }
     }
@@ -115,10 +116,11 @@ impl Attempt<'_> {
     ///
     /// As for `run`.
     #[inline]
-    pub(super) unsafe fn fail(self, uses: Each<'_>, kind: ErrorKind) {
+    pub(super) unsafe fn fail(self, uses: &dyn Each, kind: ErrorKind) {
         let failure = Failure {
             seq: self.seq,
-            error: kind.at(self.site),
+            site: self.site,
+            kind,
         };
         // SAFETY: checking the uses made them the ledger's.
         unsafe { self.office.ledger.fail(uses, failure) };

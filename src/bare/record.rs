@@ -125,10 +125,18 @@ pub(super) trait Tape: Sync {
     /// Loads the oldest trigger, unless there is none or this round has had its share.
     unsafe fn load_trigger(&self) -> bool;
 
-    /// Gives `append` the loaded steps until it refuses one, and says whether all are gone. It
-    /// answers with a new entry's trailer, which is filled here.
-    unsafe fn feed(&self, append: &mut dyn FnMut(&'static dyn Step) -> Option<NonNull<u8>>)
-    -> bool;
+    /// Appends the loaded steps until there is no room, and says whether all are gone.
+    unsafe fn feed(&self, window: &mut dyn Appender) -> bool;
+}
+
+/// A desk, as its recordings see it.
+pub(super) trait Appender {
+    /// Adds an entry for a step, if there is room, and returns its trailer.
+    ///
+    /// # Safety
+    ///
+    /// The step is of this desk, and the trailer is given its arguments before it is published.
+    unsafe fn append(&mut self, step: &'static dyn Step) -> Option<NonNull<u8>>;
 }
 
 impl<A: Copy + Send + 'static, const BYTES: usize, const PENDING: usize> Tape
@@ -147,14 +155,12 @@ impl<A: Copy + Send + 'static, const BYTES: usize, const PENDING: usize> Tape
         has_loaded
     }
 
-    unsafe fn feed(
-        &self,
-        append: &mut dyn FnMut(&'static dyn Step) -> Option<NonNull<u8>>,
-    ) -> bool {
+    unsafe fn feed(&self, window: &mut dyn Appender) -> bool {
         while let Some(link) = self.cursor.get() {
             // SAFETY: a link is in the arena of a static, which no longer changes.
             let link: &'static Link = unsafe { link.as_ref() };
-            let Some(trailer) = append(&link.step) else {
+            // SAFETY: the caller holds our desk, and we fill the trailer.
+            let Some(trailer) = (unsafe { window.append(&link.step) }) else {
                 return false;
             };
             // SAFETY: the trailer of each of our steps has room for an `A`.

@@ -92,10 +92,12 @@ unsafe impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> Hos
         &self.window
     }
 
+    #[inline(never)]
     fn recruit(&self) {
         self.office.errands.post_attendant();
     }
 
+    #[inline(never)]
     fn alerted(&self) {
         self.office.wake_queue();
     }
@@ -131,10 +133,16 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
     #[inline(never)]
     pub(super) fn wait(&self, goal: Goal) {
         while !window::help(self, SEAT, &mut Pace::default(), goal, |_| true) {
-            // A backend's waker unparks us whatever the alert says, so its news cannot be slept through.
-            self.poll_copies();
-            window::doze(self, SEAT, goal);
+            self.doze(goal);
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn doze(&self, goal: Goal) {
+        // A backend's waker unparks us whatever the alert says, so its news cannot be slept through.
+        self.poll_copies();
+        window::doze(self, SEAT, goal);
     }
 
     /// Repeats an attempt that needs room, waiting each time for what it asks.
@@ -183,11 +191,12 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> Client
     for Shared<ENTRIES, BYTES, ACCESSES>
 {
     fn attend(&self) {
-        // The pool's other tasks get a turn after a window's worth of ours.
+        // The pool's other tasks get a turn after a window's worth of ours. In order, an attendant
+        // runs only what was there when it came.
         let mut budget = ENTRIES;
         window::attend(self, SEAT, &mut Pace::default(), |_| {
             budget = budget.saturating_sub(1);
-            budget > 0
+            ACCESSES == 0 || budget > 0
         });
         if self.desk.is_behind(&self.office) {
             self.office.errands.post_chores();

@@ -162,10 +162,10 @@ impl<'a, P: Platform, S: AsRef<[Seat<N, OWN>]>, const N: usize, const OWN: usize
         }
         let seats = self.scheduler.seats();
         let first_circle = usize::from(self.partition.is_empty());
-        for circle in &[self.partition.clone(), 0..seats.len()][first_circle..] {
+        let circles = [self.partition.clone(), 0..seats.len()];
+        for circle in circles[first_circle..].iter().filter(|_| seats.len() > 1) {
             for victim in self.victims.tour(seats.len()) {
-                if seats.len() > 1
-                    && victim != self.index
+                if victim != self.index
                     && circle.contains(&victim)
                     && let Some(Seat { queue, .. }) = seats.get(victim)
                     && let Some(task) = self.take(|| queue.steal_half(&self.owner))

@@ -328,18 +328,20 @@ impl<H: Host> fmt::Debug for Window<H> {
 #[inline]
 pub fn attend<H: Host>(host: &H, seat: usize, pace: &mut Pace, stay: impl FnMut(Activity) -> bool) {
     let window = host.window();
-    let is_lookout = if serial::applies(host) {
-        serial::drive(host, window.tail(), stay);
-        true
+    let (oldest, is_lookout) = if serial::applies(host) {
+        (serial::drive(host, window.tail(), stay), true)
     } else {
         let mut driver = Driver::new(host, seat, Role::Lookout, *pace);
         driver.drive(stay);
         driver.report();
         *pace = driver.pace;
-        driver.role == Role::Lookout
+        (driver.oldest, driver.role == Role::Lookout)
     };
     let parts = seat < window.board.seats();
-    if window.crew.leave(is_lookout) && window.has_work(window.tail(), parts) {
+    if window.crew.leave(is_lookout)
+        && oldest != window.tail()
+        && window.has_work(window.tail(), parts)
+    {
         recruit(host, 1);
     }
 }

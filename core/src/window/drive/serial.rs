@@ -2,16 +2,16 @@
 //!
 //! With no analysis, no seats and no spinning, a driver has nothing to watch, learn or share: it
 //! runs the oldest entry until somebody else has it. That is all that one small core needs, and it
-//! takes a third of the instructions and flash of the full [`Driver`](super::Driver).
+//! takes half the instructions and flash of the full [`Driver`](super::Driver).
 //!
 //! The states and the crew are used as ever. An attendant stays a lookout while it runs entries,
-//! since a second could do nothing, and so nobody has to recruit until it stops.
+//! since a second could do nothing.
 //! Models: those whose names begin with `in_order`.
 
 use super::Activity;
 use crate::{
-    sync::{Ordering, fence, fence_after_rmw},
-    window::{Host, Progress, Seq, Storage, Turn, pass_on_alert, tell},
+    sync::{Ordering, fence},
+    window::{Host, Progress, Seq, Storage, Turn, tell},
 };
 
 /// Whether this module drives the host's window. It is known when compiling.
@@ -29,30 +29,28 @@ pub(in crate::window) fn drive<H: Host>(
     mut stay: impl FnMut(Activity) -> bool,
 ) -> Seq {
     let (window, states) = (host.window(), host.window().states());
-    let start = window.head.get();
-    let (mut seq, mut may_stay) = (start, true);
-    while may_stay && seq.is_before(end) {
-        if states.claim(seq) {
-            if seq != start {
-                // The claim doubles as the fence after the last entry that we finished: see `crew`.
-                fence_after_rmw();
-                pass_on_alert(host);
-            }
-            // SAFETY: it is ours, and the oldest.
-            if unsafe { window.record(seq).run(Turn { host, seq, seat: 0 }) } != Progress::Done {
+    let mut seq = window.head.get();
+    while seq.is_before(end) {
+        if !states.claim(seq) {
+            if !states.is_done(seq) {
                 break;
             }
-            states.finish(seq);
-            may_stay = stay(Activity::Working);
-        } else if !states.is_done(seq) {
+            seq = seq + 1;
+            continue;
+        }
+        // SAFETY: it is ours, and the oldest.
+        if unsafe { window.record(seq).run(Turn { host, seq, seat: 0 }) } == Progress::HandedOff {
             break;
         }
+        states.finish(seq);
         seq = seq + 1;
-    }
-    if seq != start {
         window.head.set(seq);
+        // Pairs with the fence of a lookout that leaves or a waiter that sleeps: see `crew`.
         fence(Ordering::SeqCst);
         tell(host, seq);
+        if !stay(Activity::Working) {
+            break;
+        }
     }
     seq
 }

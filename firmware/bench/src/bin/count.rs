@@ -100,6 +100,13 @@ fn hairspring() {
         });
     }
 
+    // The attendant that the first of those asked for has never run.
+    worker.run_one();
+    report("task_on_worker", "hairspring", 1, || {
+        unwrap!(q.task((INPUT.read(), OUTPUT.write()), |_| work()).ok());
+        worker.run_one();
+    });
+
     static STEPS: Recording<u32, 128> = Recording::new();
     static STATE: Object<u32> = Object::new(0);
     let mut q = unwrap!(TRIGGERED.queue(&POOL, 0));

@@ -1,4 +1,4 @@
-//! Adds to `pool` two tasks with declared accesses, and a wait for their result.
+//! Adds to `pool` two tasks with declared accesses, of which one can fail, and a wait for their result.
 
 #![no_std]
 #![no_main]
@@ -17,10 +17,11 @@ fn main() -> ! {
     let mut q = WINDOW.queue(&POOL, 0).unwrap();
     q.task(INPUT.write(), |input| input[0] += 1).unwrap();
     q.task((INPUT.read(), OUTPUT.overwrite()), |(input, output)| {
-        *output = input[0]
+        *output = input[0].checked_sub(1).ok_or("no input")?;
+        Ok(())
     })
     .unwrap();
-    assert!(q.call(OUTPUT.read(), |&output| output == 1).unwrap());
+    assert!(q.call(OUTPUT.read(), |&output| output == 0).unwrap());
     POOL.worker(0).unwrap().run()
 }
 

@@ -1,4 +1,4 @@
-//! Adds to `dependencies` a task that can fail, a triggered recording, and running out of order.
+//! Adds to `dependencies` a triggered recording, and running out of order.
 
 #![no_std]
 #![no_main]
