@@ -28,6 +28,16 @@ pub fn work() {
     WORK_DONE.store(WORK_DONE.load(Relaxed) + 1, Relaxed);
 }
 
+/// An `unwrap` that links no formatting, which would outweigh every subject.
+pub trait OrHalt: IntoIterator + Sized {
+    /// The value of an `Option` or a `Result`.
+    fn or_halt(self) -> Self::Item {
+        self.into_iter().next().unwrap_or_else(|| asm::udf())
+    }
+}
+
+impl<T: IntoIterator> OrHalt for T {}
+
 /// Gives a program the smallest panic handler.
 #[macro_export]
 macro_rules! halt_on_panic {

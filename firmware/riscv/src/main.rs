@@ -101,13 +101,13 @@ fn run_graph(q: &mut Queue<32, 2048, 64>) -> Result {
         expected = array::from_fn(|cell| evolve(&expected[neighbours(cell)], step + cell as u32));
         if step % 20 == 0 {
             q.finish()?;
-            for cell in 0..HARTS {
+            for (cell, expected) in expected[..HARTS].iter_mut().enumerate() {
                 q.task(to.at(cell..cell + 1).write(), |cell| {
                     meet();
                     cell[0] += 1;
                     SHARES[hart()].add(1, Relaxed);
                 })?;
-                expected[cell] += 1;
+                *expected += 1;
             }
             q.finish()?;
         }

@@ -3,7 +3,7 @@
 #![no_std]
 #![no_main]
 
-use firmware_bench::{Wfe, work};
+use firmware_bench::{OrHalt, Wfe, work};
 use hairspring::bare::{Buffer, Object, Pool, Recording, Window};
 
 static POOL: Pool<Wfe, 1, 16> = Pool::new(Wfe);
@@ -14,20 +14,23 @@ static OUTPUT: Object<u32> = Object::new(0);
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
-    POOL.spawn(work).unwrap();
-    let mut q = WINDOW.queue(&POOL, 0).unwrap();
+    POOL.spawn(work).or_halt();
+    let mut q = WINDOW.queue(&POOL, 0).or_halt();
     q.record(&STEP, |r| {
         r.task(INPUT.write(), |input, step| input[0] += step)
     })
-    .unwrap();
-    STEP.trigger(1).unwrap();
+    .or_halt();
+    STEP.trigger(1).or_halt();
     q.task((INPUT.read(), OUTPUT.overwrite()), |(input, output)| {
         *output = input[0].checked_sub(1).ok_or("no input")?;
         Ok(())
     })
-    .unwrap();
-    assert!(q.call(OUTPUT.read(), |&output| output == 0).unwrap());
-    POOL.worker(0).unwrap().run()
+    .or_halt();
+    q.call(OUTPUT.read(), |&output| output == 0)
+        .or_halt()
+        .then_some(())
+        .or_halt();
+    POOL.worker(0).or_halt().run()
 }
 
 firmware_bench::halt_on_panic!();

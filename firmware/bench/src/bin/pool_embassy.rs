@@ -4,6 +4,7 @@
 #![no_main]
 
 use embassy_executor::Executor;
+use firmware_bench::OrHalt;
 use static_cell::StaticCell;
 
 static EXECUTOR: StaticCell<Executor> = StaticCell::new();
@@ -15,7 +16,7 @@ async fn work() {
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
-    (EXECUTOR.init(Executor::new())).run(|spawner| spawner.spawn(work().unwrap()))
+    (EXECUTOR.try_init(Executor::new()).or_halt()).run(|spawner| spawner.spawn(work().or_halt()))
 }
 
 firmware_bench::halt_on_panic!();
