@@ -77,7 +77,6 @@ pub(super) unsafe fn start<T: Element, const FROM: usize, const TO: usize>(
         backend.submit(Lane(0), &mut bulk, &[], &Alone)
     };
     let mut flight = Flight {
-        has_landed: Flight::has_landed,
         backend,
         ticket,
         target: Use::of(to, Mode::Overwrite),
@@ -114,8 +113,6 @@ unsafe fn bind<T: Element, const N: usize>(part: Part<T, N>) -> Binding {
 }
 
 pub(super) struct Flight {
-    /// A pointer, so that firmware with no copies links none of it.
-    has_landed: fn(&Self, &Office) -> bool,
     backend: &'static dyn Backend,
     ticket: Result<Ticket, Fault>,
     target: Use,
@@ -187,7 +184,7 @@ impl InFlight {
         while let Some(mut listed) = *link {
             // SAFETY: a flight lasts until its entry finishes, which only we can bring about.
             let flight = unsafe { listed.as_mut() };
-            if (flight.has_landed)(flight, office) {
+            if flight.has_landed(office) {
                 *link = flight.next;
                 finish(flight.seq);
             } else {

@@ -78,10 +78,36 @@ impl Desk {
     }
 }
 
+/// The code for sharing a desk, behind pointers so that firmware with no recording links none of it.
+pub(super) struct Rounds<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> {
+    do_round: fn(&mut Pass<'_, ENTRIES, BYTES, ACCESSES>) -> Result<(), Goal>,
+    leave: fn(&mut Pass<'_, ENTRIES, BYTES, ACCESSES>),
+}
+
+impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
+    Rounds<ENTRIES, BYTES, ACCESSES>
+{
+    pub(super) const CODE: &'static Self = &Self {
+        do_round: |pass| pass.do_round(),
+        leave: |pass| pass.leave(),
+    };
+
+    /// Submits the waiting triggers from a worker, as far as that can be done at once.
+    pub(super) fn serve_triggers(&'static self, shared: &Shared<ENTRIES, BYTES, ACCESSES>) {
+        // W2.
+        fence(SeqCst);
+        if shared.desk.is_behind(&shared.office) && shared.desk.try_hold() {
+            let rounds = Some(self);
+            let _stall = Pass { shared, rounds }.catch_up();
+        }
+    }
+}
+
 /// The right to append to a window. A method that lacks room answers with what to wait for.
 pub(super) struct Pass<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> {
     shared: &'a Shared<ENTRIES, BYTES, ACCESSES>,
-    is_contested: bool,
+    /// Present if the desk is shared, and so held.
+    rounds: Option<&'static Rounds<ENTRIES, BYTES, ACCESSES>>,
 }
 
 impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
@@ -89,32 +115,16 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
 {
     /// # Safety
     ///
-    /// The caller is the queue, and has no other pass. It says whether it has made a recording.
+    /// The caller is the queue, and has no other pass. It gives the rounds if it has made a recording.
     #[inline(always)]
     pub(super) unsafe fn of_queue(
         shared: &'a Shared<ENTRIES, BYTES, ACCESSES>,
-        is_contested: bool,
+        rounds: Option<&'static Rounds<ENTRIES, BYTES, ACCESSES>>,
     ) -> Self {
-        while is_contested && !shared.desk.try_hold() {
+        while rounds.is_some() && !shared.desk.try_hold() {
             hint::spin_loop();
         }
-        Self {
-            shared,
-            is_contested,
-        }
-    }
-
-    /// Submits the waiting triggers from a worker, as far as that can be done at once.
-    pub(super) fn serve_triggers(shared: &'a Shared<ENTRIES, BYTES, ACCESSES>) {
-        // W2.
-        fence(SeqCst);
-        if shared.desk.is_behind(&shared.office) && shared.desk.try_hold() {
-            let mut pass = Self {
-                shared,
-                is_contested: true,
-            };
-            let _stall = pass.catch_up();
-        }
+        Self { shared, rounds }
     }
 
     #[inline(always)]
@@ -208,14 +218,14 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
     /// Finishes the round that has stalled, or else does one if triggers wait.
     #[inline(always)]
     pub(super) fn catch_up(&mut self) -> Result<(), Goal> {
-        if self.is_contested && self.shared.desk.is_behind(&self.shared.office) {
-            self.do_round()
-        } else {
-            Ok(())
+        match self.rounds {
+            Some(rounds) if self.shared.desk.is_behind(&self.shared.office) => {
+                (rounds.do_round)(self)
+            }
+            _ => Ok(()),
         }
     }
 
-    #[inline(never)]
     fn do_round(&mut self) -> Result<(), Goal> {
         let (shared, papers) = (self.shared, self.papers());
         if papers.stalled.is_none() {
@@ -250,7 +260,6 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         if is_done { Ok(()) } else { Err(self.relief()) }
     }
 
-    #[inline(never)]
     fn leave(&mut self) {
         let Shared { desk, office, .. } = self.shared;
         let awaited = self.papers().stalled.map(|_| self.relief());
@@ -290,8 +299,8 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> Drop
 {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.is_contested {
-            self.leave();
+        if let Some(rounds) = self.rounds {
+            (rounds.leave)(self);
         }
     }
 }

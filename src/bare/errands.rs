@@ -5,10 +5,10 @@
 //! and then notifying the pool; a worker *takes* by lowering it. The pool finds its windows through
 //! a list that only grows.
 
-use super::{Task, pool::Cores};
+use super::{Task, link::Link, pool::Cores};
 use core::{iter, ptr};
 use portable_atomic::{
-    AtomicBool, AtomicPtr, AtomicUsize,
+    AtomicBool, AtomicUsize,
     Ordering::{Acquire, Relaxed, Release},
 };
 use spin::once::Once;
@@ -36,7 +36,7 @@ pub(super) struct Errands {
     chores: AtomicBool,
     /// Set when the queue is taken, which only a window that is static allows.
     pub(super) home: Once<Home, spin::Spin>,
-    next: Link,
+    next: Link<Errands>,
 }
 
 impl Errands {
@@ -86,38 +86,9 @@ impl Errands {
     }
 }
 
-/// An atomic `Option<&'static Errands>`.
-struct Link(AtomicPtr<Errands>);
-
-impl Link {
-    const fn new() -> Self {
-        Self(AtomicPtr::new(ptr::null_mut()))
-    }
-
-    #[inline]
-    fn get(&self) -> Option<&'static Errands> {
-        // SAFETY: only static references are stored. Acquire: pairs with `fill`.
-        unsafe { self.0.load(Acquire).as_ref() }
-    }
-
-    /// Sets it if it is empty, and says whether it was.
-    fn fill(&self, errands: &'static Errands) -> bool {
-        let errands = ptr::from_ref(errands).cast_mut();
-        (self
-            .0
-            .compare_exchange(ptr::null_mut(), errands, Release, Relaxed))
-        .is_ok()
-    }
-
-    #[inline]
-    fn onward(&self) -> impl Iterator<Item = &'static Errands> {
-        iter::successors(self.get(), |errands| errands.next.get())
-    }
-}
-
 /// The windows of one pool.
 pub(super) struct Roster {
-    first: Link,
+    first: Link<Errands>,
     /// The address of one. A search starts after it, so that a busy window cannot starve the others.
     last_served: AtomicUsize,
 }
@@ -139,8 +110,13 @@ impl Roster {
     }
 
     #[inline]
+    fn windows(&self) -> impl Iterator<Item = &'static Errands> {
+        iter::successors(self.first.get(), |errands| errands.next.get())
+    }
+
+    #[inline]
     pub(super) fn has_errand(&self) -> bool {
-        self.first.onward().any(Errands::is_posted)
+        self.windows().any(Errands::is_posted)
     }
 
     /// It may lose a race and find nothing. A worker then asks `has_errand` before it sleeps.
@@ -148,7 +124,7 @@ impl Roster {
         // The first that has posted after the last served, or else the first of all.
         let last_served = self.last_served.load(Relaxed);
         let (mut chosen, mut is_past) = (None, false);
-        for errands in self.first.onward() {
+        for errands in self.windows() {
             if errands.is_posted() && (is_past || chosen.is_none()) {
                 chosen = Some(errands);
                 if is_past {

@@ -7,10 +7,11 @@
 use super::{
     Error,
     access::sealed::{Use, Uses},
+    link::Link,
     spoiled::{Failure, FirstFailure, Spoiled},
 };
 use core::{cell::UnsafeCell, mem, ptr};
-use portable_atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
+use portable_atomic::{AtomicUsize, Ordering::Relaxed};
 use spin::mutex::SpinMutex;
 
 /// What every buffer and object carries.
@@ -66,9 +67,8 @@ type Inspector = unsafe fn(&Ledger, &dyn Each) -> Result<(), Failure>;
 
 /// One queue's record of failures.
 pub(super) struct Ledger {
-    /// Null unless something is marked. It is a pointer and not a flag so that firmware in which no
-    /// task can fail links none of the code for marks.
-    inspector: AtomicPtr<Inspector>,
+    /// Empty unless something is marked.
+    inspector: Link<Inspector>,
     /// The failures since the last report. Written under the lock.
     failures: AtomicUsize,
     books: SpinMutex<Books>,
@@ -82,7 +82,7 @@ struct Books {
 impl Ledger {
     pub(super) const fn new() -> Self {
         Self {
-            inspector: AtomicPtr::new(ptr::null_mut()),
+            inspector: Link::new(),
             failures: AtomicUsize::new(0),
             books: SpinMutex::new(Books {
                 marked_tags: 0,
@@ -112,13 +112,8 @@ impl Ledger {
     /// This ledger owns the data.
     #[inline(always)]
     pub(super) unsafe fn admit(&self, uses: &impl Uses) -> Result<(), Failure> {
-        // SAFETY: the pointer is null or to a constant, and the rest is the caller's promise.
-        unsafe {
-            match self.inspector.load(Relaxed).as_ref() {
-                None => Ok(()),
-                Some(inspect) => inspect(self, uses),
-            }
-        }
+        // SAFETY: the caller's promise.
+        (self.inspector.get()).map_or(Ok(()), |inspect| unsafe { inspect(self, uses) })
     }
 
     unsafe fn inspect(&self, uses: &dyn Each) -> Result<(), Failure> {
@@ -162,11 +157,9 @@ impl Ledger {
             spoiled.stamp(&used.range, cause);
             books.marked_tags += usize::from(spoiled.is_any());
         }
-        let inspector: *const Inspector = match books.marked_tags {
-            0 => ptr::null(),
-            _ => const { &(Self::inspect as Inspector) },
-        };
-        self.inspector.store(inspector.cast_mut(), Relaxed);
+        let inspector = const { &(Self::inspect as Inspector) };
+        self.inspector
+            .set((books.marked_tags > 0).then_some(inspector));
     }
 
     /// Notes that the user has been told of a failure. With several unreported, it stays counted.

@@ -66,6 +66,7 @@ mod entries;
 mod errands;
 mod error;
 mod ledger;
+mod link;
 mod office;
 mod pool;
 mod queue;

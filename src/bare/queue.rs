@@ -4,7 +4,7 @@ use super::{
     Element, ErrorKind, Outcome, Part, Refused, Result,
     access::{self, Accesses, Data},
     copy,
-    desk::Pass,
+    desk::{Pass, Rounds},
     entries::{CopyEntry, Placeholder, TaskEntry},
     error::Site,
     window::Shared,
@@ -30,7 +30,8 @@ use hairspring_core::{
 /// ```
 pub struct Queue<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize = 0> {
     pub(super) shared: &'static Shared<ENTRIES, BYTES, ACCESSES>,
-    pub(super) has_recorded: bool,
+    /// A copy of the window's, which is quicker to reach.
+    pub(super) rounds: Option<&'static Rounds<ENTRIES, BYTES, ACCESSES>>,
     not_send: PhantomData<*const ()>,
 }
 
@@ -41,7 +42,7 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
     pub(super) const fn new(shared: &'static Shared<ENTRIES, BYTES, ACCESSES>) -> Self {
         Self {
             shared,
-            has_recorded: false,
+            rounds: None,
             not_send: PhantomData,
         }
     }
@@ -136,6 +137,7 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         let footprint = Footprint::with_trailer::<Shared<ENTRIES, BYTES, ACCESSES>>(copy::TRAILER)
             .filter(|footprint| footprint.bytes() <= BYTES)
             .ok_or(ErrorKind::TooLarge.at(site))?;
+        shared.expect_copies();
         let mut pass = self.enter();
         shared.persist(|| pass.room(footprint.bytes()));
         // SAFETY: as in `task`, and the trailer is the one that a copy needs.
@@ -213,7 +215,7 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
     #[inline(always)]
     pub(super) fn pass(&mut self) -> Pass<'_, ENTRIES, BYTES, ACCESSES> {
         // SAFETY: we are the queue, and the pass borrows us.
-        unsafe { Pass::of_queue(self.shared, self.has_recorded) }
+        unsafe { Pass::of_queue(self.shared, self.rounds) }
     }
 
     /// A pass, once the triggers that came before have been submitted.

@@ -29,7 +29,7 @@ pub struct Recording<A, const BYTES: usize, const PENDING: usize = 2> {
     pub(super) arena: UnsafeCell<[MaybeUninit<u8>; BYTES]>,
     pub(super) contents: Once<Contents, spin::Spin>,
     /// The next step to submit, with the arguments below. These three belong to the desk's holder.
-    cursor: Cell<Option<NonNull<Link>>>,
+    cursor: Cell<Option<NonNull<Node>>>,
     arguments: Cell<MaybeUninit<A>>,
     /// The triggers loaded in this round.
     loaded: Cell<usize>,
@@ -44,14 +44,14 @@ unsafe impl<A: Send, const BYTES: usize, const PENDING: usize> Sync
 
 pub(super) struct Contents {
     pub(super) office: &'static Office,
-    pub(super) first: Option<NonNull<Link>>,
+    pub(super) first: Option<NonNull<Node>>,
     /// The queue's previous recording.
     pub(super) next_tape: Option<&'static dyn Tape>,
 }
 
 /// A step in a recording's arena.
-pub(super) struct Link<S: ?Sized = dyn Step> {
-    pub(super) next: Option<NonNull<Link>>,
+pub(super) struct Node<S: ?Sized = dyn Step> {
+    pub(super) next: Option<NonNull<Node>>,
     pub(super) step: S,
 }
 
@@ -156,16 +156,16 @@ impl<A: Copy + Send + 'static, const BYTES: usize, const PENDING: usize> Tape
     }
 
     unsafe fn feed(&self, window: &mut dyn Appender) -> bool {
-        while let Some(link) = self.cursor.get() {
-            // SAFETY: a link is in the arena of a static, which no longer changes.
-            let link: &'static Link = unsafe { link.as_ref() };
+        while let Some(node) = self.cursor.get() {
+            // SAFETY: a node is in the arena of a static, which no longer changes.
+            let node: &'static Node = unsafe { node.as_ref() };
             // SAFETY: the caller holds our desk, and we fill the trailer.
-            let Some(trailer) = (unsafe { window.append(&link.step) }) else {
+            let Some(trailer) = (unsafe { window.append(&node.step) }) else {
                 return false;
             };
             // SAFETY: the trailer of each of our steps has room for an `A`.
             unsafe { trailer.cast().write(self.arguments.get()) };
-            self.cursor.set(link.next);
+            self.cursor.set(node.next);
         }
         true
     }

@@ -4,9 +4,10 @@ use super::{
     Element, ErrorKind, Outcome, Part, Queue, Recording, Result,
     access::{self, Accesses, Data, Shown, sealed::Uses},
     copy::{self, Flight},
+    desk::Rounds,
     error::Site,
     office::{Attempt, Office},
-    record::{Contents, Link, Replayed, Step},
+    record::{Contents, Node, Replayed, Step},
     window::Shared,
 };
 use core::{
@@ -50,7 +51,9 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
             recording.is_claimed.store(false, Release);
             return recorded;
         }
-        self.has_recorded = true;
+        self.rounds = Some(Rounds::CODE);
+        self.shared.rounds.set(self.rounds);
+        self.shared.expect_copies();
         let mut pass = self.pass();
         let next_tape = pass.enrol(recording);
         recording.contents.call_once(|| Contents {
@@ -90,7 +93,7 @@ pub struct Recorder<'r, A, const ACCESSES: usize = 0> {
     office: &'static Office,
     free: &'r mut [MaybeUninit<u8>],
     /// Where the next step's address goes.
-    end: NonNull<Option<NonNull<Link>>>,
+    end: NonNull<Option<NonNull<Node>>>,
     fits_window: fn(Layout) -> bool,
     arguments: PhantomData<fn(A)>,
 }
@@ -137,7 +140,7 @@ impl<A: Copy + Send + 'static, const ACCESSES: usize> Recorder<'_, A, ACCESSES> 
     where
         F: Fn(Attempt<'_>, &U, NonNull<u8>) -> Progress + Sync + 'static,
     {
-        let link = Link {
+        let node = Node {
             next: None,
             step: Recorded {
                 site,
@@ -146,23 +149,23 @@ impl<A: Copy + Send + 'static, const ACCESSES: usize> Recorder<'_, A, ACCESSES> 
                 trailer: PhantomData,
             },
         };
-        let place = self.allot(Layout::for_value(&link), Layout::new::<T>());
+        let place = self.allot(Layout::for_value(&node), Layout::new::<T>());
         let place = place
             .ok_or(ErrorKind::TooLarge.at(site))?
-            .cast::<Link<Recorded<T, U, F, ACCESSES>>>();
-        // SAFETY: the place is ours, and static. `end` is the caller's variable or in the last link.
+            .cast::<Node<Recorded<T, U, F, ACCESSES>>>();
+        // SAFETY: the place is ours, and static. `end` is the caller's variable or in the last node.
         unsafe {
-            place.write(link);
+            place.write(node);
             self.end.write(Some(place));
             self.end = NonNull::new_unchecked(&raw mut (*place.as_ptr()).next);
         }
         Ok(())
     }
 
-    fn allot(&mut self, link: Layout, trailer: Layout) -> Option<NonNull<u8>> {
-        let padding = self.free.as_ptr().addr().wrapping_neg() & (link.align() - 1);
+    fn allot(&mut self, node: Layout, trailer: Layout) -> Option<NonNull<u8>> {
+        let padding = self.free.as_ptr().addr().wrapping_neg() & (node.align() - 1);
         (self.fits_window)(trailer).then_some(())?;
-        let taken = self.free.split_off_mut(..padding + link.size())?;
+        let taken = self.free.split_off_mut(..padding + node.size())?;
         Some(NonNull::from(taken.get_mut(padding..)?).cast())
     }
 }

@@ -24,7 +24,7 @@ impl Failure {
 
 /// An `Option` whose `None` is zeros, so that a static that holds one takes no flash.
 #[derive(Clone, Copy, Debug)]
-#[repr(u8)]
+#[repr(usize)]
 pub(super) enum FirstFailure {
     None,
     Some(Failure),

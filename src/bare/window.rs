@@ -2,8 +2,9 @@
 
 use super::{
     Park, Pool, Queue,
-    desk::{Desk, Pass},
+    desk::{Desk, Rounds},
     errands::{Client, Home},
+    link::Link,
     office::Office,
 };
 use core::{fmt, future::poll_fn, hint, task::Poll};
@@ -31,6 +32,8 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
             shared: Shared {
                 office: Office::new(),
                 desk: Desk::new(),
+                copy_poller: Link::new(),
+                rounds: Link::new(),
                 window: window::Window::new(usize::MAX),
             },
         }
@@ -75,6 +78,10 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> fmt::Debug
 pub(super) struct Shared<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> {
     pub(super) desk: Desk,
     pub(super) office: Office,
+    /// Empty until the queue first copies or records.
+    copy_poller: Link<fn(&Self)>,
+    /// Empty until it first records.
+    pub(super) rounds: Link<Rounds<ENTRIES, BYTES, ACCESSES>>,
     window: window::Window<Self>,
 }
 
@@ -179,11 +186,22 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         .await;
     }
 
-    #[inline(never)]
+    /// Comes before any copy is submitted.
+    pub(super) fn expect_copies(&self) {
+        let poll = const {
+            &((|shared| {
+                // SAFETY: a listed copy was handed off, and leaves the list when its work is over.
+                let finish = |seq| unsafe { window::complete(shared, seq) };
+                shared.office.copies.poll(&shared.office, finish);
+            }) as fn(&Self))
+        };
+        self.copy_poller.set(Some(poll));
+    }
+
     fn poll_copies(&self) {
-        // SAFETY: a listed copy was handed off, and leaves the list when its work is over.
-        let finish = |seq| unsafe { window::complete(self, seq) };
-        self.office.copies.poll(&self.office, finish);
+        if let Some(poll) = self.copy_poller.get() {
+            poll(self);
+        }
     }
 }
 
@@ -205,6 +223,8 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> Client
 
     fn do_chores(&self) {
         self.poll_copies();
-        Pass::serve_triggers(self);
+        if let Some(rounds) = self.rounds.get() {
+            rounds.serve_triggers(self);
+        }
     }
 }
