@@ -179,7 +179,7 @@ impl<T: Element, const N: usize> Uses for Exchange<T, N> {
     #[inline(always)]
     unsafe fn data<'t>(&self) -> Self::Data<'t> {
         // SAFETY: the caller's promise, for a write of the whole buffer.
-        unsafe { self.0.block_slot().as_mut() }
+        unsafe { self.0.block_slot().cast().as_mut() }
     }
 }
 

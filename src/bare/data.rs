@@ -115,13 +115,13 @@ impl<T: Element, const N: usize> Buffer<T, N> {
             .unwrap_or(NonNull::from(&self.first_block).cast())
     }
 
-    /// Where the reference to the block in use is.
+    /// Where the pointer to the block in use is. It is as good as a `&'static mut`.
     ///
     /// # Safety
     ///
     /// It is the caller's turn to write every element.
     #[inline]
-    pub(super) unsafe fn block_slot(&'static self) -> NonNull<&'static mut [T; N]> {
+    pub(super) unsafe fn block_slot(&'static self) -> NonNull<*mut [T; N]> {
         // SAFETY: nothing else uses the pointer or its block. Once the first block has been named
         // here, it is reached only through this pointer, or by whoever takes that away.
         unsafe { *self.block.get() = self.block().as_ptr() };
