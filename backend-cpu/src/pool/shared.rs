@@ -7,7 +7,9 @@ use super::{blocking::Blocking, context::Context, host::Host, lifecycle::Life, o
 use crossbeam_utils::CachePadded;
 use hairspring_core::pool::{self, Barrier, EventCount, Label, Seat, Steal, Task};
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
+    collections::VecDeque,
+    mem::ManuallyDrop,
     ops::Range,
     ptr,
     sync::atomic::{Ordering::SeqCst, fence},
@@ -76,7 +78,7 @@ impl Shared {
     #[inline(always)]
     pub(super) fn inject(&self, seats: Range<usize>, task: Task) {
         if self.process.is_forked() {
-            return task.run();
+            return run_in_child(task);
         }
         let home = seats.start + home_among(seats.len());
         let pushed = if seats.is_empty() {
@@ -108,7 +110,7 @@ impl Shared {
     #[inline]
     pub(super) fn defer(&self, task: Task) {
         if self.process.is_forked() {
-            return task.run();
+            return run_in_child(task);
         }
         self.host().line.push(task);
         self.announce_backlog();
@@ -139,6 +141,28 @@ impl Shared {
             }
         }
     }
+}
+
+/// Runs a detached task in the child of a `fork`, where the pool's queues may be half changed. One
+/// that is nested too deeply waits until the task that gave it has returned.
+#[cold]
+fn run_in_child(task: Task) {
+    thread_local! {
+        static DEPTH: Cell<usize> = const { Cell::new(0) };
+        /// It has no destructor, so that the destructors of other thread-locals may spawn.
+        static LATE: RefCell<ManuallyDrop<VecDeque<Task>>> =
+            const { RefCell::new(ManuallyDrop::new(VecDeque::new())) };
+    }
+    let depth = DEPTH.get();
+    if depth == MAX_NESTING {
+        return LATE.with_borrow_mut(|late| late.push_back(task));
+    }
+    DEPTH.set(depth + 1);
+    task.run();
+    while let Some(task) = LATE.with_borrow_mut(|late| late.pop_front()) {
+        task.run();
+    }
+    DEPTH.set(depth);
 }
 
 /// A number below `count` that is the same for each call on one thread, and scattered between threads.

@@ -2,7 +2,7 @@
 
 #![cfg(all(unix, not(miri)))]
 
-use crate::support::{Counter, occupy, pool};
+use crate::support::{Counter, chain, occupy, pool};
 use std::panic::{self, AssertUnwindSafe};
 
 #[test]
@@ -22,7 +22,10 @@ fn a_forked_child_runs_tasks_itself_or_gets_an_error() {
             pool.parallel_for(0..3, |_| count.bump());
             pool.submit(count.task()).wait();
             let refused = pool.spawn_blocking(|| ()).is_err() && pool.lend(|| false).is_err();
-            pool.is_forked() && refused && pool.poll(1) == 0 && count.get() == 9
+            let links = Counter::default();
+            chain(pool.spawner(), links.clone());
+            let counts = (count.get(), links.get());
+            pool.is_forked() && refused && pool.poll(1) == 0 && counts == (9, 100_000)
         }));
         // SAFETY: no preconditions.
         unsafe { libc::_exit(i32::from(!outcome.unwrap_or(false))) };

@@ -1,6 +1,6 @@
 //! Dropping a pool.
 
-use crate::support::{Counter, OnDrop, pool, scaled, sleepy_pool, watched};
+use crate::support::{Counter, OnDrop, chain, pool, scaled, sleepy_pool, watched};
 use hairspring_cpu::pool::{Pool, Spawner};
 use std::{
     cell::RefCell,
@@ -124,14 +124,8 @@ fn no_task_is_lost_when_it_races_with_the_drop() {
 
 #[test]
 fn a_spawner_that_outlives_its_pool_runs_tasks_itself() {
-    fn again(pool: Spawner, count: Counter) {
-        count.bump();
-        if count.get() < scaled(100_000) {
-            pool.clone().defer(move || again(pool, count));
-        }
-    }
     let (spawner, count) = (pool(1).spawner(), Counter::default());
-    again(spawner.clone(), count.clone());
+    chain(spawner.clone(), count.clone());
     assert_eq!(count.get(), scaled(100_000));
     let error = spawner.spawn_blocking(|| ()).unwrap_err();
     assert_eq!(error.to_string(), "the pool has been dropped");

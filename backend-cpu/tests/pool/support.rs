@@ -1,6 +1,6 @@
 //! What the pool's tests share.
 
-use hairspring_cpu::pool::Pool;
+use hairspring_cpu::pool::{Pool, Spawner};
 use std::{
     panic,
     sync::{
@@ -99,6 +99,17 @@ pub struct OnDrop(pub Counter);
 impl Drop for OnDrop {
     fn drop(&mut self) {
         self.0.bump();
+    }
+}
+
+/// Counts to `scaled(100_000)`, by tasks that each give the pool the next.
+pub fn chain(pool: Spawner, count: Counter) {
+    count.bump();
+    let (giver, counted) = (pool.clone(), count.get());
+    match counted % 2 {
+        _ if counted == scaled(100_000) => {}
+        0 => giver.spawn(move || chain(pool, count)),
+        _ => giver.defer(move || chain(pool, count)),
     }
 }
 
