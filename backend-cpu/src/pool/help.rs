@@ -6,30 +6,26 @@
 //! deeper than the program's own nesting. This is leapfrogging (Wagner and Calder, 1993), made
 //! transitive.
 //!
+//! A waiter can steal only the oldest task of a run queue, so its tasks must never be left there
+//! behind others. Hence a thread keeps only tasks of the frame that it works for, or detached ones if
+//! it works for none, and it runs a frame's tasks before it turns to anything else. What it spawns
+//! for others goes to an inbox or to the strays.
+//!
 //! With nothing to do it spins, then sleeps on the pool's `helpers` eventcount. It is woken by
 //! whoever ends its wait, or pushes a task that it may run.
 
 use super::{context::Context, frame::Frame, shared::Shared};
-use hairspring_core::pool::{Label, Mark, Platform, Task};
+use hairspring_core::pool::{Label, Platform, Task};
 
 impl Context<'_> {
-    /// Works for the wait `id` until `done`. Leaves nothing in the run queue past `mark`.
-    pub(super) fn help(&self, id: usize, mark: Mark, done: impl Fn() -> bool) {
-        let Self { shared, worker, .. } = self;
-        let (scheduler, host) = (&shared.scheduler, shared.host());
+    /// Works for the wait `id` until `done`.
+    pub(super) fn help(&self, id: usize, done: impl Fn() -> bool) {
+        let (scheduler, host) = (&self.shared.scheduler, self.shared.host());
         let is_ours = |label| {
             // SAFETY: we are shown only this pool's labels.
             unsafe { Frame::of(label) }.is_some_and(|frame| frame.waits().any(|wait| wait.id == id))
         };
         loop {
-            while worker.queue().pushed_since(mark) > 0
-                && let Some(task) = worker.queue().pop()
-            {
-                match task.label() {
-                    label if is_ours(label) => task.run(),
-                    label => self.evict(label, task.into_task()),
-                }
-            }
             let found = host.spin(|| {
                 if done() {
                     return Some(None);

@@ -206,7 +206,7 @@ fn reclaim(context: &Context<'_>, mark: Mark, id: usize, done: &AtomicBool) -> b
     if queue.retract(mark) {
         return true;
     }
-    context.help(id, queue.mark(), || done.load(Acquire));
+    context.help(id, || done.load(Acquire));
     false
 }
 

@@ -34,7 +34,8 @@ use std::{
 /// An owner of a pool of threads. It dereferences to a [`Spawner`], which has the ways to use it.
 ///
 /// Clones share the threads. Dropping the last finishes all spawned work and joins them. If that
-/// happens inside one of the pool's tasks, the drop returns at once and a new thread does it.
+/// happens on one of the pool's threads, or in its `join`, `scope` or loop, the drop returns at once
+/// and a new thread does it.
 #[derive(Clone)]
 pub struct Pool {
     /// A copy of the owner's, to save a load in each call.
@@ -214,10 +215,8 @@ impl Shared {
             };
             (context.worker).run(|| self.life.has_reached(CLOSED) || recalled());
             while let Some(task) = context.worker.queue().pop() {
-                match task.label() {
-                    Label::DETACHED => self.defer(task.into_task()),
-                    label => self.stray(label, task.into_task()),
-                }
+                debug_assert_eq!(task.label(), Label::DETACHED, "no wait's task is left");
+                self.defer(task.into_task());
             }
         });
         Ok(())

@@ -17,7 +17,7 @@ use super::{
 use crossbeam_utils::CachePadded;
 use hairspring_core::pool::{Label, Mark, Task};
 use std::{
-    iter,
+    fmt, iter,
     marker::PhantomData,
     mem::MaybeUninit,
     panic, ptr,
@@ -35,7 +35,6 @@ use std::{
 const CREDITS: usize = 64;
 
 /// Spawns tasks that may borrow anything that outlives the call of [`Spawner::scope`].
-#[derive(Debug)]
 pub struct Scope<'scope, 'env: 'scope> {
     shared: &'scope Shared,
     /// `None` if the scope's thread has no seat, so that each task runs where it is spawned.
@@ -49,6 +48,12 @@ pub struct Scope<'scope, 'env: 'scope> {
     late: List,
     /// Both lifetimes are invariant, so neither can be shrunk to let a task borrow a shorter one.
     marker: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+impl fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").finish_non_exhaustive()
+    }
 }
 
 impl Spawner {
@@ -124,11 +129,10 @@ fn run<'a, 'env, R>(
     let first = || scope.attempt(|| result = Some(body(scope)));
     match context.zip(frame) {
         Some((context, frame)) => {
-            let mark = context.worker.queue().mark();
             // SAFETY: the count that the scope starts with is ours, and the frame is its own.
             unsafe { Scope::work(scope, context, frame, first) };
             // Acquire: pairs with the Release in `work`, to see all that the tasks did.
-            context.help(waiting.id, mark, || scope.count.load(Acquire) == 0);
+            context.help(waiting.id, || scope.count.load(Acquire) == 0);
             context.pop_frame(frame);
         }
         None => {
@@ -213,6 +217,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
             return;
         };
         Context::with(self.shared, |context| {
+            let context = context.filter(|context| context.works_for(frame));
             if !context.map_or(self.has_room_for_strays(), |context| {
                 self.room(context).is_some()
             }) {
@@ -222,7 +227,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
                 }
             }
             // Relaxed: the caller holds a count already, so this one cannot come too late.
-            if let Some(context) = context.filter(|context| context.works_for(frame)) {
+            if let Some(context) = context {
                 self.count.fetch_add(CREDITS + 1, Relaxed);
                 context.credits.set(context.credits.get() + CREDITS);
             } else {

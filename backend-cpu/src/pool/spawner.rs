@@ -30,8 +30,9 @@ impl Spawner {
         let shared = &*self.shared;
         let task = job::detached(task);
         Context::with(shared, |context| match context {
-            Some(Context { worker, .. })
+            Some(Context { worker, frame, .. })
                 if worker.seat() < shared.workers
+                    && frame.get().is_none()
                     && let Some(room) = worker.queue().room()
                     && !shared.process.is_forked() =>
             {

@@ -5,7 +5,7 @@ use hairspring_cpu::pool::{Pool, Scope, Spawner};
 use std::{
     cell::Cell,
     ops::Range,
-    sync::{Barrier, Mutex},
+    sync::{Arc, Barrier, Mutex},
     thread,
     time::Duration,
 };
@@ -122,6 +122,52 @@ fn a_waiter_leaves_what_it_spawned_for_others_to_later() {
         assert_eq!(outer_task.get(), 0);
     });
     assert_eq!((detached.get(), outer_task.get()), (0, 2));
+}
+
+#[test]
+fn a_scopes_task_is_not_stranded_between_tasks_that_want_its_waiters_lock() {
+    for detached in [true, false] {
+        watched(move || {
+            let (pool, total) = (pool(1), Arc::new(Mutex::new(0)));
+            pool.scope(|outer| {
+                let spawn_unrelated = || {
+                    let total = total.clone();
+                    let add = move || *total.lock().unwrap() += 1;
+                    if detached {
+                        pool.spawn(add);
+                    } else {
+                        outer.spawn(add);
+                    }
+                };
+                let (_held, spawned) = (total.lock().unwrap(), Counter::default());
+                pool.scope(|inner| {
+                    inner.spawn(|| {
+                        spawn_unrelated();
+                        inner.spawn(|| ());
+                        spawn_unrelated();
+                        spawned.bump();
+                    });
+                    spawned.reaches(1);
+                });
+            });
+            drop(pool);
+            assert_eq!(*total.lock().unwrap(), 2);
+        });
+    }
+}
+
+#[test]
+fn a_scopes_task_is_not_stranded_in_the_seat_of_a_caller_that_has_left() {
+    on_each_pool(|pool| {
+        let count = Counter::default();
+        pool.scope(|outer| {
+            pool.scope(|inner| {
+                let spawn_both = || (outer.spawn(count.task()), inner.spawn(count.task()));
+                thread::scope(|threads| drop(threads.spawn(|| pool.join(|| (), spawn_both))));
+            });
+        });
+        assert_eq!(count.get(), 2);
+    });
 }
 
 #[test]
