@@ -108,7 +108,12 @@ impl Column<'_> {
         let best_peer = self.best(|subject| subject.role == Role::Peer);
         let mut parts = Vec::new();
         if let Some((name, theirs)) = best_peer {
-            parts.push(format!("{:.2}x {name}", self.advantage(ours, theirs)));
+            parts.push(match (ours > 0.0, theirs > 0.0) {
+                (true, true) => format!("{:.2}x {name}", self.advantage(ours, theirs)),
+                (true, false) => format!("{name} is within the noise"),
+                (false, true) => "ours is within the noise".into(),
+                (false, false) => format!("ours and {name} are within the noise"),
+            });
         }
         for (kind, target) in [("must", self.figure.must), ("aim", self.figure.aim)] {
             let Some(target) = target else { continue };
@@ -120,8 +125,10 @@ impl Column<'_> {
                 }
                 Target::Value(value) => (format!("{value} {}", self.figure.unit), Some(value), 1.0),
             };
-            let outcome = match theirs.map(|theirs| self.advantage(ours, theirs)) {
-                Some(advantage) if advantage >= times => "met",
+            let is_measured = !matches!(target, Target::Value(_));
+            let outcome = match theirs {
+                Some(theirs) if is_measured && ours.max(theirs) <= 0.0 => "within the noise",
+                Some(theirs) if self.advantage(ours, theirs) >= times => "met",
                 Some(_) => "not met",
                 None => "not compared",
             };
@@ -218,6 +225,23 @@ mod tests {
         assert_eq!(
             verdict(figure, &[100.0, 80.0, 30.0]),
             "1.25x first;  must 90 /s: met;  aim 2x: not met"
+        );
+    }
+
+    #[test]
+    fn an_overhead_of_zero_or_less_is_within_the_noise_and_has_no_ratio() {
+        let verdict = |values| verdict(Figure::ns_per("ns", 1).must(Target::Best(2.0)), values);
+        assert_eq!(
+            verdict(&[-0.2, 8.0]),
+            "ours is within the noise;  must 2x: met"
+        );
+        assert_eq!(
+            verdict(&[8.0, 0.0]),
+            "first is within the noise;  must 2x: not met"
+        );
+        assert_eq!(
+            verdict(&[0.0, -0.2]),
+            "ours and first are within the noise;  must 2x: within the noise"
         );
     }
 
