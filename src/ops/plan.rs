@@ -29,6 +29,7 @@ pub(crate) struct Plan {
     /// For each slot, the position of one of its accesses.
     anchors: Vec<usize>,
     layouts: Vec<(usize, Panels)>,
+    operations: usize,
 }
 
 impl Plan {
@@ -45,6 +46,7 @@ impl Plan {
         }
         let program = Prepared::new(&compiled)
             .map_err(|fault| refuse(name, "its temporary arrays", fault))?;
+        let operations = compiled.routine().operations();
         let Compiled {
             accesses, layouts, ..
         } = compiled;
@@ -58,6 +60,7 @@ impl Plan {
             accesses,
             anchors,
             layouts,
+            operations,
         })
     }
 
@@ -133,6 +136,10 @@ impl job::Plan for Plan {
                 self.run_with_room::<MAX_BINDINGS>(uses, args, team)
             }
         }
+    }
+
+    fn operations(&self) -> usize {
+        self.operations
     }
 
     fn depends(&self, output: usize, input: usize) -> bool {

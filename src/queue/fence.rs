@@ -142,10 +142,14 @@ impl<B> Queue<B> {
         };
         // SAFETY: `declare` checked the uses, and the work borrows nothing.
         let seq = unsafe { self.station.append(name, NO_TRAILER, |_| (uses, work)) }?;
+        self.station.note_cost(from.rect.len() * size_of::<T>());
+        let brief = &self.station.brief;
+        let brief_from = (brief.end == seq + 1).then_some(brief.start);
         self.station.publish()?;
         Ok(Fence {
             shared,
             seq,
+            brief_from,
             slot: Some(slot),
             element: PhantomData,
         })
@@ -155,10 +159,15 @@ impl<B> Queue<B> {
 /// A copy of a buffer that is on its way. Await it, [`wait`](Self::wait) for it, or drop it.
 ///
 /// If a task that wrote the data failed, the result is that task's error.
+///
+/// Polling never runs a closure. When the workers are far behind, and all that is left before the
+/// fence is a few uploads and small blocks of ops, it runs those.
 #[must_use = "dropping a fence is harmless, but then it did nothing"]
 pub struct Fence<T> {
     shared: Arc<Shared>,
     seq: Seq,
+    /// The entries from this one to the fence's own are brief.
+    brief_from: Option<Seq>,
     /// `None` once it has been awaited.
     slot: Option<Arc<Slot>>,
     element: PhantomData<fn() -> T>,
@@ -203,6 +212,9 @@ impl<T: Element> Future for Fence<T> {
     type Output = Result<Snapshot<T>>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if let Some(first) = self.brief_from.filter(|_| !self.is_ready()) {
+            self.shared.lend_a_hand(first, self.seq)?;
+        }
         if !self.is_ready() {
             ready!(self.shared.poll(Goal::Entry(self.seq), cx))?;
         }

@@ -21,6 +21,9 @@ pub(crate) trait Plan: Send + Sync + 'static {
     /// checked, and it is the caller's turn at them.
     unsafe fn run(&self, uses: &[Use], args: &[u8], team: &dyn Team) -> Result<(), Fault>;
 
+    /// A rough count of the operations in one run.
+    fn operations(&self) -> usize;
+
     /// Whether what it writes to `uses[output]` depends on what `uses[input]` held.
     fn depends(&self, output: usize, input: usize) -> bool;
 }
@@ -118,6 +121,7 @@ impl Station {
             uses,
             args,
         } = job;
+        let operations = plan.operations();
         let layout = Layout::for_value(uses).extend(Layout::for_value(args));
         let (layout, args_offset) = layout.expect("both slices are in memory already");
         let make = |trailer: NonNull<u8>| {
@@ -135,6 +139,7 @@ impl Station {
         };
         // SAFETY: the uses are checked, and the entry borrows only its trailer.
         unsafe { self.append(name, layout, make) }?;
+        self.note_cost(operations);
         self.publish()
     }
 }

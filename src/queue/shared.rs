@@ -28,6 +28,9 @@ const TIME_SLICE: Nanos = 20_000;
 /// The most tasks that a worker runs between looks at the clock and the pool.
 const MAX_TASKS_UNCHECKED: u32 = 32;
 
+/// With this many tasks waiting for each, the workers will not run out while we run one ourselves.
+const BACKLOG_PER_WORKER: usize = 8;
+
 /// A seat that takes no part in other threads' loops.
 const NO_SEAT: usize = usize::MAX;
 
@@ -232,6 +235,19 @@ impl Shared {
         let seat = self.seat_to_wait(goal)?;
         while !driving(|| window::help(self, seat, pace, goal, |_| true)) && !good_enough() {
             window::doze(self, seat, goal);
+        }
+        Ok(())
+    }
+
+    /// For a thread that must not block: runs the brief entries from `first` to `last`, if no others
+    /// are left before them and the workers have plenty to do.
+    pub(super) fn lend_a_hand(&self, first: Seq, last: Seq) -> Result {
+        let goal = Goal::Entry(last);
+        self.seat_to_wait(goal)?;
+        let is_needed = self.spawner.deferred() >= BACKLOG_PER_WORKER * self.spawner.workers();
+        if is_needed && self.window.has_reached(Goal::Before(first)) {
+            let stay = |activity| activity == Activity::Working;
+            driving(|| window::help(self, NO_SEAT, &mut Pace::default(), goal, stay));
         }
         Ok(())
     }

@@ -15,9 +15,16 @@ use hairspring_core::{
 };
 use std::{
     alloc::Layout,
+    ops::Range,
     ptr::NonNull,
     sync::{Arc, atomic::Ordering},
 };
+
+/// An entry of up to this many operations takes some tens of microseconds at most.
+const BRIEF_OPERATIONS: usize = 1 << 20;
+
+/// The most brief entries before a fence that polling it may run.
+const MAX_BRIEF_RUN: usize = 4;
 
 pub(crate) struct Station {
     submitter: Submitter,
@@ -27,6 +34,8 @@ pub(crate) struct Station {
     next_name: Option<&'static str>,
     one_by_one: bool,
     pace: Pace,
+    /// The latest run of entries that are all known to be brief.
+    pub(super) brief: Range<Seq>,
     /// The boxes that a kernel's mappers return, until they are copied into its entry.
     pub(crate) mapped: Vec<Rect>,
     pub(crate) plans: RecentPlans,
@@ -49,6 +58,7 @@ impl Station {
             next_name: None,
             one_by_one: settings.one_by_one,
             pace: Pace::default(),
+            brief: Seq::FIRST..Seq::FIRST,
             mapped: Vec::new(),
             plans: RecentPlans::default(),
             reaches: Vec::new(),
@@ -154,6 +164,19 @@ impl Station {
         // SAFETY: the submitter and the window were made together, there is room, a handle buries
         // its resource, and the rest is the caller's promise.
         Ok(unsafe { self.submitter.append(&*self.shared, footprint, make) })
+    }
+
+    /// Says that the entry just appended runs no code of the user's, and about this many operations.
+    pub(super) fn note_cost(&mut self, operations: usize) {
+        if operations <= BRIEF_OPERATIONS {
+            let newest = self.tail() - 1;
+            let start = if self.brief.end == newest {
+                self.brief.start
+            } else {
+                newest
+            };
+            self.brief = start.or_later(newest - MAX_BRIEF_RUN)..self.tail();
+        }
     }
 
     /// Lets the appended entries start.

@@ -48,6 +48,7 @@ impl<B> Queue<B> {
         };
         // SAFETY: `declare` checked the uses, and the task borrows only its trailer.
         unsafe { self.station.append(name, Layout::for_value(elements), make) }?;
+        self.station.note_cost(size_of_val(elements));
         self.station.publish()
     }
 

@@ -39,6 +39,10 @@ impl Line {
         self.ring.is_ready() || self.overflow.len() > 0
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.ring.len() + self.overflow.len()
+    }
+
     pub(super) fn take(&self) -> Option<Task> {
         while self.ring.is_ready() {
             if let Steal::Taken(task) = self.ring.take() {

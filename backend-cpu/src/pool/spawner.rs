@@ -153,6 +153,11 @@ impl Spawner {
         self.shared.workers
     }
 
+    /// About how many [deferred](Self::defer) tasks are waiting.
+    pub fn deferred(&self) -> usize {
+        self.shared.host().line.len()
+    }
+
     /// The way to fence every thread of the process, if the system has one.
     pub fn barrier(&self) -> Option<Barrier> {
         self.shared.barrier

@@ -11,7 +11,7 @@ use super::vad::{
 use crate::{
     machine::Machine,
     peers::ONNX_RUNTIME,
-    subject::{Code, Subject},
+    subject::Subject,
     trial::Trial,
     workload::{Case, Figure, Target::Best, Workload},
 };
@@ -28,15 +28,7 @@ pub const WORKLOAD: Workload = Workload {
     ..Workload::new("serve", SUBJECTS, cases)
 };
 
-const SUBJECTS: &[Subject] = &[
-    Subject::ours(|trial| run(trial, &Runtime::new()?)),
-    // A thread that only awaits runs no tasks. This fills its core too, with one thread more.
-    Subject::reference(
-        "hairspring-extra-worker",
-        Code::Rust(|trial| run(trial, &Runtime::builder().workers(trial.threads()).build()?)),
-    ),
-    ONNX_RUNTIME,
-];
+const SUBJECTS: &[Subject] = &[Subject::ours(ours), ONNX_RUNTIME];
 const STREAMS: u64 = 200;
 
 fn cases(_: &Machine) -> Vec<Case> {
@@ -49,7 +41,8 @@ fn cases(_: &Machine) -> Vec<Case> {
 }
 
 /// A task on Tokio's one thread, and a queue, for each stream.
-fn run(trial: &Trial, runtime: &Runtime) -> Result<()> {
+fn ours(trial: &Trial) -> Result<()> {
+    let runtime = &Runtime::new()?;
     let tokio = tokio::runtime::Builder::new_current_thread().build()?;
     let weights = Arc::new(Weights::load(runtime, &vad::weights()?)?);
     let chunks: Arc<[_]> = vad::chunks().into();

@@ -40,6 +40,18 @@ impl<'a> Routine<'a> {
     pub fn stages(&self) -> impl Iterator<Item = &'a [Segment]> + use<'a> {
         self.segments.chunk_by(|a, b| a.stage == b.stage)
     }
+
+    /// A rough count of the loads, stores and arithmetic in one run.
+    pub fn operations(&self) -> usize {
+        let of = |segment: &Segment| {
+            let each = match &segment.work {
+                Work::Map { steps } | Work::Reduce { steps, .. } => steps.len(),
+                Work::Product { depth, .. } => *depth,
+            };
+            segment.shape.into_iter().fold(each, usize::saturating_mul)
+        };
+        self.segments.iter().map(of).fold(0, usize::saturating_add)
+    }
 }
 
 /// One pass over an index space.

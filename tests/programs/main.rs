@@ -1,0 +1,86 @@
+//! Seeded random programs must do what a sequential interpreter does, on any threads and window.
+
+mod execute;
+mod interpret;
+mod program;
+
+use hairspring::{Runtime, pool::Pool};
+use program::Generator;
+use std::{
+    env,
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
+    time::{Duration, Instant},
+};
+
+/// No program takes this long, even under a sanitizer.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Runs three programs at once on a runtime that is also chosen by the seed.
+fn check(seed: u64, most_threads: usize) {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let most_threads = rng.choice([2, 8, most_threads]).unwrap();
+    let spin_time = Duration::from_micros(rng.choice([0, 5, 100]).unwrap());
+    let pool = Pool::builder()
+        .workers(rng.usize(..most_threads))
+        .spin_time(spin_time)
+        .build()
+        .unwrap();
+    let builder = Runtime::builder()
+        .pool(pool)
+        .window(rng.choice([2, 4, 16, 128, 1024, 1024]).unwrap());
+    let runtime = builder.one_by_one(rng.u8(..20) == 0).build().unwrap();
+    let run = |seed| {
+        let program = Generator::new(seed).program();
+        let transcript = execute::execute(&mut runtime.queue(), &program).unwrap();
+        assert_eq!(transcript, interpret::interpret(&program), "{runtime:?}");
+    };
+    let seeds = [(); 3].map(|()| rng.u64(..));
+    run(seeds[0]);
+    thread::scope(|threads| {
+        threads.spawn(|| run(seeds[1]));
+        run(seeds[2]);
+    });
+}
+
+/// Checks each seed under a watchdog, and names the one that fails or hangs.
+fn check_all(seeds: impl Iterator<Item = u64>, most_threads: usize) -> usize {
+    let watched = |seed| {
+        let (passed, verdict) = mpsc::channel();
+        thread::spawn(move || {
+            check(seed, most_threads);
+            passed.send(())
+        });
+        match verdict.recv_timeout(PATIENCE) {
+            Ok(()) => {}
+            Err(RecvTimeoutError::Timeout) => panic!("seed {seed} hangs"),
+            Err(RecvTimeoutError::Disconnected) => panic!("seed {seed} fails"),
+        }
+    };
+    seeds.map(watched).count()
+}
+
+#[test]
+fn random_programs_do_what_the_interpreter_does() {
+    check_all(0..150, 8);
+}
+
+#[test]
+#[ignore = "run by `cargo xtask stress`"]
+fn stress() {
+    let number = |name| env::var(name).ok().map(|value| value.parse().expect(name));
+    let first = number("STRESS_SEED").unwrap_or_else(|| fastrand::u64(..1 << 48));
+    let (start, time) = (
+        Instant::now(),
+        Duration::from_secs(number("STRESS_SECONDS").unwrap_or(10)),
+    );
+    // A crash leaves no chance to name its seed, so say where each thousand starts.
+    let announce = |seed: &u64| {
+        (seed - first)
+            .is_multiple_of(1000)
+            .then(|| println!("seeds from {seed}"))
+            .unwrap_or(())
+    };
+    let seeds = (first..).take_while(|&seed| seed == first || start.elapsed() < time);
+    println!("{} seeds passed", check_all(seeds.inspect(announce), 64));
+}

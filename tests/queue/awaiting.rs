@@ -1,0 +1,72 @@
+//! Fences, room and finishing, as futures.
+
+use crate::support::{Count, fails, runtime, small_runtime};
+use hairspring::{ErrorKind::Failed, Result};
+use pollster::block_on;
+use std::{
+    pin::pin,
+    task::{Context, Waker},
+    thread,
+};
+
+fn is_pending(future: impl Future) -> bool {
+    pin!(future)
+        .poll(&mut Context::from_waker(Waker::noop()))
+        .is_pending()
+}
+
+#[test]
+fn each_fence_holds_the_data_of_its_own_moment_on_any_thread() -> Result {
+    let mut q = runtime(2).queue();
+    let count = q.buffer::<u32, 1>(1)?;
+    let mut fences = Vec::new();
+    for _ in 0..3000 {
+        q.task(count.write(), |count| count[0] += 1)?;
+        fences.push(q.fence(&count)?);
+    }
+    let seen = thread::spawn(|| {
+        block_on(async {
+            let mut seen = Vec::new();
+            for fence in fences {
+                seen.push(fence.await?[0]);
+            }
+            Result::<_>::Ok(seen)
+        })
+    });
+    assert!(seen.join().unwrap()?.into_iter().eq(1..=3000));
+    Ok(())
+}
+
+#[test]
+fn room_and_finishing_are_awaited_without_blocking() -> Result {
+    let (mut q, open) = (small_runtime(1, 2).queue(), Count::default());
+    let (buffer, gate) = (q.buffer::<u8, 1>(1)?, open.gate());
+    q.blocking_task(buffer.write(), move |_| Err((gate(), "late").1))?;
+    let mut fence = q.fence(&buffer)?;
+    assert!(is_pending(&mut fence) && is_pending(q.ready()) && is_pending(q.finished()));
+    open.bump();
+    block_on(async {
+        for _ in 0..2000 {
+            q.ready().await?;
+            q.try_task((), |()| ()).unwrap();
+        }
+        fails(q.finished().await, Failed, &["late"]);
+        fails(fence.await, Failed, &["late"]);
+        Ok(())
+    })
+}
+
+#[test]
+fn polling_runs_small_ops_when_no_worker_can_but_never_a_closure() -> Result {
+    let mut q = runtime(0).queue();
+    let x = q.buffer_from(1, &[2.0_f32])?;
+    q.ops(|g| g.set(&x, g.get(&x) * 3.0))?;
+    assert_eq!(*block_on(q.fence(&x)?)?, [6.0]);
+
+    q.task(x.write(), |x| x[0] += 1.0)?;
+    q.ops(|g| g.set(&x, g.get(&x) * 3.0))?;
+    let mut fence = q.fence(&x)?;
+    assert!(is_pending(&mut fence));
+    assert_eq!(*fence.wait()?, [21.0]);
+    Ok(())
+}
