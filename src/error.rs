@@ -112,7 +112,7 @@ impl Error {
             Repr::Failure(Failure {
                 cause: Cause::Error(error),
                 ..
-            }) => error.downcast_ref(),
+            }) => error.0.downcast_ref(),
             _ => None,
         }
     }

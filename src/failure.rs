@@ -9,6 +9,7 @@ use hairspring_core::{backend::Fault, marks::Marks, window::Seq};
 use std::{
     any::Any,
     cmp, fmt,
+    mem::ManuallyDrop,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
@@ -20,9 +21,31 @@ use std::{
 #[derive(Clone, Debug)]
 pub enum Cause {
     Message(&'static str),
-    Error(Arc<dyn std::error::Error + Send + Sync>),
+    Error(Arc<Returned>),
     Panic(Arc<str>),
     Fault(Fault),
+}
+
+/// An error that a task returned. The scheduler may be the one to drop it, and must not unwind.
+#[derive(Debug)]
+pub struct Returned(pub(crate) ManuallyDrop<Box<dyn std::error::Error + Send + Sync>>);
+
+impl Drop for Returned {
+    fn drop(&mut self) {
+        // SAFETY: nothing uses the field after this.
+        survive("the destructor of an error", || unsafe {
+            ManuallyDrop::drop(&mut self.0)
+        });
+    }
+}
+
+/// Runs a user's code that has nobody to report to.
+pub(crate) fn survive(what: &str, code: impl FnOnce()) {
+    if let Err(Cause::Panic(message)) =
+        catch_unwind(AssertUnwindSafe(code)).map_err(Cause::of_panic)
+    {
+        log::error!("{what} panicked: {message}");
+    }
 }
 
 impl Cause {
@@ -72,7 +95,7 @@ impl<E: Into<Box<dyn std::error::Error + Send + Sync>> + 'static> Outcome for Re
     fn into_result(self) -> Result<(), Cause> {
         self.map_err(|error| match (&error as &dyn Any).downcast_ref() {
             Some(&message) => Cause::Message(message),
-            None => Cause::Error(error.into().into()),
+            None => Cause::Error(Arc::new(Returned(ManuallyDrop::new(error.into())))),
         })
     }
 }
@@ -115,7 +138,7 @@ impl fmt::Display for Failure {
         let task = self.task;
         match &self.cause {
             Cause::Message(message) => write!(f, "{task} failed: {message}"),
-            Cause::Error(error) => write!(f, "{task} failed: {error}"),
+            Cause::Error(error) => write!(f, "{task} failed: {}", *error.0),
             Cause::Panic(message) => write!(f, "{task} panicked: {message}"),
             Cause::Fault(fault) => write!(f, "{task} failed: {fault}"),
         }
@@ -161,8 +184,7 @@ impl Attempt<'_> {
             uses.for_each(|used| is_marked |= used.resource.marks.any());
         }
         if is_marked && let Some(failure) = self.inherit(*uses) {
-            // Nobody will learn of a panic in the destructor of a task that already has a cause.
-            let _ = catch_unwind(AssertUnwindSafe(|| drop(body))).map_err(Cause::of_panic);
+            survive("the destructor of a skipped task", || drop(body));
             return Err(Setback::Inherited(failure));
         }
         let result = catch(body).map_err(|cause| Setback::Failed(self.fail(*uses, cause)))?;

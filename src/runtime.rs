@@ -10,7 +10,10 @@ use crate::{
 use hairspring_core::window::MAX_ENTRIES;
 use std::{
     fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        atomic::{AtomicU32, Ordering},
+    },
 };
 
 /// Dropped queues' windows are kept for new queues, up to this many.
@@ -27,6 +30,7 @@ struct Inner {
     owner: Owner,
     settings: Settings,
     stations: Mutex<Stations>,
+    stations_made: AtomicU32,
     plans: Plans,
     pool: Pool,
 }
@@ -63,7 +67,9 @@ impl Runtime {
             .stations()
             .and_then(|mut stations| stations.spare.pop());
         let station = spare.unwrap_or_else(|| {
-            let station = Station::new(self.0.pool.spawner(), self.0.settings);
+            // Relaxed: only variety matters.
+            let bit = 1 << (self.0.stations_made.fetch_add(1, Ordering::Relaxed) % u64::BITS);
+            let station = Station::new(self.0.pool.spawner(), self.0.settings, bit);
             if let Some(mut stations) = self.stations() {
                 if stations.all.len() == stations.all.capacity() {
                     stations.all.retain(|shared| shared.strong_count() > 0);
@@ -117,14 +123,15 @@ impl Runtime {
         }
     }
 
-    /// Drops `remains` once every queue has finished what it has been given so far.
-    pub(crate) fn bury_in_every_queue(&self, remains: impl Send + Sync + 'static) {
+    /// Drops `remains` once each window in the set `readers` has finished what it has been given.
+    pub(crate) fn bury_in(&self, readers: u64, remains: impl Send + Sync + 'static) {
         let queues: Vec<_> = self.stations().map_or_else(Vec::new, |stations| {
             stations.all.iter().filter_map(Weak::upgrade).collect()
         });
         let remains = Arc::new(remains);
         queues
             .iter()
+            .filter(|queue| queue.bit & readers != 0)
             .for_each(|queue| queue.bury(Arc::clone(&remains)));
         if self.0.pool.is_forked() {
             std::mem::forget(remains);
@@ -216,6 +223,7 @@ impl Builder {
             owner: Owner::new_runtime(),
             settings,
             stations: Mutex::default(),
+            stations_made: AtomicU32::new(0),
             plans: Plans::default(),
             pool,
         })))

@@ -69,6 +69,22 @@ fn warm_loops_allocate_nothing(rt: &Runtime) -> Result {
     stays_flat(q, "new queues", 100, |_, _| rt.queue().task((), |()| ()))
 }
 
+fn a_stuck_queue_keeps_no_other_queues_weights(rt: &Runtime) -> Result {
+    let in_use = || ALLOCATOR.stats().bytes_allocated - ALLOCATOR.stats().bytes_deallocated;
+    let (mut stuck, (release, released)) = (rt.queue(), std::sync::mpsc::channel::<()>());
+    stuck.blocking_task((), move |()| _ = released.recv())?;
+    let request = || {
+        rt.queue()
+            .task(rt.frozen(1 << 16, &[0_u8; 1 << 16])?.read(), |_| ())
+    };
+    request()?;
+    let before = in_use();
+    (0..100).try_for_each(|_| request())?;
+    assert!(in_use() < before + (1 << 18));
+    drop(release);
+    Ok(())
+}
+
 /// A callback that has never run, and what it does, which includes failing and making mistakes.
 fn real_time_callback(rt: &Runtime) -> Result<impl FnMut() -> bool + use<>> {
     let mut q = rt.queue();
@@ -206,6 +222,7 @@ fn memory_stays_flat_and_idle_is_free_and_real_time_is_clean() -> Result {
     warm_loops_allocate_nothing(&rt)?;
     let mut callback = real_time_callback(&rt)?;
     assert_eq!(allocations_in(|| Ok(assert!(callback())))?, 0, "real time");
+    a_stuck_queue_keeps_no_other_queues_weights(&rt)?;
     #[cfg(target_os = "linux")]
     {
         linux::real_time_makes_no_system_call(&rt)?;

@@ -40,7 +40,8 @@ impl<const D: usize> Shape<D> for [usize; D] {
 /// An array of `D` dimensions, stored row by row, that one queue's tasks read and write.
 ///
 /// Make one with [`Queue::buffer`](crate::Queue::buffer). A clone is another handle to the same
-/// elements. The last handle may be dropped at any time: the memory stays until its tasks are done.
+/// elements. The last handle may be dropped at any time: the memory stays until the tasks submitted
+/// before then are done.
 pub struct Buffer<T, const D: usize = 1> {
     /// The handle's resource, one load nearer.
     resource: ResourceRef,

@@ -1,6 +1,6 @@
 //! The ownership of a resource.
 
-use super::{Resource, ResourceRef};
+use super::{Owner, Resource, ResourceRef};
 use crate::{Runtime, queue::Shared};
 use std::{ptr::NonNull, sync::Arc};
 
@@ -8,7 +8,7 @@ use std::{ptr::NonNull, sync::Arc};
 pub struct Handle {
     resource: Allocation,
     /// The queue that it was made for, if any.
-    home: Option<Arc<Shared>>,
+    home: Option<(Owner, Arc<Shared>)>,
     runtime: Runtime,
 }
 
@@ -41,7 +41,7 @@ impl Handle {
             let resource = Allocation(NonNull::from(Box::leak(Box::new(resource))));
             Self {
                 resource,
-                home: home.cloned(),
+                home: home.map(|window| (window.tenant(), Arc::clone(window))),
                 runtime: runtime.clone(),
             }
         })
@@ -69,11 +69,11 @@ impl Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        let is_frozen = self.resource().owner().is_runtime();
+        let (owner, readers) = (self.resource().owner(), self.resource().readers());
         let remains = Remains(Allocation(self.resource.0));
         match &self.home {
-            Some(queue) if !is_frozen => queue.bury(remains),
-            _ => self.runtime.bury_in_every_queue(remains),
+            Some((queue, window)) if !owner.is_runtime() => window.bury_for(*queue, remains),
+            _ => self.runtime.bury_in(readers, remains),
         }
     }
 }

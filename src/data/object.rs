@@ -11,7 +11,8 @@ use std::{fmt, marker::PhantomData, sync::Arc};
 /// Any value that one queue's tasks read or change: a filter, an FFT plan, a file.
 ///
 /// Make one with [`Queue::object`](crate::Queue::object). A clone is another handle to the same
-/// value, which is dropped, on any thread, once the last handle has gone and its tasks are done.
+/// value, which is dropped, on any thread, once the last handle has gone and the tasks submitted
+/// before then are done.
 pub struct Object<T> {
     handle: Arc<Handle>,
     value: PhantomData<fn(T) -> T>,

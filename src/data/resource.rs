@@ -30,7 +30,7 @@ fn unique() -> u64 {
 
 /// Who may use a resource: one queue, or for frozen data every queue of one runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Owner(u64);
+pub struct Owner(pub(crate) u64);
 
 impl Owner {
     /// The owner of borrowed memory once it has been given back.
@@ -77,6 +77,9 @@ pub struct Resource {
     dimensions: u8,
     element_size: usize,
     id: u64,
+    /// For frozen data, the bit of each window that has been given it. Relaxed: whoever adds one
+    /// holds a handle, and the count of handles orders that before the last is dropped.
+    readers: AtomicU64,
     type_name: &'static str,
     memory: Memory,
     /// Copies of frozen elements in the layouts that backends prefer.
@@ -102,6 +105,7 @@ impl Resource {
             dimensions: shape.len() as u8,
             element_size: size_of::<T>(),
             id: unique(),
+            readers: AtomicU64::new(0),
             type_name: std::any::type_name::<T>(),
             memory,
             marks: MarkCell::default(),
@@ -167,6 +171,19 @@ impl Resource {
 
     pub(crate) fn set_owner(&self, owner: Owner) {
         self.owner.store(owner.0, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn readers(&self) -> u64 {
+        self.readers.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn add_reader(&self, bit: u64) {
+        // Weights are read by every core, and must not be written each time.
+        if self.readers() & bit == 0 {
+            self.readers.fetch_or(bit, Ordering::Relaxed);
+        }
     }
 
     pub(crate) fn is_borrowed(&self) -> bool {

@@ -96,13 +96,23 @@ impl<U: Uses> window::Accesses for ForWindow<U> {
 pub struct Permit {
     pub(crate) queue: Owner,
     pub(crate) runtime: Owner,
+    /// The queue's window, as frozen data remembers it.
+    pub(crate) bit: u64,
 }
 
 impl Permit {
+    /// Frozen data that it allows will from then on wait for this window before it is freed.
     #[inline]
-    pub(crate) fn allows(&self, resource: ResourceRef, mode: Mode) -> bool {
+    fn allows(&self, resource: ResourceRef, mode: Mode) -> bool {
         let owner = resource.owner();
-        owner == self.queue || (!mode.writes() && self.only_reads(owner))
+        if owner == self.queue {
+            return true;
+        }
+        let is_allowed = !mode.writes() && self.only_reads(owner);
+        if is_allowed {
+            resource.add_reader(self.bit);
+        }
+        is_allowed
     }
 
     #[inline]

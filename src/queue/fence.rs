@@ -213,7 +213,7 @@ impl<T: Element> Future for Fence<T> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if let Some(first) = self.brief_from.filter(|_| !self.is_ready()) {
-            self.shared.lend_a_hand(first, self.seq)?;
+            self.shared.lend_a_hand(first, self.seq);
         }
         if !self.is_ready() {
             ready!(self.shared.poll(Goal::Entry(self.seq), cx))?;

@@ -5,6 +5,7 @@ mod scope;
 mod scratch;
 mod shared;
 mod station;
+mod storage;
 mod task;
 mod transfer;
 mod unseen;
@@ -16,8 +17,9 @@ pub use fence::{Fence, Snapshot};
 pub use scope::{Borrowing, Scope};
 
 pub(crate) use scratch::{Runner, Scratch};
-pub(crate) use shared::{MAX_ENTRY_BYTES, Settings, Shared};
+pub(crate) use shared::{Settings, Shared};
 pub(crate) use station::{Station, stage};
+pub(crate) use storage::MAX_ENTRY_BYTES;
 pub(crate) use task::{NO_TRAILER, Task};
 pub(crate) use transfer::{gather, scatter};
 
@@ -127,6 +129,7 @@ impl<B> Queue<B> {
             ));
         }
         self.call(buffer.read(), |_| ())?;
+        resource.add_reader(self.station.permit.bit);
         resource.set_owner(self.runtime.owner());
         Ok(Frozen(buffer))
     }
@@ -170,7 +173,9 @@ impl<B> Queue<B> {
 
 impl Shared {
     fn poll(&self, goal: Goal, cx: &mut Context<'_>) -> Poll<Result> {
-        self.seat_to_wait(goal)?;
+        if !self.is_inside_waker() {
+            self.seat_to_wait(goal)?;
+        }
         if self.vigil.has_reached_or_wake(self, goal, cx.waker()) {
             Poll::Ready(Ok(()))
         } else {
@@ -194,7 +199,7 @@ impl<B> Drop for Queue<B> {
             station.shared().scratch.clear();
             self.runtime.recycle(station);
         } else {
-            // One of its own tasks has dropped it. The rest go on, and need the threads until then.
+            // One of its own tasks or wakers has dropped it. The rest go on, and need the threads until then.
             let shared = station.shared().clone();
             shared.bury(Abandoned {
                 station,

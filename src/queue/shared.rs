@@ -1,26 +1,24 @@
 //! The half of a queue that workers see: its window, hosted on a pool of threads.
 
-use super::{scratch::ScratchPool, unseen::Unseen, vigil::Vigil};
+use super::{scratch::ScratchPool, storage::Boxed, unseen::Unseen, vigil::Vigil};
 use crate::{
     Error, ErrorKind, Result,
-    data::{Locking, Uses},
+    data::{Locking, Owner, Uses},
     failure::{Attempt, Cause, Setback},
     name::Name,
     pool::Spawner,
 };
-use bytemuck::{Zeroable, zeroed_slice_box};
-use hairspring_core::window::{
-    self, Activity, Allocate, Goal, Host, Nanos, Pace, Seq, Storage, Window,
-};
+use hairspring_core::window::{self, Activity, Goal, Host, Nanos, Pace, Seq, Window};
 use std::{
     cell::Cell,
-    ptr,
-    sync::{Arc, Weak, atomic::AtomicBool},
+    panic::{AssertUnwindSafe, catch_unwind},
+    process, ptr,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
     time::Instant,
 };
-
-/// The largest entry, with its closure, accesses and data. A window holds at least two.
-pub(crate) const MAX_ENTRY_BYTES: usize = 32 << 10;
 
 /// How long a worker stays with a busy queue while other work waits.
 const TIME_SLICE: Nanos = 20_000;
@@ -40,65 +38,42 @@ pub(crate) struct Settings {
     pub(crate) one_by_one: bool,
 }
 
-/// A window's arrays, on the heap. The operating system supplies their pages as they are touched.
-pub(crate) struct Boxed {
-    entries: usize,
-    seats: usize,
-}
-
-impl Storage for Boxed {
-    type PerEntry<T> = Box<[T]>;
-    type PerByte<T> = Box<[T]>;
-    type PerAccess<T> = Box<[T]>;
-    type PerSeat<T> = Box<[T]>;
-}
-
-impl Allocate for Boxed {
-    fn per_entry<T: Zeroable>(&self) -> Box<[T]> {
-        zeroed_slice_box(self.entries)
-    }
-
-    fn per_byte<T: Zeroable>(&self) -> Box<[T]> {
-        zeroed_slice_box((128 * self.entries).max(2 * MAX_ENTRY_BYTES))
-    }
-
-    fn per_access<T: Zeroable>(&self) -> Box<[T]> {
-        zeroed_slice_box((2 * self.entries).max(64))
-    }
-
-    fn per_seat<T: Zeroable>(&self) -> Box<[T]> {
-        zeroed_slice_box(self.seats)
-    }
-}
-
 pub(crate) struct Shared {
     window: Window<Self>,
     pub(super) vigil: Vigil,
     pub(super) unseen: Unseen,
     pub(super) scratch: ScratchPool,
     pub(super) spawner: Spawner,
-    pub(super) any_failed: AtomicBool,
+    any_failed: AtomicBool,
+    /// The [`Owner`] of the queue that has the window, or had it last.
+    tenant: AtomicU64,
+    /// Tells this window from most others, in a frozen buffer's set of readers.
+    pub(crate) bit: u64,
     me: Weak<Self>,
     epoch: Instant,
     spin_time: Nanos,
 }
 
 thread_local! {
-    /// The queue and place of the task that this thread is inside, or has just left while driving.
-    static RUNNING: Cell<(*const Shared, Seq)> = const { Cell::new((ptr::null(), Seq::FIRST)) };
+    /// The queue whose code this thread is inside, or has just left while driving, and the place of
+    /// that task. A waker has no place: its thread may hold a claim on any entry.
+    static RUNNING: Cell<(*const Shared, Option<Seq>)> = const { Cell::new((ptr::null(), None)) };
 }
 
 /// Runs `drive`, and then forgets the tasks that it ran.
+///
+/// Users' code cannot unwind into a driver. If anything else did, a scope would end before its
+/// tasks, so the process aborts.
 #[inline]
 pub(super) fn driving<R>(drive: impl FnOnce() -> R) -> R {
     let outer = RUNNING.get();
-    let result = drive();
+    let result = catch_unwind(AssertUnwindSafe(drive)).unwrap_or_else(|_| process::abort());
     RUNNING.set(outer);
     result
 }
 
 impl Shared {
-    pub(super) fn new(spawner: Spawner, settings: Settings) -> Arc<Self> {
+    pub(super) fn new(spawner: Spawner, settings: Settings, bit: u64) -> Arc<Self> {
         // With no workers, one attendant waits in the pool for whoever polls it.
         let (attendants, seats) = if settings.one_by_one {
             (0, 0)
@@ -115,10 +90,12 @@ impl Shared {
             )
             .with_barrier(spawner.barrier()),
 
-            vigil: Vigil::default(),
+            vigil: Vigil::new(),
             unseen: Unseen::default(),
             scratch: ScratchPool::default(),
             any_failed: AtomicBool::new(false),
+            tenant: AtomicU64::new(Owner::NOBODY.0),
+            bit,
             me: me.clone(),
             epoch: Instant::now(),
             spin_time: spawner
@@ -139,14 +116,16 @@ impl Shared {
     /// Notes that this thread is about to run the task at `seq`, or a part of it.
     #[inline]
     pub(crate) fn enter(&self, seq: Seq) {
-        RUNNING.set((self, seq));
+        RUNNING.set((self, Some(seq)));
     }
 
-    /// The place of this queue's task that the calling thread is inside, if any.
-    #[inline]
-    pub(super) fn running(&self) -> Option<Seq> {
-        let (queue, seq) = RUNNING.get();
-        ptr::eq(queue, self).then_some(seq)
+    /// Notes that this thread is about to call a waker.
+    pub(super) fn enter_waker(&self) {
+        RUNNING.set((self, None));
+    }
+
+    pub(super) fn is_inside_waker(&self) -> bool {
+        RUNNING.get() == (self, None)
     }
 
     #[inline]
@@ -205,22 +184,31 @@ impl Shared {
     /// The calling thread's seat, if it can wait for `goal` at all.
     #[inline]
     pub(super) fn seat_to_wait(&self, goal: Goal) -> Result<usize> {
-        if self.spawner.is_forked() {
-            return Err(Error::new(
-                ErrorKind::Forked,
-                "cannot wait for a queue that was made before the process forked",
-            ));
+        self.check_process()?;
+        let (queue, running) = RUNNING.get();
+        if !ptr::eq(queue, self) {
+            return Ok(self.spawner.current_worker().map_or(0, |worker| worker + 1));
         }
-        match (self.running(), goal) {
-            (None, _) => Ok(self.spawner.current_worker().map_or(0, |worker| worker + 1)),
+        match (running, goal) {
             // A part of a later task's loop could wait for the task that we are inside.
             (Some(running), Goal::Entry(seq)) if seq.is_before(running) => Ok(NO_SEAT),
             (Some(running), Goal::Before(end)) if !running.is_before(end) => Ok(NO_SEAT),
-            (Some(_), _) => Err(Error::new(
+            _ => Err(Error::new(
                 ErrorKind::Deadlock,
                 "a task cannot wait for itself, or for later work of its own queue",
             )),
         }
+    }
+
+    #[inline]
+    pub(super) fn check_process(&self) -> Result {
+        if self.spawner.is_forked() {
+            return Err(Error::fixed(
+                ErrorKind::Forked,
+                "the runtime was made before the process forked",
+            ));
+        }
+        Ok(())
     }
 
     /// Runs this queue's tasks until `goal` is reached, and sleeps when there is none to run.
@@ -241,15 +229,37 @@ impl Shared {
 
     /// For a thread that must not block: runs the brief entries from `first` to `last`, if no others
     /// are left before them and the workers have plenty to do.
-    pub(super) fn lend_a_hand(&self, first: Seq, last: Seq) -> Result {
+    pub(super) fn lend_a_hand(&self, first: Seq, last: Seq) {
         let goal = Goal::Entry(last);
-        self.seat_to_wait(goal)?;
         let is_needed = self.spawner.deferred() >= BACKLOG_PER_WORKER * self.spawner.workers();
-        if is_needed && self.window.has_reached(Goal::Before(first)) {
+        if is_needed
+            && self.seat_to_wait(goal).is_ok()
+            && self.window.has_reached(Goal::Before(first))
+        {
             let stay = |activity| activity == Activity::Working;
             driving(|| window::help(self, NO_SEAT, &mut Pace::default(), goal, stay));
         }
-        Ok(())
+    }
+
+    /// As `bury`, for what only the tasks of `queue` can use. If another queue has the window by now,
+    /// those have all finished.
+    pub(crate) fn bury_for(&self, queue: Owner, remains: impl Send + 'static) {
+        if self.tenant() == queue || self.spawner.is_forked() {
+            return self.bury(remains);
+        }
+        window::retire(self);
+    }
+
+    pub(crate) fn tenant(&self) -> Owner {
+        // Acquire: pairs with `let_to`, which comes after the last tenant's tasks.
+        Owner(self.tenant.load(Ordering::Acquire))
+    }
+
+    /// Gives an idle window to a new queue.
+    pub(super) fn let_to(&self, queue: Owner) {
+        self.any_failed.store(false, Ordering::Relaxed);
+        // Release: pairs with `tenant`.
+        self.tenant.store(queue.0, Ordering::Release);
     }
 
     /// Drops `remains` once the tasks submitted so far have finished. It never waits for them.

@@ -13,12 +13,7 @@ use hairspring_core::{
     Rect,
     window::{Footprint, Goal, Host, Pace, Seq, Submitter, Work},
 };
-use std::{
-    alloc::Layout,
-    ops::Range,
-    ptr::NonNull,
-    sync::{Arc, atomic::Ordering},
-};
+use std::{alloc::Layout, ops::Range, ptr::NonNull, sync::Arc};
 
 /// An entry of up to this many operations takes some tens of microseconds at most.
 const BRIEF_OPERATIONS: usize = 1 << 20;
@@ -47,13 +42,14 @@ pub(crate) struct Station {
 }
 
 impl Station {
-    pub(crate) fn new(spawner: Spawner, settings: Settings) -> Box<Self> {
+    pub(crate) fn new(spawner: Spawner, settings: Settings, bit: u64) -> Box<Self> {
         Box::new(Self {
             submitter: Submitter::new(),
-            shared: Shared::new(spawner, settings),
+            shared: Shared::new(spawner, settings, bit),
             permit: Permit {
                 queue: Owner::NOBODY,
                 runtime: Owner::NOBODY,
+                bit,
             },
             next_name: None,
             one_by_one: settings.one_by_one,
@@ -69,12 +65,9 @@ impl Station {
 
     /// Readies it for a new queue of a runtime.
     pub(super) fn open(&mut self, runtime: Owner) {
-        self.permit = Permit {
-            queue: Owner::new_queue(),
-            runtime,
-        };
+        (self.permit.queue, self.permit.runtime) = (Owner::new_queue(), runtime);
         self.next_name = None;
-        self.shared.any_failed.store(false, Ordering::Relaxed);
+        self.shared.let_to(self.permit.queue);
     }
 
     #[inline]
@@ -112,7 +105,13 @@ impl Station {
     /// Whether an entry of this many bytes fits now, or else what to wait for.
     #[inline]
     pub(super) fn room(&mut self, bytes: usize) -> Result<(), Goal> {
-        if self.submitter.has_room(&*self.shared, bytes) {
+        // In the child of a fork, a thread that no longer exists may hold the lock that reclaiming takes.
+        let Self {
+            submitter, shared, ..
+        } = self;
+        if submitter.fits(bytes)
+            || (!shared.spawner.is_forked() && submitter.has_room(&**shared, bytes))
+        {
             Ok(())
         } else {
             Err(Goal::Before(self.submitter.relief()))

@@ -180,7 +180,7 @@ impl<'env> Queue<Borrowing<'env>> {
     }
 
     /// As [`task`](Self::task), for one that mostly sleeps, such as one that writes a file. It runs
-    /// on a thread of its own, and takes no core from the other tasks.
+    /// on a thread of its own, and takes no core from the other tasks. Unlike them, it allocates.
     #[track_caller]
     pub fn blocking_task<A: Accesses, R: Outcome>(
         &mut self,

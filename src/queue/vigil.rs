@@ -5,7 +5,7 @@
 //! `review`. The alert's fences see to it that one of the two notices.
 
 use super::{Shared, shared::driving};
-use crate::failure::catch;
+use crate::failure::survive;
 use hairspring_core::window::{self, Goal, Host, Seq};
 use std::{
     collections::VecDeque,
@@ -13,7 +13,6 @@ use std::{
     task::Waker,
 };
 
-#[derive(Default)]
 pub(super) struct Vigil {
     lists: Mutex<Lists>,
     bell: Condvar,
@@ -33,6 +32,18 @@ struct Lists {
 }
 
 impl Vigil {
+    pub(super) fn new() -> Self {
+        // Whether a fence must wait is up to chance, so its first wait may come in a warm loop.
+        let lists = Lists {
+            wakers: Vec::with_capacity(4),
+            ..Lists::default()
+        };
+        Self {
+            lists: Mutex::new(lists),
+            bell: Condvar::new(),
+        }
+    }
+
     fn lists(&self) -> MutexGuard<'_, Lists> {
         self.lists.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -106,7 +117,10 @@ impl Vigil {
             {
                 let (_, waker) = lists.wakers.swap_remove(due);
                 drop(lists);
-                survive("a waker", || waker.wake());
+                driving(|| {
+                    queue.enter_waker();
+                    survive("a waker", || waker.wake());
+                });
                 lists = self.lists();
             } else if let Some((end, grave)) = lists
                 .graves
@@ -141,15 +155,5 @@ impl Vigil {
             self.review(queue);
             self.sleep_unless(queue, &is_drained);
         }
-    }
-}
-
-fn survive(what: &str, code: impl FnOnce()) {
-    let code = || {
-        code();
-        Ok(())
-    };
-    if catch(code).is_err() {
-        log::error!("{what} panicked");
     }
 }

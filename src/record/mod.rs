@@ -136,7 +136,7 @@ impl<B> Queue<B> {
 
 impl<A: Arguments> Drop for Recording<A> {
     fn drop(&mut self) {
-        self.home.bury(Arc::clone(&self.tape));
+        self.home.bury_for(self.queue, Arc::clone(&self.tape));
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     name::Name,
     queue::{Runner, Scratch, gather, scatter},
 };
-use hairspring_core::{backend::Alone, marks::Marks, window::Seq};
+use hairspring_core::{backend::Alone, marks::Marks};
 use std::{fmt, ptr::NonNull};
 
 /// A queue that has been set aside to run one recording on the calling thread, as in an audio
@@ -40,8 +40,6 @@ pub struct RealTime<A: Arguments = ()> {
     recording: Recording<A>,
     queue: Queue,
     scratch: Scratch,
-    /// Orders failures, as a queue's window would.
-    next: Seq,
 }
 
 impl Queue {
@@ -74,7 +72,6 @@ impl Queue {
             )
         })?;
         Ok(RealTime {
-            next: self.station.tail(),
             recording,
             queue: self,
             scratch,
@@ -82,12 +79,13 @@ impl Queue {
     }
 }
 
-/// The next task of a [`RealTime`].
-fn attempt<'a>(queue: &'a Queue, name: Name, next: &mut Seq) -> Attempt<'a> {
+/// A task of a [`RealTime`].
+fn attempt<'a>(queue: &'a Queue, name: Name) -> Attempt<'a> {
     // SAFETY: the `RealTime` owns its queue, which was idle and has been given nothing since, and
     // every use is checked against that queue.
     let locking = unsafe { Locking::alone() };
-    let seq = std::mem::replace(next, *next + 1);
+    // After all that the queue has run. Failures with one place are ordered as they happened.
+    let seq = queue.station.tail() - 1;
     Attempt {
         locking,
         ..queue.station.shared().attempt(name, seq)
@@ -114,8 +112,7 @@ impl<A: Arguments> RealTime<A> {
                 )
             };
             match (
-                attempt(&self.queue, step.name, &mut self.next)
-                    .run(&OnTape(NonNull::from(&step.footing)), run),
+                attempt(&self.queue, step.name).run(&OnTape(NonNull::from(&step.footing)), run),
                 &first,
             ) {
                 (Ok(()), _) | (Err(Setback::Inherited(_)), Some(_)) => {}
@@ -143,7 +140,7 @@ impl<A: Arguments> RealTime<A> {
             .map_err(|mistake| mistake.state())?;
         // SAFETY: the uses are checked, and nothing else is running.
         let call = || Ok(call(unsafe { uses.data() }));
-        let result = attempt(&self.queue, Name::or_caller(None), &mut self.next).run(&uses, call);
+        let result = attempt(&self.queue, Name::or_caller(None)).run(&uses, call);
         result.map_err(|setback| Error::of_failure(setback.into_failure()))
     }
 

@@ -1,11 +1,12 @@
 //! Fences, room and finishing, as futures.
 
 use crate::support::{Count, fails, runtime, small_runtime};
-use hairspring::{ErrorKind::Failed, Result};
+use hairspring::{ErrorKind::Failed, Fence, Queue, Result};
 use pollster::block_on;
 use std::{
     pin::pin,
-    task::{Context, Waker},
+    sync::{Arc, Mutex},
+    task::{Context, Wake, Waker},
     thread,
 };
 
@@ -68,5 +69,34 @@ fn polling_runs_small_ops_when_no_worker_can_but_never_a_closure() -> Result {
     let mut fence = q.fence(&x)?;
     assert!(is_pending(&mut fence));
     assert_eq!(*fence.wait()?, [21.0]);
+    Ok(())
+}
+
+#[test]
+fn a_waker_may_poll_a_later_fence_and_drop_the_queue() -> Result {
+    struct Owner(Mutex<Option<(Queue, Fence<u8>)>>, Count);
+    impl Wake for Owner {
+        fn wake(self: Arc<Self>) {
+            let (_queue, later) = self.0.lock().unwrap().take().unwrap();
+            if is_pending(later) {
+                self.1.bump();
+            }
+        }
+    }
+
+    let (mut q, open, count) = (runtime(1).queue(), Count::default(), Count::default());
+    let (buffer, gate, bump) = (q.buffer::<u8, 1>(1)?, open.gate(), count.bumper());
+    q.blocking_task(buffer.write(), move |_| gate())?;
+    let mut fence = q.fence(&buffer)?;
+    q.task(buffer.write(), move |_| bump())?;
+    let later = q.fence(&buffer)?;
+    let waker = Waker::from(Arc::new(Owner(Mutex::new(Some((q, later))), count.clone())));
+    assert!(
+        pin!(&mut fence)
+            .poll(&mut Context::from_waker(&waker))
+            .is_pending()
+    );
+    open.bump();
+    count.reaches(2);
     Ok(())
 }

@@ -127,3 +127,16 @@ fn a_dropped_queue_logs_the_errors_that_nobody_saw() -> Result {
     assert_eq!((count("seen by a read"), count("seen by nobody")), (0, 2));
     Ok(())
 }
+
+#[test]
+fn data_does_not_wait_for_a_queue_that_never_had_it() -> Result {
+    let (rt, open, dropped) = (runtime(1), Count::default(), Count::default());
+    let orphan = rt.queue().object(OnDrop(dropped.clone()));
+    // This takes over the window of the queue that has just gone.
+    let (mut stuck, gate) = (rt.queue(), open.gate());
+    stuck.blocking_task((), move |()| gate())?;
+    drop(orphan);
+    assert_eq!(dropped.get(), 1);
+    open.bump();
+    Ok(())
+}

@@ -141,3 +141,28 @@ fn freezing_waits_for_writers_and_reports_their_errors() -> Result {
     assert_eq!(q.runtime().queue().read(&frozen)?, [5]);
     Ok(())
 }
+
+#[test]
+fn an_error_whose_destructor_panics_stops_nothing() -> Result {
+    #[derive(Debug)]
+    struct Bomb;
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic::resume_unwind(Box::new(()));
+        }
+    }
+    impl std::fmt::Display for Bomb {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("tick")
+        }
+    }
+    impl std::error::Error for Bomb {}
+
+    let mut q = runtime(1).queue();
+    let buffer = q.buffer::<u8, 1>(16)?;
+    q.kernel(16, buffer.write()).run(|_, _| Err(Bomb))?;
+    fails(q.read(&buffer), Failed, &["tick"]);
+    q.task(buffer.overwrite(), |buffer| buffer.fill(1))?;
+    assert_eq!(q.read(&buffer)?, [1; 16]);
+    q.finish()
+}

@@ -223,3 +223,14 @@ fn many_readers_then_a_writer_with_large_closures_and_many_accesses() -> Result 
     assert_eq!(q.read(&cells)?, [2; 100]);
     q.finish()
 }
+
+#[test]
+fn a_task_starts_while_every_chunk_of_a_kernel_is_busy() -> Result {
+    let (mut q, started, open) = (runtime(3).queue(), Count::default(), Count::default());
+    let (start, gate, bump) = (started.bumper(), open.gate(), open.bumper());
+    q.kernel(2, ()).run(move |_, ()| (start(), gate()).0)?;
+    started.reaches(2);
+    q.task((), move |()| bump())?;
+    open.reaches(1);
+    q.finish()
+}

@@ -59,7 +59,13 @@ fn in_real_time_errors_follow_the_data_and_come_back_with_the_queue() -> Result 
 
     fails(alone.run(None), Failed, &[]);
     let (mut q, body) = alone.into_inner();
-    fails(q.read(&b), Failed, &["`source`"]);
+    q.task(runs.write(), |_| Err("later"))?;
+    fails(
+        q.call((runs.read(), b.read()), |_| ()),
+        Failed,
+        &["`source`"],
+    );
+    fails(q.finish(), Failed, &["later"]);
     fails(q.into_real_time(body), Failed, &["`source`"]);
     Ok(())
 }

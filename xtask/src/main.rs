@@ -10,6 +10,7 @@ mod firmware;
 mod install_peers;
 mod matrix;
 mod need;
+mod stress;
 mod summary;
 mod test;
 
@@ -26,6 +27,7 @@ enum Command {
     /// Checks every feature combination and target, the oldest supported Rust, and the dependencies
     Matrix,
     Firmware(firmware::Firmware),
+    Stress(stress::Stress),
     Bench(bench::Bench),
     InstallPeers(install_peers::InstallPeers),
     FetchVad(fetch_vad::FetchVad),
@@ -42,6 +44,7 @@ fn run(command: Command) -> Result<()> {
         Command::Test(test) => test.run(&shell),
         Command::Matrix => test::Test::matrix().run(&shell),
         Command::Firmware(firmware) => firmware.run(&shell),
+        Command::Stress(stress) => stress.run(&shell),
         Command::Bench(bench) => bench.run(&shell),
         Command::InstallPeers(install) => install.run(&shell),
         Command::FetchVad(fetch) => fetch.run(&shell),

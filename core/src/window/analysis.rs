@@ -142,14 +142,13 @@ impl<H: Host> Window<H> {
         Some(next)
     }
 
-    /// Analyses as far towards `end` as there is room, and returns the frontier.
-    pub(super) fn analyse_all(&self, host: &H, end: Seq) -> Seq {
+    /// Analyses as far towards `end` as there is room, unless another thread is, and returns the frontier.
+    pub(super) fn analyse_all(&self, end: Seq) -> Seq {
         let mut frontier = self.analysed.get();
         while self.lookahead() > 0 && frontier.is_before(end) {
             match self.analyse(end) {
-                Some(further) if further == frontier => break,
-                Some(further) => frontier = further,
-                None => host.yield_now(),
+                Some(further) if further != frontier => frontier = further,
+                _ => break,
             }
         }
         frontier

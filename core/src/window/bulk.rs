@@ -30,7 +30,7 @@ impl<'a, H: Host> Bulk<'a, H> {
             "a window that streams gives no bulks"
         );
         let tail = window.tail();
-        let frontier = window.analyse_all(host, tail);
+        let frontier = window.analyse_all(tail);
         let analysed = queued.end.is_before(frontier);
         let all_earlier_are_queued = !window.oldest().is_before(queued.start);
         let can_follow = |seq: Seq| {

@@ -125,6 +125,10 @@ impl Crew {
         })
     }
 
+    pub(super) fn has_room_for_several(&self) -> bool {
+        self.barred + 1 < MAX_COUNT
+    }
+
     /// Counts a new lookout if the crew is short of `wanted`. The caller must then recruit one.
     pub(super) fn enlist(&self, wanted: usize) -> bool {
         let grown = |word| {

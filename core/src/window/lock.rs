@@ -1,4 +1,5 @@
-//! The analysis lock. It is only ever tried, so no driver waits for a thread that was preempted.
+//! The analysis lock. A search for an entry only tries it. Freeing room or a resource waits for it,
+//! for as long as one batch takes.
 
 #[cfg(not(loom))]
 pub(super) type TryLock<T> = spin::mutex::SpinMutex<T>;

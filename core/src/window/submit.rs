@@ -71,8 +71,9 @@ impl Submitter {
         self.fits(bytes) || self.reclaim(host, bytes)
     }
 
+    /// As [`has_room`](Self::has_room), but it frees no room, and so never waits.
     #[inline]
-    fn fits(&self, bytes: usize) -> bool {
+    pub fn fits(&self, bytes: usize) -> bool {
         self.tail != self.slots_end && bytes <= self.free_end - self.free_start
     }
 

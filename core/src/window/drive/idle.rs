@@ -210,6 +210,11 @@ impl<'a, H: Host> Driver<'a, H> {
         } else if has_finished() {
             Outlook::NearGoal
         } else {
+            // A part may take long, and another worker should not count on us meanwhile.
+            if self.window.crew.has_room_for_several() {
+                self.stop_looking();
+                self.give_notice(self.window.crew.roll_after_stores());
+            }
             board.help(seat, || pass_on_alert(host));
             *pause = Pause::begin(host);
             Outlook::SharedLoop

@@ -183,7 +183,7 @@ impl<'a, H: Host> Driver<'a, H> {
         let out_of_order = self.pace.is_out_of_order();
         // The submitter has the records in its cache, and if it always does the analysis, the tables.
         if out_of_order && core::mem::take(&mut self.owes_analysis) {
-            window.analyse_all(self.host, self.end);
+            window.analyse_all(self.end);
         }
         // The entry after our last is likely to use the same data, and trying it first keeps us off
         // the cache lines of the thread at the head.
@@ -235,10 +235,7 @@ impl<'a, H: Host> Driver<'a, H> {
         let (host, window, states) = (self.host, self.window, self.window.states());
         // The claim doubles as the fence after the last entry that we finished: see `crew`.
         fence_after_rmw();
-        if self.role == Role::Lookout {
-            self.role = Role::Runner;
-            window.crew.stop_looking();
-        }
+        self.stop_looking();
         self.give_notice(window.crew.roll());
         let stop = match self.role {
             Role::Waiter(Goal::Before(end)) if end.is_before(self.end) => end,
@@ -346,6 +343,14 @@ impl<'a, H: Host> Driver<'a, H> {
         {
             // SAFETY: it is published, and our claim on it or an earlier entry keeps it in place.
             unsafe { self.window.record(seq).prefetch(writes) };
+        }
+    }
+
+    #[inline]
+    fn stop_looking(&mut self) {
+        if self.role == Role::Lookout {
+            self.role = Role::Runner;
+            self.window.crew.stop_looking();
         }
     }
 
