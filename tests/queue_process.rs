@@ -2,7 +2,11 @@
 
 use hairspring::{Queue, RealTime, Result, Runtime, kernel::Sum};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
-use std::alloc::System;
+use std::{
+    alloc::System,
+    pin::Pin,
+    task::{Context, Poll, Waker},
+};
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
@@ -59,7 +63,12 @@ fn warm_loops_allocate_nothing(rt: &Runtime) -> Result {
             .map(|chunk: hairspring::Rect<1>| [0..32, chunk.range(0)]);
         q.kernel(32, (columns, total.overwrite().reduce(Sum)))
             .run(|_, (view, mut total)| total.add(view.rows().flatten().sum()))?;
-        assert_eq!(*pollster::block_on(q.fence(total)?)?, [4]);
+        let mut fence = q.fence(total)?;
+        let sum = match Pin::new(&mut fence).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(sum) => sum,
+            Poll::Pending => fence.wait(),
+        };
+        assert_eq!(*sum?, [4]);
         q.read_into(total, &mut [0])
     })?;
     let recording = q.record(|r| r.task(total.write(), |total, step| total[0] += step))?;
@@ -190,10 +199,8 @@ mod linux {
             tv_nsec: 0,
         };
         // SAFETY: `time` is a valid place to write.
-        assert_eq!(
-            unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut time) },
-            0
-        );
+        let status = unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut time) };
+        assert_eq!(status, 0);
         Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
     }
 
@@ -221,7 +228,11 @@ fn memory_stays_flat_and_idle_is_free_and_real_time_is_clean() -> Result {
     let rt = Runtime::builder().workers(1).build()?;
     warm_loops_allocate_nothing(&rt)?;
     let mut callback = real_time_callback(&rt)?;
-    assert_eq!(allocations_in(|| Ok(assert!(callback())))?, 0, "real time");
+    let run = || {
+        assert!(callback());
+        Ok(())
+    };
+    assert_eq!(allocations_in(run)?, 0, "real time");
     a_stuck_queue_keeps_no_other_queues_weights(&rt)?;
     #[cfg(target_os = "linux")]
     {

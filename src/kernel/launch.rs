@@ -143,15 +143,10 @@ impl<'env, A: Accesses<N>, const N: usize> Launch<'_, Scope<'env>, A, N> {
                         kernel.run(runner, &body)
                     })
                 });
-                // SAFETY: the trailer has the table's layout.
                 let make = |trailer| {
-                    (
-                        Prepared {
-                            table: unsafe { stage(&table, trailer) },
-                            ..prepared
-                        },
-                        task,
-                    )
+                    // SAFETY: the trailer has the table's layout.
+                    let table = unsafe { stage(&table, trailer) };
+                    (Prepared { table, ..prepared }, task)
                 };
                 // SAFETY: `prepare` checked the uses, and a scope waits for its tasks before `'env` ends.
                 unsafe { station.append(name, Layout::for_value(&*table), make) }
@@ -249,12 +244,10 @@ impl<C: Chunked> Prepared<C> {
                 table: self.table(),
                 scratch: { scratch }.0,
             };
-            // SAFETY: the caller's promise, and a team gives out each index once.
             let run = || {
-                body(Rect::from_3d(&chunk.rect), unsafe {
-                    self.accesses.data(&chunk)
-                })
-                .into_result()
+                // SAFETY: the caller's promise, and a team gives out each index once.
+                let data = unsafe { self.accesses.data(&chunk) };
+                body(Rect::from_3d(&chunk.rect), data).into_result()
             };
             if let Err(cause) = catch(run) {
                 let mut first = first_failure.lock().unwrap_or_else(PoisonError::into_inner);

@@ -101,8 +101,8 @@ fn entry<S: Stored, R: Outcome>(
     name: Name,
     task: impl FnOnce(S::Data<'_>) -> R + Send,
 ) -> impl Work<Shared, Accesses = ForWindow<S>> {
-    // SAFETY: the uses were checked when submitted, and `Task` calls this at their turn.
     Task::new(name, |uses: &S, _| {
+        // SAFETY: the uses were checked when submitted, and `Task` calls this at their turn.
         task(unsafe { uses.data() }).into_result()
     })
 }

@@ -126,8 +126,8 @@ impl<A: Arguments> Recorder<'_, A> {
             plan: Some(job.plan.clone()),
         };
         let (plan, uses, args) = (job.plan, job.uses.to_vec(), job.args.to_vec());
-        // SAFETY: the caller's promise, and a body is called only at its step's turn.
         let body: Body<A> = Box::new(move |_, runner| {
+            // SAFETY: the caller's promise, and a body is called only at its step's turn.
             unsafe { plan.run(&uses, &args, runner.team) }.map_err(Cause::Fault)
         });
         self.push(Step {

@@ -76,10 +76,9 @@ fn stress() {
     );
     // A crash leaves no chance to name its seed, so say where each thousand starts.
     let announce = |seed: &u64| {
-        (seed - first)
-            .is_multiple_of(1000)
-            .then(|| println!("seeds from {seed}"))
-            .unwrap_or(())
+        if (seed - first).is_multiple_of(1000) {
+            println!("seeds from {seed}");
+        }
     };
     let seeds = (first..).take_while(|&seed| seed == first || start.elapsed() < time);
     println!("{} seeds passed", check_all(seeds.inspect(announce), 64));

@@ -5,6 +5,7 @@ mod vad;
 use crate::{
     firmware::Board,
     matrix,
+    stress::Stress,
     summary::{Outcome, Summary},
 };
 use anyhow::Result;
@@ -31,6 +32,8 @@ enum Check {
     Tests,
     /// The models of the concurrent code, under loom
     Loom,
+    /// Random programs on up to 64 threads, for ten seconds
+    Stress,
     /// The examples that check their own results
     Examples,
     /// The `vad` example against stored probabilities
@@ -94,6 +97,9 @@ impl Test {
         match check {
             Check::Tests => summary.row(check, || tests(shell)),
             Check::Loom => summary.row(check, || loom(shell)),
+            Check::Stress => {
+                summary.row(check, || Stress::SHORT.run(shell).map(|()| Outcome::Passed))
+            }
             Check::Examples => summary.row(check, || examples(shell)),
             Check::Vad => summary.row(check, || {
                 vad::against_references(shell, self.vad_references.as_deref())
