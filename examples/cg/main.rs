@@ -5,11 +5,13 @@
 
 #[path = "../common/backend.rs"]
 mod backend;
+#[path = "../common/exit.rs"]
+mod exit;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
 use hairspring::{Buffer, Queue, Recording, Runtime, View, kernel::Sum};
-use std::{num::NonZeroUsize, time::Instant};
+use std::{num::NonZeroUsize, process::ExitCode, time::Instant};
 
 /// Iterations between tests for convergence.
 const STRIDE: usize = 8;
@@ -171,12 +173,16 @@ impl Solver {
     }
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    exit::code(run(Options::parse()))
+}
+
+fn run(options: Options) -> Result<()> {
     let Options {
         size,
         tolerance,
         backend,
-    } = Options::parse();
+    } = options;
     backend.check()?;
     let mut q = Runtime::new()?.queue();
     let solver = Solver::new(&mut q, size.get())?;

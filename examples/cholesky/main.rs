@@ -3,10 +3,13 @@
 //! The loops below are the sequential algorithm. Each task names its tiles, and from those the
 //! runtime finds which can run at once.
 
+#[path = "../common/exit.rs"]
+mod exit;
+
 use anyhow::{Result, ensure};
 use clap::Parser;
 use hairspring::{Buffer, Queue, Rect, Runtime, View, ViewMut, kernel::Max};
-use std::{num::NonZeroUsize, time::Instant};
+use std::{num::NonZeroUsize, process::ExitCode, time::Instant};
 
 /// Factors a symmetric positive definite matrix, and checks the residual.
 #[derive(Parser)]
@@ -22,8 +25,11 @@ struct Options {
 type Tile<'a> = View<'a, f64, 2>;
 type TileMut<'a> = ViewMut<'a, f64, 2>;
 
-fn main() -> Result<()> {
-    let options = Options::parse();
+fn main() -> ExitCode {
+    exit::code(run(Options::parse()))
+}
+
+fn run(options: Options) -> Result<()> {
     let size = options.size.get();
     let mut q = Runtime::new()?.queue();
     let matrix = q.buffer::<f64, 2>([size, size])?.named("matrix");

@@ -2,6 +2,8 @@
 
 #[path = "../common/backend.rs"]
 mod backend;
+#[path = "../common/exit.rs"]
+mod exit;
 mod model;
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +15,7 @@ use std::{
     hash::Hasher,
     io::BufWriter,
     path::{Path, PathBuf},
+    process::ExitCode,
     time::Instant,
 };
 
@@ -32,13 +35,17 @@ struct Options {
     backend: backend::Backend,
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    exit::code(run(Options::parse()))
+}
+
+fn run(options: Options) -> Result<()> {
     let Options {
         size,
         steps,
         out,
         backend,
-    } = Options::parse();
+    } = options;
     backend.check()?;
     let mut q = Runtime::new()?.queue();
     let mut wave = Wave::new(&mut q, size)?;
