@@ -110,6 +110,12 @@ unsafe impl Backend for Cpu {
         ops::panel(self.level(), precision, size)
     }
 
+    #[cfg(feature = "std")]
+    unsafe fn workspace(&self, program: Program) -> Option<usize> {
+        // SAFETY: the caller keeps the program alive.
+        unsafe { &*prepared(program) }.workspace()
+    }
+
     unsafe fn release(&self, _program: Program) {
         // SAFETY: only `prepare_ops` makes programs, by leaking a box, and nothing uses this one.
         #[cfg(feature = "std")]

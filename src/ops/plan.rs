@@ -10,9 +10,9 @@ use super::{
 use crate::{Error, ErrorKind, Result, backends::HOST, data::Use, name::Name, queue::job};
 use hairspring_core::{
     Rect,
-    backend::{Binding, Fault, Team},
+    backend::{Alone, Binding, Block, Fault, Team},
 };
-use std::array;
+use std::{array, ptr::NonNull, slice};
 
 /// The most buffers and layouts in one block.
 const MAX_BINDINGS: usize = 512;
@@ -30,6 +30,8 @@ pub(crate) struct Plan {
     anchors: Vec<usize>,
     layouts: Vec<(usize, Panels)>,
     operations: usize,
+    /// The bytes that the program needs to run in real time, if it can.
+    workspace: Option<usize>,
 }
 
 impl Plan {
@@ -56,6 +58,7 @@ impl Plan {
         }
         Ok(Self {
             tape,
+            workspace: program.workspace(),
             program,
             accesses,
             anchors,
@@ -97,6 +100,36 @@ impl Plan {
         Ok(())
     }
 
+    /// How many bindings the routine has.
+    fn bindings(&self) -> usize {
+        self.tape.slots.len() + self.layouts.len()
+    }
+
+    /// The room at the start of a workspace for the routine's bindings and the rest's own.
+    fn table_bytes(&self) -> usize {
+        ((self.bindings() + 1) * size_of::<Binding>()).next_multiple_of(64)
+    }
+
+    /// Visits the routine's bindings for one submission's uses.
+    #[inline(always)]
+    fn each_binding(&self, uses: &[Use], mut visit: impl FnMut(Binding)) {
+        for (slot, &position) in self.tape.slots.iter().zip(&self.anchors) {
+            let Use { resource, rect, .. } = uses[position];
+            let start = relative(rect, self.accesses.list[position].rect.start).start;
+            let end = array::from_fn(|axis| start[axis] + slot.shape[axis]);
+            visit(resource.binding(Rect { start, end }));
+        }
+        for (slot, panels) in &self.layouts {
+            let frozen = uses[self.anchors[*slot]].resource;
+            visit(
+                frozen
+                    .layouts
+                    .find(panels)
+                    .expect("`bind` has made the layouts"),
+            );
+        }
+    }
+
     /// # Safety
     ///
     /// As for [`job::Plan::run`].
@@ -108,19 +141,7 @@ impl Plan {
         team: &dyn Team,
     ) -> Result<(), Fault> {
         let mut bindings = heapless::Vec::<Binding, N>::new();
-        for (slot, &position) in self.tape.slots.iter().zip(&self.anchors) {
-            let Use { resource, rect, .. } = uses[position];
-            let start = relative(rect, self.accesses.list[position].rect.start).start;
-            let end = array::from_fn(|axis| start[axis] + slot.shape[axis]);
-            bindings.extend([resource.binding(Rect { start, end })]);
-        }
-        for (slot, panels) in &self.layouts {
-            let frozen = uses[self.anchors[*slot]].resource;
-            bindings.extend([frozen
-                .layouts
-                .find(panels)
-                .expect("`bind` has made the layouts")]);
-        }
+        self.each_binding(uses, |binding| bindings.extend([binding]));
         // SAFETY: the routine touches only the uses, and it is the caller's turn at those.
         unsafe { self.program.run(&bindings, args, team) }
     }
@@ -130,7 +151,7 @@ impl job::Plan for Plan {
     unsafe fn run(&self, uses: &[Use], args: &[u8], team: &dyn Team) -> Result<(), Fault> {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.tape.slots.len() + self.layouts.len() <= FEW_BINDINGS {
+            if self.bindings() <= FEW_BINDINGS {
                 self.run_with_room::<FEW_BINDINGS>(uses, args, team)
             } else {
                 self.run_with_room::<MAX_BINDINGS>(uses, args, team)
@@ -144,6 +165,44 @@ impl job::Plan for Plan {
 
     fn depends(&self, output: usize, input: usize) -> bool {
         self.accesses.depends(output, input)
+    }
+
+    fn workspace(&self) -> Result<usize, &'static str> {
+        self.workspace
+            .map(|bytes| self.table_bytes() + bytes)
+            .ok_or(
+                "it has a matrix product so large that it goes to a library which allocates; \
+             multiply at most 64 rows at a time",
+            )
+    }
+
+    unsafe fn run_in(
+        &self,
+        workspace: NonNull<u8>,
+        uses: &[Use],
+        args: &[u8],
+    ) -> Result<(), Fault> {
+        let bytes = self.workspace.ok_or(Fault::Unsupported)?;
+        let (table, mut len) = (workspace.cast::<Binding>(), 0);
+        let mut push = |binding| {
+            // SAFETY: the table has room for the routine's bindings and one more.
+            unsafe { table.add(len).write(binding) };
+            len += 1;
+        };
+        self.each_binding(uses, &mut push);
+        // SAFETY: the program's bytes follow the table.
+        let rest = unsafe { workspace.add(self.table_bytes()) };
+        push(Binding {
+            block: Block::Host(NonNull::slice_from_raw_parts(rest, bytes)),
+            origin: [0; 3],
+            strides: [bytes, bytes, 1],
+            rect: Rect::of_shape([1, 1, bytes]),
+        });
+        // SAFETY: the caller's promise, and that many bindings have been written.
+        unsafe {
+            self.program
+                .run(slice::from_raw_parts(table.as_ptr(), len), args, &Alone)
+        }
     }
 }
 

@@ -22,12 +22,19 @@ impl Prepared {
         unsafe { HOST.prepare_ops(&compiled.routine()) }.map(Self)
     }
 
+    /// See [`Backend::workspace`](hairspring_core::backend::Backend::workspace).
+    pub fn workspace(&self) -> Option<usize> {
+        // SAFETY: the host prepared it, and only `drop` releases it.
+        unsafe { HOST.workspace(self.0) }
+    }
+
     /// Runs it to its end.
     ///
     /// # Safety
     ///
-    /// The bindings are the slots and layouts of the compiled tape, and `scalars` are its scalars.
-    /// Nothing else writes what it reads, or touches what it writes, meanwhile.
+    /// The bindings are the slots and layouts of the compiled tape, and perhaps a workspace, and
+    /// `scalars` are its scalars. Nothing else writes what it reads, or touches what it writes,
+    /// meanwhile.
     #[inline]
     pub unsafe fn run(
         &self,

@@ -26,6 +26,18 @@ pub(crate) trait Plan: Send + Sync + 'static {
 
     /// Whether what it writes to `uses[output]` depends on what `uses[input]` held.
     fn depends(&self, output: usize, input: usize) -> bool;
+
+    /// The bytes that [`run_in`](Self::run_in) needs, or why the plan cannot run in real time.
+    fn workspace(&self) -> Result<usize, &'static str>;
+
+    /// Runs it on the calling thread, with little stack and no allocation, lock or system call.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run). `workspace` is aligned to 64, is as large as
+    /// [`workspace`](Self::workspace) asks for, and is not otherwise used meanwhile.
+    unsafe fn run_in(&self, workspace: NonNull<u8>, uses: &[Use], args: &[u8])
+    -> Result<(), Fault>;
 }
 
 /// A plan, and what to run it on. Its uses may overlap each other: the plan has allowed for that.

@@ -49,6 +49,8 @@ struct Footing {
     uses: Box<[Use]>,
     /// For a block of ops, which knows what depends on what.
     plan: Option<Arc<dyn Plan>>,
+    /// The plan's scalars.
+    args: Arc<[u8]>,
 }
 
 /// A part of a tape, named by an entry. A dropped recording's tape is buried, so it outlasts them.

@@ -1,6 +1,6 @@
 //! Running a recording where nothing may block.
 
-use super::{Arguments, OnTape, Recording};
+use super::{Arguments, OnTape, Recording, Step};
 use crate::{
     Element, Error, ErrorKind, Part, Queue, Result,
     access::{Accesses, Data, sealed::Stored},
@@ -47,6 +47,9 @@ impl Queue {
     ///
     /// It fails if a task has failed unseen, or any of the recording's data is still spoiled by one.
     /// The queue is then dropped, so deal with such errors first.
+    ///
+    /// It also refuses a block of ops that would allocate: one with a matrix product of more than
+    /// 64 rows and 2^22 terms may.
     pub fn into_real_time<A: Arguments>(mut self, recording: Recording<A>) -> Result<RealTime<A>> {
         recording.check(&self.station.permit)?;
         self.finish()?;
@@ -57,24 +60,34 @@ impl Queue {
             });
             spoiled_by.map_or(Ok(()), |failure| Err(Error::of_failure(failure)))?;
         }
-        let bytes = recording
-            .tape
-            .steps
-            .iter()
-            .map(|step| step.scratch_bytes)
-            .max()
-            .unwrap_or(0);
+        let mut bytes = 0;
+        for step in &recording.tape.steps {
+            bytes = step.real_time_bytes()?.max(bytes);
+        }
         let mut scratch = Scratch::default();
         scratch.reserve(bytes).map_err(|_| {
             Error::new(
                 ErrorKind::OutOfMemory,
-                format_args!("cannot allocate {bytes} bytes for a recording's reductions"),
+                format_args!("cannot allocate {bytes} bytes for a recording's temporaries"),
             )
         })?;
         Ok(RealTime {
             recording,
             queue: self,
             scratch,
+        })
+    }
+}
+
+impl<A> Step<A> {
+    /// The scratch that it needs in real time, where a block of ops takes none from elsewhere.
+    fn real_time_bytes(&self) -> Result<usize> {
+        let Some(plan) = &self.footing.plan else {
+            return Ok(self.scratch_bytes);
+        };
+        plan.workspace().map_err(|reason| {
+            let message = format_args!("{} cannot run in real time: {reason}", self.name);
+            Error::new(ErrorKind::Unsupported, message)
         })
     }
 }
@@ -103,13 +116,20 @@ impl<A: Arguments> RealTime<A> {
                     .scratch
                     .reserve(step.scratch_bytes)
                     .map_err(Cause::Fault)?;
-                (step.body)(
-                    arguments,
-                    Runner {
-                        team: &Alone,
-                        scratch,
-                    },
-                )
+                let footing = &step.footing;
+                match &footing.plan {
+                    // SAFETY: the job was checked when recorded and by `into_real_time`, which
+                    // reserved its workspace, and nothing else is running.
+                    Some(plan) => unsafe { plan.run_in(scratch, &footing.uses, &footing.args) }
+                        .map_err(Cause::Fault),
+                    None => (step.body)(
+                        arguments,
+                        Runner {
+                            team: &Alone,
+                            scratch,
+                        },
+                    ),
+                }
             };
             match (
                 attempt(&self.queue, step.name).run(&OnTape(NonNull::from(&step.footing)), run),

@@ -99,6 +99,7 @@ impl<A: Arguments> Recorder<'_, A> {
             footing: Footing {
                 uses: list(&uses),
                 plan: None,
+                args: Arc::default(),
             },
         })
     }
@@ -124,8 +125,9 @@ impl<A: Arguments> Recorder<'_, A> {
         let footing = Footing {
             uses: job.uses.into(),
             plan: Some(job.plan.clone()),
+            args: job.args.into(),
         };
-        let (plan, uses, args) = (job.plan, job.uses.to_vec(), job.args.to_vec());
+        let (plan, uses, args) = (job.plan, job.uses.to_vec(), footing.args.clone());
         let body: Body<A> = Box::new(move |_, runner| {
             // SAFETY: the caller's promise, and a body is called only at its step's turn.
             unsafe { plan.run(&uses, &args, runner.team) }.map_err(Cause::Fault)
@@ -185,6 +187,7 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
             Footing {
                 uses: list(&kernel),
                 plan: None,
+                args: Arc::default(),
             },
             kernel.scratch_bytes,
         );

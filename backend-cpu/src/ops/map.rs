@@ -5,7 +5,7 @@ use super::{
     grid::{Grid, Walk},
     lanes::{WIDEST, register_bytes},
     pass::{Frame, Pass},
-    steps::{Registers, Steps, TILE_BYTES, views},
+    steps::{Steps, TILE_BYTES, views},
 };
 use fearless_simd::Level;
 use hairspring_core::ops::{AXES, Shape, Step};
@@ -54,13 +54,14 @@ impl<T: Float> Pass for Map<T> {
     }
 
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
-        let mut registers = Registers::new();
-        for (index, size) in self.grid.visit(units) {
-            // SAFETY: the grid's blocks are tiles of the shape, and these are the caller's alone.
-            unsafe {
-                self.steps
-                    .run::<T>(self.level, frame, &mut registers, index, size)
-            };
-        }
+        frame.with_room(|registers| {
+            for (index, size) in self.grid.visit(units) {
+                // SAFETY: the grid's blocks are tiles of the shape, and these are the caller's alone.
+                unsafe {
+                    self.steps
+                        .run::<T>(self.level, frame, registers, index, size)
+                };
+            }
+        });
     }
 }

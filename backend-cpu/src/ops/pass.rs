@@ -1,8 +1,11 @@
 //! What the passes of a program have in common.
 
-use super::{float::Float, tile::Tile};
+use super::{
+    float::Float,
+    tile::{Blank, Tile},
+};
 use hairspring_core::ops::{AXES, Memory, SCALAR_BYTES, Shape, View};
-use std::ops::Range;
+use std::{mem::MaybeUninit, ops::Range, ptr::NonNull};
 
 /// A segment, or one round of it, as units that are independent of each other.
 pub(super) trait Pass: Send + Sync {
@@ -11,6 +14,11 @@ pub(super) trait Pass: Send + Sync {
 
     /// Roughly how many cycles all of them take.
     fn cycles(&self) -> f64;
+
+    /// Whether it takes no memory but what its frame gives it, even the first time on a thread.
+    fn is_self_contained(&self) -> bool {
+        true
+    }
 
     /// Starts fetching small data that another core is likely to hold. Left to the loops that use
     /// them, the cache lines would come one after another.
@@ -34,6 +42,9 @@ pub(super) enum Side {
 /// The most that is worth prefetching at once.
 const PREFETCH_BYTES: usize = 8 << 10;
 
+/// The most room that a pass needs for its tiles.
+pub(super) const ROOM_BYTES: usize = 68 << 10;
+
 /// The memory of one launch.
 #[derive(Clone, Copy)]
 pub(super) struct Frame<'a> {
@@ -41,12 +52,33 @@ pub(super) struct Frame<'a> {
     pub bindings: &'a [*mut u8],
     pub args: &'a [u8],
     pub scratch: *mut u8,
+    /// [`ROOM_BYTES`], aligned to 64, that passes use in place of the stack. A frame that has them
+    /// stays on one thread.
+    pub room: Option<NonNull<u8>>,
 }
 
 // SAFETY: a frame only names memory. The units that threads run at once touch different elements.
 unsafe impl Sync for Frame<'_> {}
 
 impl Frame<'_> {
+    /// Lends room for a pass's tiles. Calls are not nested.
+    #[inline(always)]
+    pub fn with_room<R: Blank>(&self, user: impl FnOnce(&mut R)) {
+        /// Kept apart, so that its stack is taken only if it is called.
+        #[inline(never)]
+        fn on_stack<R: Blank>(user: impl FnOnce(&mut R)) {
+            let mut room = MaybeUninit::<R>::uninit();
+            // SAFETY: it is blank.
+            user(unsafe { room.assume_init_mut() });
+        }
+        const { assert!(size_of::<R>() <= ROOM_BYTES && align_of::<R>() <= 64) };
+        match self.room {
+            // SAFETY: it is blank and it fits, and only the running pass uses the room.
+            Some(room) => user(unsafe { room.cast().as_mut() }),
+            None => on_stack(user),
+        }
+    }
+
     /// The last two axes of `view`, from `index` on.
     #[inline(always)]
     pub fn tile<T>(&self, view: &View, index: [usize; AXES]) -> Tile<T> {

@@ -3,7 +3,7 @@
 use super::{
     float::Float,
     map::Map,
-    pass::{Frame, Pass},
+    pass::{Frame, Pass, ROOM_BYTES},
     product::Factors,
     reduce::Reduce,
     scratch::Scratch,
@@ -14,12 +14,14 @@ use hairspring_core::{
     backend::{Binding, Block, Fault, Team},
     ops::{Memory, Precision, Routine, Segment, Shape, Step, View, Work},
 };
-use std::slice;
+use std::{ptr::NonNull, slice};
 
 /// A routine, ready to launch on any thread.
 pub(crate) struct Program {
     stages: Vec<Stage>,
     bindings: usize,
+    /// The bytes that a launch needs for its table of bindings and its temporaries.
+    bytes: usize,
     scratch: Scratch,
 }
 
@@ -44,56 +46,72 @@ impl Program {
                 }
             }
         }
+        let bytes = builder
+            .scratch
+            .saturating_add(table_bytes(routine.bindings));
         Ok(Self {
             stages,
             bindings: routine.bindings,
-            scratch: Scratch::reserve(
-                builder
-                    .scratch
-                    .saturating_add(table_bytes(routine.bindings)),
-            )?,
+            bytes,
+            scratch: Scratch::reserve(bytes)?,
         })
+    }
+
+    /// As [`Backend::workspace`](hairspring_core::backend::Backend::workspace).
+    pub fn workspace(&self) -> Option<usize> {
+        let is_self_contained = self.stages.iter().all(Stage::is_self_contained);
+        is_self_contained.then(|| ROOM_BYTES + self.bytes)
     }
 
     /// Runs the routine to its end.
     ///
     /// # Safety
     ///
-    /// The routine's views lie within the bindings, which no other work touches meanwhile.
+    /// The routine's views lie within the bindings, which no other work touches meanwhile. A
+    /// binding beyond the routine's is a [workspace](Self::workspace).
     pub unsafe fn launch(
         &self,
         bindings: &[Binding],
         args: &[u8],
         team: &dyn Team,
     ) -> Result<(), Fault> {
-        self.scratch.lend(|table| {
+        let (bindings, workspace) = bindings.split_at(self.bindings);
+        let run = |table: *mut u8, room| {
             let starts = table.cast::<*mut u8>();
-            let bindings = &bindings[..self.bindings];
             for (slot, binding) in bindings.iter().enumerate() {
-                let Block::Host(bytes) = binding.block else {
-                    return Err(Fault::Unsupported);
-                };
-                let start = bytes
-                    .as_ptr()
-                    .cast::<u8>()
-                    .wrapping_add(binding.offset(binding.rect.start));
                 // SAFETY: the memory begins with room for the table.
-                unsafe { starts.add(slot).write(start) };
+                unsafe { starts.add(slot).write(start(binding)?) };
             }
             // SAFETY: the table is filled in, and the routine's scratch follows it. So the frame
             // has all that the routine names, and the stages run in order.
             unsafe {
-                let scratch = table.add(table_bytes(self.bindings));
                 let frame = Frame {
                     bindings: slice::from_raw_parts(starts, self.bindings),
                     args,
-                    scratch,
+                    scratch: table.add(table_bytes(self.bindings)),
+                    room,
                 };
                 self.stages.iter().for_each(|stage| stage.run(&frame, team));
             }
             Ok(())
-        })?
+        };
+        match workspace.first().map(start).transpose()? {
+            Some(room) => run(room.wrapping_add(ROOM_BYTES), NonNull::new(room)),
+            None => self.scratch.lend(|table| run(table, None))?,
+        }
     }
+}
+
+/// The first element of a binding's box.
+#[inline]
+fn start(binding: &Binding) -> Result<*mut u8, Fault> {
+    let Block::Host(bytes) = binding.block else {
+        return Err(Fault::Unsupported);
+    };
+    Ok(bytes
+        .as_ptr()
+        .cast::<u8>()
+        .wrapping_add(binding.offset(binding.rect.start)))
 }
 
 /// The room for a pointer to each binding.
@@ -131,7 +149,7 @@ impl Builder<'_> {
                     in_panels: panel.is_some(),
                     to,
                 };
-                for (from, shape) in factors.backward(shape) {
+                for (from, shape) in factors.backward(level, shape) {
                     let to = self.temporary::<T>(shape)?;
                     let steps = vec![
                         Step::Load { from: *from, to: 0 },

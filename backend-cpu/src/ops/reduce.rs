@@ -27,6 +27,8 @@ const SHORT: usize = 16;
 const BAND_TILES: usize = 16;
 
 type Band = Room<{ BAND_TILES * TILE_BYTES }>;
+/// Room for fetching tiles, and for the totals.
+type Rooms = ((Registers, Band), Room<TILE_BYTES>);
 
 /// One round of a reduction. A unit reduces one chunk for a tile's worth of totals.
 pub(super) struct Reduce<T> {
@@ -162,10 +164,10 @@ impl<T: Float> Reduce<T> {
         simd: S,
         reduction: Reduction,
         frame: &Frame<'_>,
+        (rooms, totals): &mut Rooms,
         units: Range<usize>,
     ) {
-        let (mut rooms, mut room) = ((Registers::new(), Band::new()), Room::<TILE_BYTES>::new());
-        let totals = room.start::<T>();
+        let totals = totals.start::<T>();
         let fold = Fold { simd, reduction };
         for ([a, b, row, column], [rows, columns]) in self.grid.visit(units) {
             // SAFETY: what is fetched lies in the unit's block and fits in a band, and the totals
@@ -177,7 +179,7 @@ impl<T: Float> Reduce<T> {
                         let tile = self.fetch(
                             simd,
                             frame,
-                            &mut rooms,
+                            rooms,
                             [a, b, row, column + start],
                             [rows, len],
                         );
@@ -195,7 +197,7 @@ impl<T: Float> Reduce<T> {
                         let tiles = self.fetch(
                             simd,
                             frame,
-                            &mut rooms,
+                            rooms,
                             [a, b, row + start, column],
                             [len, columns],
                         );
@@ -231,13 +233,15 @@ impl<T: Float> Pass for Reduce<T> {
     }
 
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
-        // SAFETY: the caller's promise. Each arm is compiled for its own reduction.
-        dispatch!(self.level, simd => unsafe {
-            match self.reduction {
-                Reduction::Sum => self.run_as(simd, Reduction::Sum, frame, units),
-                Reduction::Min => self.run_as(simd, Reduction::Min, frame, units),
-                Reduction::Max => self.run_as(simd, Reduction::Max, frame, units),
-            }
+        frame.with_room(|rooms| {
+            // SAFETY: the caller's promise. Each arm is compiled for its own reduction.
+            dispatch!(self.level, simd => unsafe {
+                match self.reduction {
+                    Reduction::Sum => self.run_as(simd, Reduction::Sum, frame, rooms, units),
+                    Reduction::Min => self.run_as(simd, Reduction::Min, frame, rooms, units),
+                    Reduction::Max => self.run_as(simd, Reduction::Max, frame, rooms, units),
+                }
+            });
         });
     }
 }

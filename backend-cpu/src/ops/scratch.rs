@@ -51,9 +51,14 @@ impl Scratch {
     /// Lends the memory, which is aligned to 64, to `user`.
     #[inline]
     pub fn lend<R>(&self, user: impl FnOnce(*mut u8) -> R) -> Result<R, Fault> {
+        /// Kept apart, so that its stack is taken only if it is called.
+        #[inline(never)]
+        fn on_stack<R>(user: impl FnOnce(*mut u8) -> R) -> R {
+            user(Room::<STACK_BYTES>::new().start())
+        }
         match &self.0 {
             Some(shelf) => shelf.lend(user),
-            None => Ok(user(Room::<STACK_BYTES>::new().start())),
+            None => Ok(on_stack(user)),
         }
     }
 }

@@ -47,12 +47,21 @@ impl Stage {
         self.cycles += cycles;
     }
 
+    pub fn is_self_contained(&self) -> bool {
+        self.passes
+            .iter()
+            .all(|placed| placed.pass.is_self_contained())
+    }
+
+    /// A frame with a room of its own is run by the caller alone, and touches no thread-local,
+    /// whose first use allocates in a library that was loaded at run time.
+    ///
     /// # Safety
     ///
     /// As for [`Pass::run`].
     #[inline]
     pub unsafe fn run(&self, frame: &Frame<'_>, team: &dyn Team) {
-        if self.cycles < 2.0 * LEAST_PART {
+        if self.cycles < 2.0 * LEAST_PART || frame.room.is_some() {
             for Placed { pass, units, .. } in &self.passes {
                 // SAFETY: the caller's promise.
                 unsafe { pass.run(frame, 0..*units) };

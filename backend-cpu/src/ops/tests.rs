@@ -249,6 +249,9 @@ fn products_are_right_and_their_bits_do_not_depend_on_strides() {
             [1, 300, 257],
             [3, 260, 512],
             [129, 520, 65],
+            [7, 300, 257],
+            [2, 203, 5],
+            [9, 203, 21],
         ];
         for case in 0..60 {
             let [rows, depth, columns] = special
@@ -303,6 +306,53 @@ fn products_are_right_and_their_bits_do_not_depend_on_strides() {
                 assert!(
                     (sum - expected).abs() <= 4.0 * epsilon::<T>() * depth as f64,
                     "{cpu:?} {shapes:?}: {sum}, not {expected}"
+                );
+            }
+        }
+    }
+    everywhere!(test);
+}
+
+#[test]
+fn deep_products_lose_little_to_rounding_and_keep_infinities() {
+    fn test<T: Float>(cpu: Cpu, rng: &mut Rng) {
+        // Positive terms of 20 bits: their sums are exact in `f64`, and only grow.
+        let mut draw = |len| -> Vec<T> {
+            let numbers = (0..len).map(|_| T::nearest(f64::from(rng.u32(1..1 << 20))));
+            numbers.collect()
+        };
+        for rows in [1, 2, 9] {
+            let (depth, columns) = (4001, 70);
+            let shapes = [[rows, depth], [depth, columns], [rows, columns]];
+            let [mut xs, mut ys, mut out] = shapes.map(|[rows, columns]| draw(rows * columns));
+            let [left, right, to] = array::from_fn(|slot| {
+                View::dense(
+                    Memory::Binding(slot),
+                    [1, 1, shapes[slot][0], shapes[slot][1]],
+                )
+            });
+            ys[100 * columns] = T::nearest(f64::INFINITY);
+            let work = Work::Product {
+                depth,
+                left,
+                right,
+                panel: None,
+                to,
+            };
+            launch(
+                cpu,
+                [1, 1, rows, columns],
+                work,
+                &[],
+                &mut [&mut xs, &mut ys, &mut out],
+            );
+            for [i, j] in Rect::of_shape([rows, columns]).indices() {
+                let term = |k: usize| xs[i * depth + k].into() * ys[k * columns + j].into();
+                let (sum, exact): (f64, f64) =
+                    (out[i * columns + j].into(), (0..depth).map(term).sum());
+                assert!(
+                    sum == exact || (sum / exact - 1.0).abs() <= epsilon::<T>(),
+                    "{cpu:?}, {rows} rows: {sum}, not {exact}"
                 );
             }
         }

@@ -4,7 +4,7 @@ use super::{float::Float, grid::pieces, lanes::Lanes};
 use fearless_simd::{dispatch, prelude::*};
 use std::mem::MaybeUninit;
 
-/// Uninitialised room on the stack, aligned to a cache line.
+/// Uninitialised room, aligned to a cache line.
 #[repr(align(64))]
 pub(super) struct Room<const BYTES: usize>(MaybeUninit<[u8; BYTES]>);
 
@@ -19,6 +19,20 @@ impl<const BYTES: usize> Room<BYTES> {
         self.0.as_mut_ptr().cast()
     }
 }
+
+/// A type made only of [`Room`]s.
+///
+/// # Safety
+///
+/// Uninitialised memory is a value of it.
+pub(super) unsafe trait Blank {}
+
+// SAFETY: it is a `MaybeUninit`.
+unsafe impl<const BYTES: usize> Blank for Room<BYTES> {}
+// SAFETY: each part is blank.
+unsafe impl<A: Blank, B: Blank> Blank for (A, B) {}
+// SAFETY: as for a pair.
+unsafe impl<A: Blank, const N: usize> Blank for [A; N] {}
 
 /// Where the elements of a matrix are. Its size is passed beside it.
 #[derive(Clone, Copy)]

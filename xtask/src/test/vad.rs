@@ -8,9 +8,6 @@ use xshell::{Shell, cmd};
 
 const WEIGHTS: &str = "silero_vad_16k.safetensors";
 const TOLERANCE: f64 = 1e-5;
-/// Synthetic speech makes the network magnify rounding: on the long and the quiet recording,
-/// ONNX Runtime is itself up to 2e-5 away from the same network in `f64`.
-const SYNTHETIC_TOLERANCE: f64 = 2e-4;
 
 /// Only the default directory may be absent.
 pub fn against_references(shell: &Shell, directory: Option<&Path>) -> Result<Outcome> {
@@ -25,7 +22,7 @@ pub fn against_references(shell: &Shell, directory: Option<&Path>) -> Result<Out
             });
         }
     };
-    compare_all(shell, &directory, &directory.join(WEIGHTS), TOLERANCE)
+    compare_all(shell, &directory, &directory.join(WEIGHTS))
 }
 
 pub fn against_onnx_runtime(shell: &Shell) -> Result<Outcome> {
@@ -57,14 +54,18 @@ pub fn against_onnx_runtime(shell: &Shell) -> Result<Outcome> {
     let directory = scratch.path();
     cmd!(
         shell,
-        "{python} xtask/vad_references.py {model}/silero_vad.onnx {directory}"
+        "{python} xtask/vad_references.py {model}/silero_vad.onnx {model}/{WEIGHTS} {directory}"
     )
     .run()?;
-    compare_all(shell, directory, &model.join(WEIGHTS), SYNTHETIC_TOLERANCE)
+    compare_all(shell, directory, &model.join(WEIGHTS))
 }
 
 /// Runs the example on each `X.wav` in `directory`, and expects `X.probs.txt`.
-fn compare_all(shell: &Shell, directory: &Path, weights: &Path, tolerance: f64) -> Result<Outcome> {
+///
+/// The network magnifies rounding, so on some recordings that reference is itself further than the
+/// tolerance from the truth. Where `X.f64.txt` gives the truth, the example must be within the
+/// tolerance of that, or else as close to it as the reference is.
+fn compare_all(shell: &Shell, directory: &Path, weights: &Path) -> Result<Outcome> {
     let mut recordings = shell.read_dir(directory)?;
     recordings.retain(|file| file.extension().is_some_and(|extension| extension == "wav"));
     ensure!(
@@ -83,14 +84,26 @@ fn compare_all(shell: &Shell, directory: &Path, weights: &Path, tolerance: f64) 
             .arg("--weights")
             .arg(weights)
             .arg("--probabilities");
-        let error =
-            compare(&actual.read()?, &expected, tolerance).with_context(|| name.to_string())?;
-        eprintln!(
-            "{name}: {} chunks, within {error:.1e}",
-            expected.lines().count()
-        );
+        let (actual, exact) = (actual.read()?, recording.with_extension("f64.txt"));
+        let distances = if shell.path_exists(&exact) {
+            compare_with_exact(&actual, &expected, &shell.read_file(exact)?)
+        } else {
+            compare(&actual, &expected, TOLERANCE).map(|error| format!("within {error:.1e}"))
+        };
+        let distances = distances.with_context(|| name.to_string())?;
+        eprintln!("{name}: {} chunks, {distances}", expected.lines().count());
     }
     Ok(Outcome::Passed)
+}
+
+/// The three distances in words, if `actual` is close enough to `exact`.
+fn compare_with_exact(actual: &str, reference: &str, exact: &str) -> Result<String> {
+    let theirs = compare(reference, exact, 10.0 * TOLERANCE).context("the references disagree")?;
+    let ours = compare(actual, exact, theirs.max(TOLERANCE))?;
+    let between = compare(actual, reference, f64::INFINITY)?;
+    Ok(format!(
+        "{ours:.1e} from f64 and {between:.1e} from the reference, which is {theirs:.1e} from f64"
+    ))
 }
 
 /// The largest difference between two lists of numbers, if it is within the tolerance.
@@ -114,7 +127,15 @@ fn compare(actual: &str, expected: &str, tolerance: f64) -> Result<f64> {
 
 #[cfg(test)]
 mod tests {
-    use super::compare;
+    use super::{compare, compare_with_exact};
+
+    #[test]
+    fn past_the_tolerance_only_a_result_as_good_as_the_reference_agrees() {
+        assert!(compare_with_exact("0.500009", "0.5", "0.5").is_ok());
+        assert!(compare_with_exact("0.500019", "0.49998", "0.5").is_ok());
+        assert!(compare_with_exact("0.500021", "0.50002", "0.5").is_err());
+        assert!(compare_with_exact("0.5", "0.6", "0.5").is_err());
+    }
 
     #[test]
     fn only_as_many_numbers_that_are_all_close_agree() {

@@ -20,6 +20,12 @@ const ROWS: usize = 16;
 /// The size of a stretch of one row.
 const STRETCH_BYTES: usize = 2048;
 
+/// Room for a stretch of each factor.
+type Rooms = (
+    Room<{ ROWS * STRETCH_BYTES }>,
+    Room<{ COLUMNS * STRETCH_BYTES }>,
+);
+
 /// A pass whose units are a few whole rows of the product.
 pub(super) struct Dots<T> {
     level: Level,
@@ -42,9 +48,13 @@ impl<T: Float> Dots<T> {
     ///
     /// As for [`Pass::run`].
     #[inline(always)]
-    unsafe fn run_on<S: Simd>(&self, simd: S, frame: &Frame<'_>, units: Range<usize>) {
-        let mut left_room = Room::<{ ROWS * STRETCH_BYTES }>::new();
-        let mut right_room = Room::<{ COLUMNS * STRETCH_BYTES }>::new();
+    unsafe fn run_on<S: Simd>(
+        &self,
+        simd: S,
+        frame: &Frame<'_>,
+        (left_room, right_room): &mut Rooms,
+        units: Range<usize>,
+    ) {
         for (index, [rows, columns]) in self.grid.visit(units) {
             let [left, right, to] = self.factors.tiles::<T>(frame, index);
             let mut sums = [[T::default(); ROWS]; COLUMNS];
@@ -103,8 +113,10 @@ impl<T: Float> Pass for Dots<T> {
     }
 
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
-        // SAFETY: the caller's promise.
-        dispatch!(self.level, simd => unsafe { self.run_on(simd, frame, units) });
+        frame.with_room(|rooms| {
+            // SAFETY: the caller's promise.
+            dispatch!(self.level, simd => unsafe { self.run_on(simd, frame, rooms, units) });
+        });
     }
 }
 

@@ -7,8 +7,17 @@ use crate::ops::{
     pass::{Frame, Pass},
 };
 use faer::{Accum, MatMut, MatRef, Par, linalg::matmul::matmul};
+use fearless_simd::Level;
 use hairspring_core::ops::Shape;
 use std::{marker::PhantomData, ops::Range};
+
+/// Whether `faer` keeps its workspace from call to call. Elsewhere it allocates one for each.
+pub(super) fn keeps_workspace(_level: Level) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return _level.as_avx2().is_some();
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
 
 /// A pass whose units are blocks of the result.
 pub(super) struct Library<T> {
@@ -41,6 +50,11 @@ impl<T: Float> Pass for Library<T> {
 
     fn cycles(&self) -> f64 {
         self.grid.elements() * (self.factors.depth * size_of::<T>()) as f64 / 128.0
+    }
+
+    /// Each thread allocates its workspace when it first needs it.
+    fn is_self_contained(&self) -> bool {
+        false
     }
 
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {

@@ -1,4 +1,5 @@
-//! Matrix products. Their size alone picks one of three methods, and with it the order of summing.
+//! Matrix products. On one processor, their size alone picks one of three methods, and with it the
+//! order of summing.
 
 mod dots;
 mod library;
@@ -23,13 +24,14 @@ enum Method {
 }
 
 impl Method {
-    fn of([rows, depth, columns]: [usize; 3]) -> Self {
+    fn of(level: Level, [rows, depth, columns]: [usize; 3]) -> Self {
         if columns <= dots::COLUMNS && depth >= 16 * columns {
             Self::Dots
         } else if rows > 64
             && columns >= 64
             && depth >= 64
             && rows.saturating_mul(columns).saturating_mul(depth) > 1 << 22
+            && library::keeps_workspace(level)
         {
             Self::Library
         } else {
@@ -42,7 +44,7 @@ impl Method {
 pub(crate) fn panel(level: Level, precision: Precision, size: [usize; 3]) -> Option<usize> {
     let lanes = register_bytes(level) / precision.bytes();
     let width = lanes * size[2].div_ceil(lanes).min(panels::VECTORS);
-    matches!(Method::of(size), Method::Panels).then_some(width)
+    matches!(Method::of(level, size), Method::Panels).then_some(width)
 }
 
 /// The arrays of a product.
@@ -60,10 +62,11 @@ impl Factors {
     /// along an axis that lies backwards.
     pub fn backward(
         &mut self,
+        level: Level,
         [a, b, rows, columns]: Shape,
     ) -> impl Iterator<Item = (&mut View, Shape)> {
         let depth = self.depth;
-        let matters = matches!(Method::of([rows, depth, columns]), Method::Library);
+        let matters = matches!(Method::of(level, [rows, depth, columns]), Method::Library);
         let factors = [
             (3, &mut self.left, [a, b, rows, depth]),
             (2, &mut self.right, [a, b, depth, columns]),
@@ -75,7 +78,7 @@ impl Factors {
 
     /// The pass that computes a product of this shape.
     pub fn pass<T: Float>(self, level: Level, shape: Shape) -> Box<dyn Pass> {
-        match Method::of([shape[2], self.depth, shape[3]]) {
+        match Method::of(level, [shape[2], self.depth, shape[3]]) {
             Method::Dots => Box::new(dots::Dots::<T>::new(level, shape, self)),
             Method::Panels => Box::new(panels::Panels::<T>::new(level, shape, self)),
             Method::Library => Box::new(library::Library::<T>::new(shape, self)),

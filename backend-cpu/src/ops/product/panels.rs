@@ -1,5 +1,8 @@
-//! Products by panels of columns. Each sum runs from first term to last in one lane, so its bits
-//! are the same however the product is cut and wherever its factors lie.
+//! Products by panels of columns.
+//!
+//! Each sum stays in one lane. Its terms are summed in short runs, and the runs are added to a total
+//! that keeps what each addition rounds away, so the error hardly grows with the depth. The depth is
+//! cut only between runs, so the bits are the same wherever the factors lie.
 
 use super::Factors;
 use crate::ops::{
@@ -10,7 +13,7 @@ use crate::ops::{
     tile::{Room, Tile},
 };
 use fearless_simd::{Level, dispatch, prelude::*};
-use hairspring_core::ops::Shape;
+use hairspring_core::ops::{Real, Shape};
 use std::{marker::PhantomData, ops::Range};
 
 /// The vectors across a panel.
@@ -24,6 +27,18 @@ const STREAMS: usize = 16;
 /// A factor up to this size is taken to be in cache, where the order of reading does not matter.
 const CACHED_BYTES: usize = 256 << 10;
 
+/// The terms in a run of a product with up to [`FEW_ROWS`], which mostly waits for its right factor.
+const SHORT_RUN: usize = 8;
+/// The terms in a run of any other, which is bound by its arithmetic.
+const LONG_RUN: usize = 32;
+const FEW_ROWS: usize = 2;
+
+/// Room for a unit's totals, for what they have lost, and for the gathered rows of a panel.
+type Rooms = (
+    [Room<{ SUMS * VECTORS * WIDEST }>; 2],
+    Room<{ GATHERED * VECTORS * WIDEST }>,
+);
+
 /// A pass whose units are a few rows of a few panels.
 pub(super) struct Panels<T> {
     level: Level,
@@ -31,6 +46,8 @@ pub(super) struct Panels<T> {
     factors: Factors,
     /// How far a unit goes down one panel before it turns to the next.
     stretch: usize,
+    /// The terms in a run: a power of two.
+    run: usize,
     element: PhantomData<T>,
 }
 
@@ -39,11 +56,18 @@ impl<T: Float> Panels<T> {
         let width = VECTORS * register_bytes(level) / size_of::<T>();
         let (rows, columns) = (shape[2].min(SUMS), shape[3]);
         let large = factors.depth.saturating_mul(columns) > CACHED_BYTES / size_of::<T>();
+        let run = if rows <= FEW_ROWS {
+            SHORT_RUN
+        } else {
+            LONG_RUN
+        };
         let (panels, stretch) = if large && !factors.in_panels && factors.right.strides[3] == 1 {
-            ((columns / width / 2).clamp(1, SUMS / rows), STREAMS)
+            (
+                (columns / width / 2).clamp(1, SUMS / rows),
+                STREAMS.max(run),
+            )
         } else if large && factors.in_panels && rows == 1 {
             // One row waits for memory, which serves two streams faster than one.
-
             (2, factors.depth)
         } else {
             (1, factors.depth)
@@ -54,6 +78,7 @@ impl<T: Float> Panels<T> {
             grid,
             factors,
             stretch,
+            run,
             element: PhantomData,
         }
     }
@@ -66,7 +91,7 @@ impl<T: Float> Panels<T> {
         if self.factors.in_panels || (right.strides[1] == 1 && overhang == 0) {
             depth
         } else if right.is_packed([depth, columns]) {
-            depth.saturating_sub(overhang.div_ceil(columns))
+            depth.saturating_sub(overhang.div_ceil(columns)) & !(self.run - 1)
         } else {
             0
         }
@@ -76,25 +101,25 @@ impl<T: Float> Panels<T> {
     ///
     /// As for [`Pass::run`].
     #[inline(always)]
-    unsafe fn run_on<S: Simd>(&self, simd: S, frame: &Frame<'_>, units: Range<usize>) {
+    unsafe fn run_on<S: Simd>(
+        &self,
+        simd: S,
+        frame: &Frame<'_>,
+        (totals, gathered): &mut Rooms,
+        units: Range<usize>,
+    ) {
         let lanes = Lanes::<S, T>::LEN;
         let width = VECTORS * lanes;
-        let mut sums = Room::<{ SUMS * VECTORS * WIDEST }>::new();
-        let mut gathered = Room::<{ GATHERED * VECTORS * WIDEST }>::new();
-        let sums = Tile::packed(sums.start::<T>(), self.grid.block[1]);
+        let [sums, lost] = totals
+            .each_mut()
+            .map(|room| Tile::packed(room.start::<T>(), self.grid.block[1]));
         let gathered = Tile::packed(gathered.start::<T>(), width);
         let (depth, zero) = (self.factors.depth, Lanes::splat(simd, T::default()));
         for (index, [rows, columns]) in self.grid.visit(units) {
             let [left, right, to] = self.factors.tiles::<T>(frame, index);
-            // SAFETY: `sums` holds a block, filled up to whole panels. A panel is read in place
+            // SAFETY: `sums` and `lost` hold a block, filled up to whole panels. A panel is read in place
             // only as far as it is `readable`. The block of `to` is this unit's alone.
             unsafe {
-                for row in 0..rows {
-                    for (column, _) in pieces(columns, lanes) {
-                        zero.store(sums.at(row, column));
-                    }
-                }
-
                 let is_pair = self.factors.in_panels && columns == 2 * width;
                 for (first, terms) in pieces(depth, self.stretch) {
                     for (column, across) in pieces(columns, if is_pair { columns } else { width }) {
@@ -120,7 +145,11 @@ impl<T: Float> Panels<T> {
                                 left: left.from(0, next),
                                 panel,
                                 terms,
+                                run: self.run,
                                 sums: sums.from(0, column),
+                                lost: lost.from(0, column),
+                                starts: next == 0,
+                                ends: next + terms == depth,
                             };
                             match vectors {
                                 1 => product.add::<S, 1>(simd, rows),
@@ -163,19 +192,28 @@ impl<T: Float> Pass for Panels<T> {
     }
 
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
-        // SAFETY: the caller's promise.
-        dispatch!(self.level, simd => unsafe { self.run_on(simd, frame, units) });
+        frame.with_room(|rooms| {
+            // SAFETY: the caller's promise.
+            dispatch!(self.level, simd => unsafe { self.run_on(simd, frame, rooms, units) });
+        });
     }
 }
 
-/// Some terms of the product of a few rows and a panel. The rows of `panel` and `sums` are
+/// Some terms of the product of a few rows and a panel. The rows of `panel`, `sums` and `lost` are
 /// contiguous, and its methods are safe if they reach as many vectors as asked for.
 #[derive(Clone, Copy)]
 struct Product<T> {
     left: Tile<T>,
     panel: Tile<T>,
     terms: usize,
+    run: usize,
     sums: Tile<T>,
+    /// What rounding has taken from the sums so far.
+    lost: Tile<T>,
+    /// Whether these are the first terms, so that `sums` and `lost` hold nothing yet.
+    starts: bool,
+    /// Whether they are the last, so that what was lost is put back.
+    ends: bool,
 }
 
 impl<T: Float> Product<T> {
@@ -202,7 +240,7 @@ impl<T: Float> Product<T> {
         }
     }
 
-    /// Adds the terms to the sums of `ROWS` rows, which stay in registers, and returns `ROWS`.
+    /// Adds the terms to the sums of `ROWS` rows, and returns `ROWS`.
     /// Vectors past the end of the panel are those of the next, which starts after its last term.
     #[inline(always)]
     unsafe fn add_rows<S: Simd, const ROWS: usize, const ACROSS: usize>(
@@ -211,39 +249,82 @@ impl<T: Float> Product<T> {
         first: usize,
     ) -> usize {
         let lanes = Lanes::<S, T>::LEN;
-        let (left, sums) = (self.left.from(first, 0), self.sums.from(first, 0));
-        let zeros = [Lanes::splat(simd, T::default()); ACROSS];
-        let mut totals = [zeros; ROWS];
+        let zero = Lanes::splat(simd, T::default());
+        macro_rules! each {
+            (|$row:ident, $vector:ident| $body:block) => {
+                for $row in 0..ROWS {
+                    for $vector in 0..ACROSS $body
+                }
+            };
+        }
+        let place =
+            |tile: Tile<T>, row, vector| tile.at(first + row, 0).wrapping_add(vector * lanes);
+        let [mut sums, mut lost] = [[[zero; ACROSS]; ROWS]; 2];
         // SAFETY: rows, vectors and terms are within what the caller asked for.
         unsafe {
-            for (row, totals) in totals.iter_mut().enumerate() {
-                for (vector, total) in totals.iter_mut().enumerate() {
-                    *total = Lanes::load(simd, sums.at(row, 0).add(vector * lanes));
-                }
+            let mut next = 0;
+            if self.starts {
+                next = self.run.min(self.terms);
+                sums = self.sum_run(simd, first, 0..next);
+            } else {
+                each!(|row, vector| {
+                    sums[row][vector] = Lanes::load(simd, place(self.sums, row, vector));
+                    lost[row][vector] = Lanes::load(simd, place(self.lost, row, vector));
+                });
             }
-            for term in 0..self.terms {
+            while next < self.terms {
+                let end = self.terms.min(next + self.run);
+                let run = self.sum_run::<S, ROWS, ACROSS>(simd, first, next..end);
+                each!(|row, vector| {
+                    let (before, run) = (sums[row][vector], run[row][vector]);
+                    let after = before + run;
+                    sums[row][vector] = after;
+                    lost[row][vector] = lost[row][vector] + (run - (after - before));
+                });
+                next = end;
+            }
+            each!(|row, vector| {
+                let (mut sum, lost) = (sums[row][vector], lost[row][vector]);
+                if self.ends {
+                    // A sum that is not finite has lost nothing that makes sense.
+                    let is_finite = lost.abs().lt(lost.constant(f64::INFINITY));
+                    sum = Real::select(is_finite, sum + lost, sum);
+                } else {
+                    lost.store(place(self.lost, row, vector));
+                }
+                sum.store(place(self.sums, row, vector));
+            });
+        }
+        ROWS
+    }
+
+    /// The sums of some terms for `ROWS` rows from `first` on.
+    #[inline(always)]
+    unsafe fn sum_run<S: Simd, const ROWS: usize, const ACROSS: usize>(
+        self,
+        simd: S,
+        first: usize,
+        terms: Range<usize>,
+    ) -> [[Lanes<S, T>; ACROSS]; ROWS] {
+        let (lanes, left) = (Lanes::<S, T>::LEN, self.left.from(first, 0));
+        let zeros = [Lanes::splat(simd, T::default()); ACROSS];
+        let mut sums = [zeros; ROWS];
+        // SAFETY: rows, vectors and terms are within what the caller asked for.
+        unsafe {
+            for term in terms {
                 let mut right = zeros;
                 for (vector, right) in right.iter_mut().enumerate() {
-                    *right = Lanes::load(
-                        simd,
-                        self.panel
-                            .at(term + vector / VECTORS * self.terms, 0)
-                            .add(vector % VECTORS * lanes),
-                    );
+                    let row = self.panel.at(term + vector / VECTORS * self.terms, 0);
+                    *right = Lanes::load(simd, row.add(vector % VECTORS * lanes));
                 }
-                for (row, totals) in totals.iter_mut().enumerate() {
+                for (row, sums) in sums.iter_mut().enumerate() {
                     let left = Lanes::splat(simd, *left.at(row, term));
-                    for (total, &right) in totals.iter_mut().zip(&right) {
-                        *total = left.mul_add(right, *total);
+                    for (sum, &right) in sums.iter_mut().zip(&right) {
+                        *sum = left.mul_add(right, *sum);
                     }
                 }
             }
-            for (row, totals) in totals.iter().enumerate() {
-                for (vector, total) in totals.iter().enumerate() {
-                    total.store(sums.at(row, 0).add(vector * lanes));
-                }
-            }
         }
-        ROWS
+        sums
     }
 }
