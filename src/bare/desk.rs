@@ -97,8 +97,7 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         // W2.
         fence(SeqCst);
         if shared.desk.is_behind(&shared.office) && shared.desk.try_hold() {
-            let rounds = Some(self);
-            let _stall = Pass { shared, rounds }.catch_up();
+            let _stall = Pass::new(shared, Some(self)).catch_up();
         }
     }
 }
@@ -108,11 +107,25 @@ pub(super) struct Pass<'a, const ENTRIES: usize, const BYTES: usize, const ACCES
     shared: &'a Shared<ENTRIES, BYTES, ACCESSES>,
     /// Present if the desk is shared, and so held.
     rounds: Option<&'static Rounds<ENTRIES, BYTES, ACCESSES>>,
+    /// Whether the latest round began under this pass, and so has every trigger from before it.
+    has_begun_round: bool,
 }
 
 impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
     Pass<'a, ENTRIES, BYTES, ACCESSES>
 {
+    #[inline(always)]
+    fn new(
+        shared: &'a Shared<ENTRIES, BYTES, ACCESSES>,
+        rounds: Option<&'static Rounds<ENTRIES, BYTES, ACCESSES>>,
+    ) -> Self {
+        Self {
+            shared,
+            rounds,
+            has_begun_round: false,
+        }
+    }
+
     /// # Safety
     ///
     /// The caller is the queue, and has no other pass. It gives the rounds if it has made a recording.
@@ -124,7 +137,7 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         while rounds.is_some() && !shared.desk.try_hold() {
             hint::spin_loop();
         }
-        Self { shared, rounds }
+        Self::new(shared, rounds)
     }
 
     #[inline(always)]
@@ -215,7 +228,7 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         self.papers().tapes.replace(tape)
     }
 
-    /// Finishes the round that has stalled, or else does one if triggers wait.
+    /// Submits every trigger that came before this pass.
     #[inline(always)]
     pub(super) fn catch_up(&mut self) -> Result<(), Goal> {
         match self.rounds {
@@ -232,6 +245,7 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
             // Acquire: pairs with `announce_trigger`.
             papers.serving = shared.office.triggers.load(Acquire);
             papers.stalled = papers.tapes;
+            self.has_begun_round = true;
         }
         while let Some(tape) = self.papers().stalled {
             // SAFETY: the tape is this desk's.
@@ -242,7 +256,11 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
             }
         }
         shared.desk.served.store(self.papers().serving, Relaxed);
-        Ok(())
+        if self.has_begun_round {
+            Ok(())
+        } else {
+            self.catch_up()
+        }
     }
 
     /// Submits the steps that a recording has loaded, if any.

@@ -76,7 +76,8 @@ impl<A: Copy + Send + 'static, const BYTES: usize, const PENDING: usize>
     ///
     /// It is all or nothing. If this succeeds, every step is submitted, with no other task between
     /// them: after the earlier triggers of this recording, and before anything that the queue is
-    /// asked for later. If `PENDING` triggers wait already, it is an [overrun](ErrorKind::Overrun).
+    /// asked for later, unless another trigger of it is then half done.
+    /// If `PENDING` triggers wait already, it is an [overrun](ErrorKind::Overrun).
     #[inline]
     pub fn trigger(&'static self, arguments: A) -> Result<(), Refused<A>> {
         const {

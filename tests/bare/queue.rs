@@ -37,11 +37,8 @@ fn compare_with_plain_code<const ENTRIES: usize, const ACCESSES: usize>(seed: u6
             );
             q.task(accesses, move |(from, to)| stir(from, to, salt))
                 .unwrap();
-            stir(
-                &expected[from].clone()[read],
-                &mut expected[to][written],
-                salt,
-            );
+            let source = expected[from];
+            stir(&source[read], &mut expected[to][written], salt);
             if rng.u8(..50) == 0 {
                 q.call(buffers[to].read(), |found| {
                     assert_eq!(found, expected[to], "seed {seed}")

@@ -44,6 +44,19 @@ fn a_trigger_runs_whole_or_is_reported_as_an_overrun() {
 }
 
 #[test]
+fn a_trigger_comes_before_a_later_call_though_an_earlier_one_is_half_submitted() {
+    for [earlier, later] in [[0, 1], [1, 0]] {
+        let (pool, log) = (new_pool(), leak(Log::new(Vec::new())));
+        let mut q = new_queue::<2, 0>(pool);
+        let recordings = [logger(&mut q, log), logger(&mut q, log)];
+        recordings[earlier].trigger(1).unwrap();
+        assert!(pool.worker(0).unwrap().run_one());
+        recordings[later].trigger(2).unwrap();
+        assert_eq!(q.call(log.read(), |log| runs(log)), Ok(vec![1, 2]));
+    }
+}
+
+#[test]
 fn a_recording_longer_than_its_window_runs_with_no_queue() {
     let (pool, (sender, receiver)) = (new_pool(), mpsc::channel());
     let (recording, sender) = (leak(Logger::new()), leak(Object::new(sender)));
