@@ -48,6 +48,8 @@ struct Papers {
     stalled: Option<&'static dyn Tape>,
     /// The count of triggers when the round began.
     serving: usize,
+    /// Whether it began under the present holder, and so has every trigger from before that came.
+    is_recent: bool,
 }
 
 impl Desk {
@@ -60,6 +62,7 @@ impl Desk {
                 tapes: None,
                 stalled: None,
                 serving: 0,
+                is_recent: false,
             }),
         }
     }
@@ -80,16 +83,29 @@ impl Desk {
 
 /// The code for sharing a desk, behind pointers so that firmware with no recording links none of it.
 pub(super) struct Rounds<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> {
-    do_round: fn(&mut Pass<'_, ENTRIES, BYTES, ACCESSES>) -> Result<(), Goal>,
-    leave: fn(&mut Pass<'_, ENTRIES, BYTES, ACCESSES>),
+    do_round: fn(&Shared<ENTRIES, BYTES, ACCESSES>) -> Result<(), Goal>,
+    leave: fn(&Shared<ENTRIES, BYTES, ACCESSES>),
 }
 
 impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
     Rounds<ENTRIES, BYTES, ACCESSES>
 {
+    /// Only a pass calls these. Each works on a stand-in for it, so that it can stay in registers.
     pub(super) const CODE: &'static Self = &Self {
-        do_round: |pass| pass.do_round(),
-        leave: |pass| pass.leave(),
+        do_round: |shared| {
+            Pass {
+                shared,
+                rounds: None,
+            }
+            .do_round()
+        },
+        leave: |shared| {
+            Pass {
+                shared,
+                rounds: None,
+            }
+            .leave()
+        },
     };
 
     /// Submits the waiting triggers from a worker, as far as that can be done at once.
@@ -97,7 +113,8 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         // W2.
         fence(SeqCst);
         if shared.desk.is_behind(&shared.office) && shared.desk.try_hold() {
-            let _stall = Pass::new(shared, Some(self)).catch_up();
+            let rounds = Some(self);
+            let _stall = Pass { shared, rounds }.catch_up();
         }
     }
 }
@@ -107,25 +124,11 @@ pub(super) struct Pass<'a, const ENTRIES: usize, const BYTES: usize, const ACCES
     shared: &'a Shared<ENTRIES, BYTES, ACCESSES>,
     /// Present if the desk is shared, and so held.
     rounds: Option<&'static Rounds<ENTRIES, BYTES, ACCESSES>>,
-    /// Whether the latest round began under this pass, and so has every trigger from before it.
-    has_begun_round: bool,
 }
 
 impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
     Pass<'a, ENTRIES, BYTES, ACCESSES>
 {
-    #[inline(always)]
-    fn new(
-        shared: &'a Shared<ENTRIES, BYTES, ACCESSES>,
-        rounds: Option<&'static Rounds<ENTRIES, BYTES, ACCESSES>>,
-    ) -> Self {
-        Self {
-            shared,
-            rounds,
-            has_begun_round: false,
-        }
-    }
-
     /// # Safety
     ///
     /// The caller is the queue, and has no other pass. It gives the rounds if it has made a recording.
@@ -137,7 +140,7 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         while rounds.is_some() && !shared.desk.try_hold() {
             hint::spin_loop();
         }
-        Self::new(shared, rounds)
+        Self { shared, rounds }
     }
 
     #[inline(always)]
@@ -233,7 +236,7 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
     pub(super) fn catch_up(&mut self) -> Result<(), Goal> {
         match self.rounds {
             Some(rounds) if self.shared.desk.is_behind(&self.shared.office) => {
-                (rounds.do_round)(self)
+                (rounds.do_round)(self.shared)
             }
             _ => Ok(()),
         }
@@ -245,7 +248,7 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
             // Acquire: pairs with `announce_trigger`.
             papers.serving = shared.office.triggers.load(Acquire);
             papers.stalled = papers.tapes;
-            self.has_begun_round = true;
+            papers.is_recent = true;
         }
         while let Some(tape) = self.papers().stalled {
             // SAFETY: the tape is this desk's.
@@ -256,11 +259,10 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
             }
         }
         shared.desk.served.store(self.papers().serving, Relaxed);
-        if self.has_begun_round {
-            Ok(())
-        } else {
-            self.catch_up()
+        if self.papers().is_recent || !shared.desk.is_behind(&shared.office) {
+            return Ok(());
         }
+        self.do_round()
     }
 
     /// Submits the steps that a recording has loaded, if any.
@@ -281,6 +283,7 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
     fn leave(&mut self) {
         let Shared { desk, office, .. } = self.shared;
         let awaited = self.papers().stalled.map(|_| self.relief());
+        self.papers().is_recent = false;
         // H1. Release: pairs with `try_hold`.
         desk.is_held.store(false, Release);
         // H2.
@@ -318,7 +321,7 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize> Drop
     #[inline(always)]
     fn drop(&mut self) {
         if let Some(rounds) = self.rounds {
-            (rounds.leave)(self);
+            (rounds.leave)(self.shared);
         }
     }
 }
