@@ -42,6 +42,18 @@ impl ScratchPool {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    #[inline(never)]
+    fn lend(
+        &self,
+        bytes: usize,
+        run: impl FnOnce(NonNull<u8>) -> Result<(), Cause>,
+    ) -> Result<(), Cause> {
+        let mut piece = self.pieces().pop().unwrap_or_default();
+        let result = run(piece.reserve(bytes).map_err(Cause::Fault)?);
+        self.pieces().push(piece);
+        result
+    }
+
     pub(super) fn clear(&self) {
         self.pieces().clear();
     }
@@ -58,29 +70,26 @@ impl Runner<'_> {
     /// Calls `run` with the threads at a window, and scratch memory from its queue.
     #[inline]
     pub(crate) fn at(
-        turn: Turn<'_, Shared>,
+        turn: &Turn<'_, Shared>,
         scratch_bytes: usize,
         run: impl FnOnce(Runner<'_>) -> Result<(), Cause>,
     ) -> Result<(), Cause> {
-        let (pool, team) = (&turn.host.scratch, &Helpers(turn));
-        if scratch_bytes == 0 {
-            return run(Runner {
-                team,
-                scratch: NonNull::<Lines>::dangling().cast(),
-            });
+        let team = &Helpers(turn);
+        if scratch_bytes > 0 {
+            return turn
+                .host
+                .scratch
+                .lend(scratch_bytes, |scratch| run(Runner { team, scratch }));
         }
-        let mut piece = pool.pieces().pop().unwrap_or_default();
-        let result = run(Runner {
+        run(Runner {
             team,
-            scratch: piece.reserve(scratch_bytes).map_err(Cause::Fault)?,
-        });
-        pool.pieces().push(piece);
-        result
+            scratch: NonNull::<Lines>::dangling().cast(),
+        })
     }
 }
 
 /// A window's team, whose threads each know which task they are inside.
-struct Helpers<'a>(Turn<'a, Shared>);
+struct Helpers<'a>(&'a Turn<'a, Shared>);
 
 impl Team for Helpers<'_> {
     fn threads(&self) -> usize {
@@ -88,7 +97,7 @@ impl Team for Helpers<'_> {
     }
 
     fn for_each(&self, parts: usize, body: &(dyn Fn(usize) + Sync)) {
-        let Turn { host, seq, .. } = self.0;
+        let &Turn { host, seq, .. } = self.0;
         self.0.for_each(parts, &move |part| {
             host.enter(seq);
             body(part);

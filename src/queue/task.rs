@@ -27,7 +27,7 @@ pub(crate) struct Task<U, F> {
     uses: PhantomData<fn(U)>,
 }
 
-impl<U: Uses, F: FnOnce(&U, Turn<'_, Shared>) -> Result<(), Cause> + Send> Task<U, F> {
+impl<U: Uses, F: FnOnce(&U, &Turn<'_, Shared>) -> Result<(), Cause> + Send> Task<U, F> {
     #[inline]
     pub(crate) fn new(name: Name, body: F) -> Self {
         Self {
@@ -38,7 +38,7 @@ impl<U: Uses, F: FnOnce(&U, Turn<'_, Shared>) -> Result<(), Cause> + Send> Task<
     }
 }
 
-impl<U: Uses, F: FnOnce(&U, Turn<'_, Shared>) -> Result<(), Cause> + Send> Work<Shared>
+impl<U: Uses, F: FnOnce(&U, &Turn<'_, Shared>) -> Result<(), Cause> + Send> Work<Shared>
     for Task<U, F>
 {
     type Accesses = ForWindow<U>;
@@ -46,7 +46,7 @@ impl<U: Uses, F: FnOnce(&U, Turn<'_, Shared>) -> Result<(), Cause> + Send> Work<
     #[inline]
     fn run(self, ForWindow(uses): ForWindow<U>, turn: Turn<'_, Shared>) -> Progress {
         turn.host
-            .perform(self.name, turn.seq, &uses, || (self.body)(&uses, turn));
+            .perform(self.name, turn.seq, &uses, || (self.body)(&uses, &turn));
         Progress::Done
     }
 }

@@ -8,11 +8,12 @@ pub use recorder::Recorder;
 
 use crate::{
     Error, ErrorKind, Queue, Result,
-    data::{Handle, Owner, Permit, Use, Uses},
+    data::{ForWindow, Handle, Owner, Permit, Use, Uses},
     failure::Cause,
     name::Name,
-    queue::{NO_TRAILER, Runner, Shared, Task, job::Plan},
+    queue::{NO_TRAILER, Runner, Shared, job::Plan},
 };
+use hairspring_core::window::{Progress, Turn, Work};
 use std::{fmt, ptr::NonNull, sync::Arc};
 
 /// What a recording can be given each time that it runs.
@@ -95,6 +96,25 @@ impl Uses for OnTape<Footing> {
     }
 }
 
+/// One step of one replay, with its arguments.
+struct Replayed<A>(OnTape<Step<A>>, A);
+
+impl<A: Arguments> Work<Shared> for Replayed<A> {
+    type Accesses = ForWindow<OnTape<Footing>>;
+
+    #[inline]
+    fn run(self, ForWindow(uses): Self::Accesses, turn: Turn<'_, Shared>) -> Progress {
+        let (step, arguments) = (self.0.get(), self.1);
+        let run = || {
+            Runner::at(&turn, step.scratch_bytes, |runner| {
+                (step.body)(arguments, runner)
+            })
+        };
+        turn.host.perform(step.name, turn.seq, &uses, run);
+        Progress::Done
+    }
+}
+
 impl<A: Arguments> Recording<A> {
     /// Refuses another queue's recording, or one that writes a buffer that has since been frozen.
     #[inline]
@@ -119,16 +139,8 @@ impl<B> Queue<B> {
         let station = &mut **self.station;
         recording.check(&station.permit)?;
         for step in &recording.tape.steps {
-            let (uses, on_tape) = (
-                OnTape(NonNull::from(&step.footing)),
-                OnTape(NonNull::from(step)),
-            );
-            let task = Task::new(step.name, move |_: &OnTape<Footing>, turn| {
-                let step = on_tape.get();
-                Runner::at(turn, step.scratch_bytes, |runner| {
-                    (step.body)(arguments, runner)
-                })
-            });
+            let uses = OnTape(NonNull::from(&step.footing));
+            let task = Replayed(OnTape(NonNull::from(step)), arguments);
             // SAFETY: the uses were checked when recorded and again above, and the tape is buried.
             unsafe { station.append(step.name, NO_TRAILER, |_| (uses, task)) }?;
         }

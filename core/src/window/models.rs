@@ -321,3 +321,24 @@ fn in_order_no_entry_is_left_unattended() {
 fn in_order_a_waiter_is_woken_before_its_waker_starts_a_long_entry() {
     check(2, || wake_before_a_long_entry(&Serial::new(1)));
 }
+
+#[test]
+fn two_entries_take_turns_at_the_board() {
+    check(2, || {
+        let rig = Arc::<Rig<Fixed<2, 1024, 0, 2>>>::from(Rig::new(0));
+        let post = |host: &Rig<_>, seat| {
+            let data = Data::new();
+            Turn {
+                host,
+                seq: Seq::FIRST,
+                seat,
+            }
+            .for_each(2, &|part| data.bump(part));
+            assert_eq!(data.get(), [1, 1]);
+        };
+        let other = Arc::clone(&rig);
+        let other = thread::spawn(move || post(&other, 1));
+        post(&rig, 0);
+        other.join().unwrap();
+    });
+}
