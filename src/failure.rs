@@ -5,7 +5,7 @@ use crate::{
     data::{Locking, Use, Uses},
     name::Name,
 };
-use hairspring_core::{backend::Fault, marks::Marks, window::Seq};
+use hairspring_core::{backend::Fault, window::Seq};
 use std::{
     any::Any,
     cmp, fmt,

@@ -1,5 +1,5 @@
-//! A task runtime for very small tasks.
-
+#![cfg_attr(not(feature = "std"), doc = "A task runtime for very small tasks.")]
+#![cfg_attr(feature = "std", doc = include_str!("../README.md"))]
 #![cfg_attr(not(feature = "std"), no_std)]
 
 #[cfg(feature = "std")]
@@ -41,3 +41,8 @@ pub use {
     record::{Arguments, RealTime, Recorder, Recording},
     runtime::{Builder, Runtime},
 };
+
+/// Has the manual's sample compiled and run.
+#[cfg(all(doctest, feature = "std"))]
+#[doc = include_str!("../docs/tasks.md")]
+struct Manual;

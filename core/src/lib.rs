@@ -14,7 +14,6 @@ pub mod ops;
 
 pub mod pool;
 
-pub mod marks;
 pub mod window;
 
 mod access;

@@ -1,18 +1,14 @@
 //! The marks on one resource, shared by the threads that run its tasks.
 
+use super::mark_list::MarkList;
 use crate::failure::Failure;
-use hairspring_core::marks::{Mark, Marks};
 use std::{
     cell::UnsafeCell,
-    ops::{Deref, DerefMut},
     sync::{
         Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
 };
-
-/// The marks that a resource can take without allocating, once room has been reserved.
-const RESERVED_MARKS: usize = 8;
 
 #[derive(Default)]
 #[repr(C)]
@@ -20,7 +16,7 @@ pub(crate) struct MarkCell {
     /// Whether the list holds any. Relaxed: a task cares only for the marks of its predecessors,
     /// which the window has ordered before it, and the flag stays up while any mark remains.
     any: AtomicBool,
-    list: UnsafeCell<Mutex<MarkList>>,
+    list: UnsafeCell<Mutex<MarkList<Failure>>>,
 }
 
 // SAFETY: `edit` reaches the list under its lock, or with proof that nobody else can.
@@ -32,8 +28,12 @@ impl MarkCell {
         self.any.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn edit<R>(&self, locking: Locking, edit: impl FnOnce(&mut MarkList) -> R) -> R {
-        let edit = |marks: &mut MarkList| {
+    pub(crate) fn edit<R>(
+        &self,
+        locking: Locking,
+        edit: impl FnOnce(&mut MarkList<Failure>) -> R,
+    ) -> R {
+        let edit = |marks: &mut MarkList<_>| {
             marks.may_grow = locking == Locking::Shared;
             let result = edit(marks);
             self.any.store(!marks.is_empty(), Ordering::Relaxed);
@@ -74,46 +74,5 @@ impl Locking {
     /// nothing in flight meanwhile.
     pub(crate) unsafe fn alone() -> Self {
         Self::Alone(Undisturbed(()))
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct MarkList {
-    marks: Vec<Mark<Failure>>,
-    may_grow: bool,
-}
-
-impl MarkList {
-    /// Makes room for marks to be added under [`Locking::Alone`].
-    pub(crate) fn reserve(&mut self) {
-        self.marks.reserve(RESERVED_MARKS);
-    }
-}
-
-impl Deref for MarkList {
-    type Target = [Mark<Failure>];
-
-    fn deref(&self) -> &Self::Target {
-        &self.marks
-    }
-}
-
-impl DerefMut for MarkList {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.marks
-    }
-}
-
-impl Marks<Failure> for MarkList {
-    fn try_push(&mut self, mark: Mark<Failure>) -> Result<(), Mark<Failure>> {
-        if !self.may_grow && !self.marks.is_empty() && self.marks.len() == self.marks.capacity() {
-            return Err(mark);
-        }
-        self.marks.push(mark);
-        Ok(())
-    }
-
-    fn swap_remove(&mut self, index: usize) -> Mark<Failure> {
-        self.marks.swap_remove(index)
     }
 }

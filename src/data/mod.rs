@@ -2,6 +2,7 @@
 
 mod buffer;
 mod handle;
+mod mark_list;
 mod marks;
 mod object;
 mod resource;

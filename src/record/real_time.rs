@@ -9,8 +9,11 @@ use crate::{
     name::Name,
     queue::{Runner, Scratch, gather, scatter},
 };
-use hairspring_core::{backend::Alone, marks::Marks};
+use hairspring_core::backend::Alone;
 use std::{fmt, ptr::NonNull};
+
+/// The marks that each buffer can take. Past that, a failure marks a larger box than it wrote.
+const RESERVED_MARKS: usize = 8;
 
 /// A queue that has been set aside to run one recording on the calling thread, as in an audio
 /// callback. Its methods never allocate, lock or call the operating system, from the first on.
@@ -55,7 +58,7 @@ impl Queue {
         self.finish()?;
         for (_, used, _) in &recording.tape.resources {
             let spoiled_by = used.resource.marks.edit(Locking::Shared, |marks| {
-                marks.reserve();
+                marks.reserve(RESERVED_MARKS);
                 marks.first_cause(&used.resource.rect())
             });
             spoiled_by.map_or(Ok(()), |failure| Err(Error::of_failure(failure)))?;

@@ -260,3 +260,16 @@ fn a_shared_loop_runs_each_part_once_however_many_there_are() {
     }
     rig.join();
 }
+
+#[test]
+fn waiting_for_an_entry_that_is_not_published_runs_nothing() {
+    let rig = Roomy::new(0);
+    assert!(!help(
+        &*rig,
+        0,
+        &mut Pace::default(),
+        Goal::Entry(Seq::FIRST),
+        |_| true
+    ));
+    assert_eq!(rig.window.states().stage(Seq::FIRST), Stage::Waiting);
+}

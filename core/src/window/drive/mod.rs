@@ -53,9 +53,9 @@ impl Goal {
 
     /// The end of the entries that a waiter may run.
     pub(super) fn horizon<H: Host>(self, window: &Window<H>) -> Seq {
-        match self {
-            Self::Entry(seq) => seq + 1,
-            Self::Before(_) => window.tail.get(),
+        match (self, window.tail.get()) {
+            (Self::Entry(seq), tail) if seq.is_before(tail) => seq + 1,
+            (_, tail) => tail,
         }
     }
 }

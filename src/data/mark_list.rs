@@ -1,61 +1,70 @@
 //! The boxes of a buffer that hold no valid data, because the task that wrote them failed.
 
-use crate::Rect;
-use core::ops::DerefMut;
+use hairspring_core::Rect;
 
 /// A box, and the failure that spoiled it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mark<C> {
+struct Mark<C> {
     rect: Rect,
     cause: C,
 }
 
-/// A list of one buffer's marks. Causes are ordered: the least came first in the program.
+/// One buffer's marks. Causes are ordered: the least came first in the program.
 ///
-/// A list that cannot grow never loses a mark. It marks more than it has to.
-pub trait Marks<C: Ord + Clone>: DerefMut<Target = [Mark<C>]> {
-    /// Adds to the end, or hands the mark back if there is no room. An empty list has room.
-    fn try_push(&mut self, mark: Mark<C>) -> Result<(), Mark<C>>;
+/// A list that is full and may not grow never loses a mark. It marks more than it has to.
+pub(crate) struct MarkList<C> {
+    marks: Vec<Mark<C>>,
+    pub(super) may_grow: bool,
+}
 
-    /// Removes one mark, in any order.
-    fn swap_remove(&mut self, index: usize) -> Mark<C>;
+impl<C> Default for MarkList<C> {
+    fn default() -> Self {
+        Self {
+            marks: Vec::new(),
+            may_grow: true,
+        }
+    }
+}
+
+impl<C: Ord + Clone> MarkList<C> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.marks.is_empty()
+    }
+
+    /// Makes room for this many more, for a time when the list may not grow.
+    pub(crate) fn reserve(&mut self, marks: usize) {
+        self.marks.reserve_exact(marks);
+    }
+
+    /// Whether `more` marks can be added. An empty list always takes one.
+    fn has_room(&self, more: usize) -> bool {
+        self.may_grow || self.marks.len() + more <= self.marks.capacity().max(1)
+    }
 
     /// The first failure that has spoiled any of `rect`.
-    fn first_cause(&self, rect: &Rect) -> Option<C> {
-        self.iter()
-            .filter(|mark| mark.rect.overlaps(rect))
-            .map(|mark| &mark.cause)
-            .min()
-            .cloned()
+    pub(crate) fn first_cause(&self, rect: &Rect) -> Option<C> {
+        let causes = self.marks.iter().filter(|mark| mark.rect.overlaps(rect));
+        causes.map(|mark| &mark.cause).min().cloned()
     }
 
     /// Says that `rect` has been given valid data.
-    fn unmark(&mut self, rect: &Rect) {
-        for index in (0..self.len()).rev() {
-            if !self[index].rect.overlaps(rect) {
-                continue;
-            }
-            let (mark, others) = (self.swap_remove(index), self.len());
-            let piece = |rect| Mark {
-                rect,
-                cause: mark.cause.clone(),
-            };
-            if mark
-                .rect
-                .without(rect)
-                .try_for_each(|rest| self.try_push(piece(rest)))
-                .is_err()
-            {
-                while self.len() > others + 1 {
-                    self.swap_remove(others + 1);
+    pub(crate) fn unmark(&mut self, rect: &Rect) {
+        for index in (0..self.marks.len()).rev() {
+            let old = self.marks[index].rect;
+            if old.overlaps(rect) && self.has_room(old.without(rect).count().saturating_sub(1)) {
+                let Mark { cause, .. } = self.marks.swap_remove(index);
+                for rect in old.without(rect) {
+                    self.marks.push(Mark {
+                        rect,
+                        cause: cause.clone(),
+                    });
                 }
-                self[others] = mark;
             }
         }
     }
 
     /// Says that `cause` has spoiled `rect`, whatever was there before.
-    fn mark(&mut self, rect: &Rect, cause: C) {
+    pub(crate) fn mark(&mut self, rect: &Rect, mut cause: C) {
         if rect.is_empty() {
             return;
         }
@@ -63,19 +72,18 @@ pub trait Marks<C: Ord + Clone>: DerefMut<Target = [Mark<C>]> {
         let mut rect = *rect;
         // A failure spreads tile by tile. Joining the tiles keeps the list short.
         while let Some(index) = self
+            .marks
             .iter()
             .position(|mark| mark.cause == cause && adjoin(&mark.rect, &rect))
         {
-            rect = rect.hull(&self.swap_remove(index).rect);
+            rect = rect.hull(&self.marks.swap_remove(index).rect);
         }
-        if let Err(mark) = self.try_push(Mark { rect, cause }) {
-            let last = self.len() - 1;
-            let cause = mark.cause.min(self[last].cause.clone());
-            self[last] = Mark {
-                rect: mark.rect.hull(&self[last].rect),
-                cause,
-            };
+        if !self.has_room(1)
+            && let Some(last) = self.marks.pop()
+        {
+            (rect, cause) = (rect.hull(&last.rect), cause.min(last.cause));
         }
+        self.marks.push(Mark { rect, cause });
     }
 }
 
@@ -84,25 +92,17 @@ fn adjoin(a: &Rect, b: &Rect) -> bool {
     !a.overlaps(b) && a.hull(b).len() == a.len().saturating_add(b.len())
 }
 
-impl<C: Ord + Clone, const N: usize> Marks<C> for heapless::Vec<Mark<C>, N> {
-    fn try_push(&mut self, mark: Mark<C>) -> Result<(), Mark<C>> {
-        const { assert!(N > 0, "a list of marks must hold at least one") };
-        self.push(mark)
-    }
-
-    fn swap_remove(&mut self, index: usize) -> Mark<C> {
-        heapless::Vec::swap_remove(self, index)
-    }
-}
-
-#[cfg(all(test, not(loom)))]
+#[cfg(test)]
 mod tests {
     use super::*;
 
     /// Applies random changes to a list and to a plain grid, and compares each element's cause.
     fn compare<const N: usize>(agree: fn(Option<u32>, Option<u32>) -> bool) {
         let mut rng = fastrand::Rng::with_seed(3);
-        let mut marks = heapless::Vec::<Mark<u32>, N>::new();
+        let mut marks = MarkList::<u32> {
+            marks: Vec::with_capacity(N),
+            may_grow: false,
+        };
         let mut grid = [[None; 6]; 6];
         for step in 0..if cfg!(miri) { 20 } else { 2000 } {
             let rect = Rect::from([(); 2].map(|()| rng.usize(..5)..rng.usize(1..=6)));
@@ -135,12 +135,12 @@ mod tests {
 
     #[test]
     fn tiles_with_one_cause_become_one_mark() {
-        let mut marks = heapless::Vec::<Mark<u32>, 4>::new();
+        let mut marks = MarkList::default();
         for [y, x] in Rect::of_shape([20, 20]).indices() {
             marks.mark(&Rect::from([y..y + 1, x..x + 1]).to_3d(), 7);
         }
         assert_eq!(
-            marks,
+            marks.marks,
             [Mark {
                 rect: Rect::of_shape([1, 20, 20]),
                 cause: 7
