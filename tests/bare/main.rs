@@ -2,6 +2,7 @@
 
 mod copies;
 mod pool;
+mod preemption;
 mod queue;
 mod recordings;
 mod support;

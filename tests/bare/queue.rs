@@ -169,6 +169,20 @@ fn a_buffer_gives_back_the_very_block_that_it_adopted() {
 }
 
 #[test]
+fn a_marked_buffer_keeps_its_block_until_it_is_overwritten() {
+    let (mut q, buffer) = (new_queue::<4, 0>(new_pool()), leak(Buffer::new()));
+    let mut spare = Box::leak(Box::new([7_u8; 2]));
+    q.task(buffer.write(), |_| Err("spoiled")).unwrap();
+    let refused = q.call(buffer.exchange(), |slot| mem::swap(slot, &mut spare));
+    assert_eq!(kind(refused), Some(ErrorKind::Failed("spoiled")));
+    assert_eq!(*spare, [7; 2]);
+    q.task(buffer.overwrite(), |all| all.fill(1)).unwrap();
+    q.call(buffer.exchange(), |slot| mem::swap(slot, &mut spare))
+        .unwrap();
+    assert_eq!(*spare, [1; 2]);
+}
+
+#[test]
 fn a_dropped_fence_calls_nothing_and_clears_no_mark() {
     let (mut q, value) = (new_queue::<4, 4>(new_pool()), leak(Object::new(0)));
     q.task(value.write(), |_| Err("spoiled")).unwrap();
