@@ -9,7 +9,7 @@ use core::{convert::Infallible, fmt, marker::PhantomData, mem::ManuallyDrop};
 use hairspring_core::pool::{self, Platform, Scheduler, Seat};
 use portable_atomic::{Ordering::SeqCst, fence};
 
-/// How a core sleeps and is woken. On a Cortex-M, the two methods are `wfe` and `sev`.
+/// How a core sleeps and is woken. On a Cortex-M, `park` is `wfe`, and `unpark` is `dsb` and `sev`.
 pub trait Park: Sync + 'static {
     /// Puts the calling core, whose number is `core`, to sleep.
     ///
@@ -17,7 +17,8 @@ pub trait Park: Sync + 'static {
     /// this core since it last returned.
     fn park(&self, core: usize);
 
-    /// Wakes a core. It is called from other cores and from interrupts.
+    /// Wakes a core. It is called from other cores and from interrupts. Once woken, that core must
+    /// see what the caller stored before.
     fn unpark(&self, core: usize);
 }
 

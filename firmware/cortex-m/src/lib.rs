@@ -17,6 +17,8 @@ use hairspring::bare::Park;
 use portable_atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 /// Sleeps with `wfe`. In QEMU that always returns at once, so every wake-up is a spurious one.
+///
+/// It is for one core. With several, a `dsb` must come before the `sev`.
 pub struct Wfe;
 
 impl Park for Wfe {
