@@ -3,12 +3,15 @@
 
 #[path = "../common/backend.rs"]
 mod backend;
+#[path = "../common/exit.rs"]
+mod exit;
 mod model;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, builder::RangedU64ValueParser};
 use hairspring::Runtime;
 use model::{Lstm, Problem};
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 /// The largest error that rounding explains.
@@ -34,12 +37,16 @@ fn up_to(most: u64) -> RangedU64ValueParser<usize> {
     (1..=most).into()
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    exit::code(run(Args::parse()))
+}
+
+fn run(args: Args) -> Result<()> {
     let Args {
         hidden,
         steps,
         backend,
-    } = Args::parse();
+    } = args;
     backend.check()?;
     ensure!(
         steps.saturating_mul(hidden) <= 1 << 28,
