@@ -11,8 +11,10 @@ use anyhow::{Result, ensure};
 use clap::{Parser, builder::RangedU64ValueParser};
 use hairspring::Runtime;
 use model::{Lstm, Problem};
-use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::{
+    process::ExitCode,
+    time::{Duration, Instant},
+};
 
 /// The largest error that rounding explains.
 const TOLERANCE: f64 = 1e-4;
