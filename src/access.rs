@@ -133,14 +133,7 @@ impl<T, const D: usize, M, R> BufferAccess<'_, T, D, M, R> {
     /// The caller borrows a handle to `resource`, a buffer of `T` in `D` dimensions.
     #[inline]
     pub(crate) fn new(resource: ResourceRef, region: R) -> Self {
-        Self(
-            OfBuffer {
-                resource,
-                region,
-                types: PhantomData,
-            },
-            PhantomData,
-        )
+        Self(OfBuffer { resource, region, types: PhantomData }, PhantomData)
     }
 }
 
@@ -166,11 +159,7 @@ where
 impl<T: Element, const D: usize, M: Intent> Uses for OfBuffer<T, D, M, Whole> {
     #[inline(always)]
     fn each(&self, visit: &mut impl FnMut(Use)) {
-        visit(Use {
-            resource: self.resource,
-            rect: self.resource.rect(),
-            mode: M::MODE,
-        });
+        visit(Use { resource: self.resource, rect: self.resource.rect(), mode: M::MODE });
     }
 }
 
@@ -187,11 +176,7 @@ impl<T: Element, const D: usize, M: Intent> Stored for OfBuffer<T, D, M, Whole> 
 impl<T: Element, const D: usize, M: Intent> Uses for OfBuffer<T, D, M, Rect<D>> {
     #[inline(always)]
     fn each(&self, visit: &mut impl FnMut(Use)) {
-        visit(Use {
-            resource: self.resource,
-            rect: self.region.to_3d(),
-            mode: M::MODE,
-        });
+        visit(Use { resource: self.resource, rect: self.region.to_3d(), mode: M::MODE });
     }
 }
 
@@ -214,13 +199,7 @@ impl<T, M> ObjectAccess<'_, T, M> {
     /// The caller borrows a handle to `resource`, an object that holds a `T`.
     #[inline]
     pub(crate) fn new(resource: ResourceRef) -> Self {
-        Self(
-            OfObject {
-                resource,
-                types: PhantomData,
-            },
-            PhantomData,
-        )
+        Self(OfObject { resource, types: PhantomData }, PhantomData)
     }
 }
 
@@ -244,11 +223,7 @@ impl<T: 'static, M: Intent> Store for ObjectAccess<'_, T, M> {
 impl<T, M: Intent> Uses for OfObject<T, M> {
     #[inline(always)]
     fn each(&self, visit: &mut impl FnMut(Use)) {
-        visit(Use {
-            resource: self.resource,
-            rect: Rect::of_shape([1; 3]),
-            mode: M::MODE,
-        });
+        visit(Use { resource: self.resource, rect: Rect::of_shape([1; 3]), mode: M::MODE });
     }
 }
 

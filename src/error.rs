@@ -19,10 +19,7 @@ pub struct Error {
 
 #[derive(Clone)]
 enum Repr {
-    Mistake {
-        kind: ErrorKind,
-        message: Cow<'static, str>,
-    },
+    Mistake { kind: ErrorKind, message: Cow<'static, str> },
     Failure(Failure),
 }
 
@@ -61,27 +58,17 @@ pub enum ErrorKind {
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self::of(Repr::Mistake {
-            kind,
-            message: message.to_string().into(),
-        })
+        Self::of(Repr::Mistake { kind, message: message.to_string().into() })
     }
 
     /// An error that allocates nothing.
     #[cold]
     pub(crate) fn fixed(kind: ErrorKind, message: &'static str) -> Self {
-        Self::of(Repr::Mistake {
-            kind,
-            message: message.into(),
-        })
+        Self::of(Repr::Mistake { kind, message: message.into() })
     }
 
     fn of(repr: Repr) -> Self {
-        Self {
-            repr,
-            others: Box::default(),
-            other_count: 0,
-        }
+        Self { repr, others: Box::default(), other_count: 0 }
     }
 
     #[cold]
@@ -91,11 +78,7 @@ impl Error {
 
     /// Adds `count` more failures, of which `kept` are the first.
     pub(crate) fn and_others(self, kept: Vec<Self>, count: usize) -> Self {
-        Self {
-            others: kept.into(),
-            other_count: count,
-            ..self
-        }
+        Self { others: kept.into(), other_count: count, ..self }
     }
 
     /// What kind of error this is.
@@ -109,10 +92,7 @@ impl Error {
     /// The error that the task returned, if it was an `E`.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
         match &self.repr {
-            Repr::Failure(Failure {
-                cause: Cause::Error(error),
-                ..
-            }) => error.0.downcast_ref(),
+            Repr::Failure(Failure { cause: Cause::Error(error), .. }) => error.0.downcast_ref(),
             _ => None,
         }
     }

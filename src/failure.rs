@@ -33,9 +33,7 @@ pub struct Returned(pub(crate) ManuallyDrop<Box<dyn std::error::Error + Send + S
 impl Drop for Returned {
     fn drop(&mut self) {
         // SAFETY: nothing uses the field after this.
-        survive("the destructor of an error", || unsafe {
-            ManuallyDrop::drop(&mut self.0)
-        });
+        survive("the destructor of an error", || unsafe { ManuallyDrop::drop(&mut self.0) });
     }
 }
 
@@ -206,11 +204,7 @@ impl Attempt<'_> {
 
     #[cold]
     fn succeed(self, uses: impl Uses) {
-        self.pass_on(
-            &erase(uses),
-            &|output, input| uses.depends(output, input),
-            0,
-        );
+        self.pass_on(&erase(uses), &|output, input| uses.depends(output, input), 0);
     }
 
     #[cold]
@@ -218,12 +212,7 @@ impl Attempt<'_> {
         self.any_failed.store(true, Ordering::Relaxed);
         // Relaxed: only uniqueness matters.
         let id = FAILURES.fetch_add(1, Ordering::Relaxed);
-        let failure = Failure {
-            seq: self.seq,
-            id,
-            task: self.name,
-            cause,
-        };
+        let failure = Failure { seq: self.seq, id, task: self.name, cause };
         self.spoil(&erase(uses), &failure);
         failure
     }
@@ -235,10 +224,8 @@ impl Attempt<'_> {
         each(&mut |used| {
             if indices.next().is_some_and(chosen) && used.mode.reads() && used.resource.marks.any()
             {
-                let cause = used
-                    .resource
-                    .marks
-                    .edit(self.locking, |marks| marks.first_cause(&used.rect));
+                let cause =
+                    used.resource.marks.edit(self.locking, |marks| marks.first_cause(&used.rect));
                 first = first.take().into_iter().chain(cause).min();
             }
         });
@@ -279,18 +266,14 @@ impl Attempt<'_> {
             }
             None => each(&mut |used| {
                 if used.mode.writes() && used.resource.marks.any() {
-                    used.resource
-                        .marks
-                        .edit(self.locking, |marks| marks.unmark(&used.rect));
+                    used.resource.marks.edit(self.locking, |marks| marks.unmark(&used.rect));
                 }
             }),
         }
     }
 
     fn mark(self, used: Use, failure: Failure) {
-        used.resource
-            .marks
-            .edit(self.locking, |marks| marks.mark(&used.rect, failure));
+        used.resource.marks.edit(self.locking, |marks| marks.mark(&used.rect, failure));
     }
 }
 

@@ -25,14 +25,8 @@ impl Name {
     #[track_caller]
     pub(crate) fn or_caller(given: Option<&'static str>) -> Self {
         match given {
-            Some(name) => Self {
-                start: NonNull::from(name).cast(),
-                len: name.len(),
-            },
-            None => Self {
-                start: NonNull::from(Location::caller()).cast(),
-                len: LOCATION,
-            },
+            Some(name) => Self { start: NonNull::from(name).cast(), len: name.len() },
+            None => Self { start: NonNull::from(Location::caller()).cast(), len: LOCATION },
         }
     }
 }
@@ -41,9 +35,7 @@ impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.len == LOCATION {
             // SAFETY: `or_caller` took it from a static `Location`.
-            return write!(f, "task at {}", unsafe {
-                self.start.cast::<Location<'_>>().as_ref()
-            });
+            return write!(f, "task at {}", unsafe { self.start.cast::<Location<'_>>().as_ref() });
         }
         // SAFETY: `or_caller` took both parts from a static `str`.
         let name = unsafe {

@@ -54,18 +54,13 @@ impl Runtime {
         Builder {
             workers: None,
             pool: None,
-            settings: Settings {
-                window: 1024,
-                one_by_one: false,
-            },
+            settings: Settings { window: 1024, one_by_one: false },
         }
     }
 
     /// A new queue. It is cheap enough to make one for each request.
     pub fn queue(&self) -> Queue {
-        let spare = self
-            .stations()
-            .and_then(|mut stations| stations.spare.pop());
+        let spare = self.stations().and_then(|mut stations| stations.spare.pop());
         let station = spare.unwrap_or_else(|| {
             // Relaxed: only variety matters.
             let bit = 1 << (self.0.stations_made.fetch_add(1, Ordering::Relaxed) % u64::BITS);
@@ -105,19 +100,14 @@ impl Runtime {
 
     /// `None` in the child of a fork, where a thread that no longer exists may hold the lock.
     fn stations(&self) -> Option<MutexGuard<'_, Stations>> {
-        (!self.0.pool.is_forked()).then(|| {
-            self.0
-                .stations
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-        })
+        (!self.0.pool.is_forked())
+            .then(|| self.0.stations.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Keeps the idle window of a queue that has gone.
     pub(crate) fn recycle(&self, station: Box<Station>) {
-        if let Some(mut stations) = self
-            .stations()
-            .filter(|stations| stations.spare.len() < MAX_SPARE_STATIONS)
+        if let Some(mut stations) =
+            self.stations().filter(|stations| stations.spare.len() < MAX_SPARE_STATIONS)
         {
             stations.spare.push(station);
         }
@@ -163,20 +153,13 @@ impl Builder {
     ///
     /// With none, tasks run only while some thread waits for them or polls the [pool](Runtime::pool).
     pub fn workers(self, workers: usize) -> Self {
-        Self {
-            workers: Some(workers),
-            pool: None,
-            ..self
-        }
+        Self { workers: Some(workers), pool: None, ..self }
     }
 
     /// Runs on a pool of your own, in place of starting [`workers`](Self::workers). Its
     /// [builder](crate::pool::Builder) sets thread names, stack size, pinning and spin time.
     pub fn pool(self, pool: Pool) -> Self {
-        Self {
-            pool: Some(pool),
-            ..self
-        }
+        Self { pool: Some(pool), ..self }
     }
 
     /// The most tasks that each queue holds in flight, and so how far ahead it looks for one that
@@ -195,11 +178,7 @@ impl Builder {
 
     /// Starts the threads.
     pub fn build(self) -> Result<Runtime> {
-        let Self {
-            workers,
-            pool,
-            settings,
-        } = self;
+        let Self { workers, pool, settings } = self;
         let window = settings.window;
         if !(window.is_power_of_two() && (2..=MAX_ENTRIES).contains(&window)) {
             let message = format_args!(
@@ -207,12 +186,8 @@ impl Builder {
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        let start = || {
-            workers
-                .into_iter()
-                .fold(Pool::builder(), crate::pool::Builder::workers)
-                .build()
-        };
+        let start =
+            || workers.into_iter().fold(Pool::builder(), crate::pool::Builder::workers).build();
         let pool = pool.map_or_else(start, Ok).map_err(|error| {
             Error::new(
                 ErrorKind::Unsupported,

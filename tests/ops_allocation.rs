@@ -50,19 +50,10 @@ fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()>
     let rows = q.buffer::<f32, 2>([61, 50_000])?;
     let advance = |round| {
         let row = |index: usize| rows.at([index..index + 1, 0..50_000]);
-        q.ops(|g| {
-            g.set(
-                row(round + 1),
-                (g.get(row(round)) + round as f32).softmax(1),
-            )
-        })?;
+        q.ops(|g| g.set(row(round + 1), (g.get(row(round)) + round as f32).softmax(1)))?;
         q.finish()
     };
-    assert_eq!(
-        once_warm(advance)?,
-        0,
-        "changing scalars, moving boxes and a large temporary"
-    );
+    assert_eq!(once_warm(advance)?, 0, "changing scalars, moving boxes and a large temporary");
 
     let mut queues = (0..60)
         .map(|_| rt.queue())
@@ -93,9 +84,6 @@ fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()>
         q.ops(|g| g.set(&x, g.get(&x).broadcast([1 << 20]).softmax(0).sum(0)))?;
     }
     drop((q, x, other));
-    assert!(
-        bytes_in_use() <= before,
-        "plans and their temporaries go with their runtime"
-    );
+    assert!(bytes_in_use() <= before, "plans and their temporaries go with their runtime");
     Ok(())
 }

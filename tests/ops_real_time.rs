@@ -26,13 +26,9 @@ fn waves(len: usize) -> Vec<f32> {
 fn body(rt: &Runtime, rows: usize) -> Result<Body> {
     let mut queue = rt.queue();
     let weights = rt.frozen([COLUMNS; 2], &waves(COLUMNS * COLUMNS))?;
-    let (input, output) = (
-        queue.buffer([rows, COLUMNS])?,
-        queue.buffer([rows, COLUMNS])?,
-    );
-    let biases = (0..40)
-        .map(|_| queue.buffer_from(COLUMNS, &waves(COLUMNS)))
-        .collect::<Result<Vec<_>>>()?;
+    let (input, output) = (queue.buffer([rows, COLUMNS])?, queue.buffer([rows, COLUMNS])?);
+    let biases =
+        (0..40).map(|_| queue.buffer_from(COLUMNS, &waves(COLUMNS))).collect::<Result<Vec<_>>>()?;
     let samples = waves(rows * COLUMNS);
     let recording = queue.record(|r| {
         r.task(input.overwrite(), move |input, fails: bool| {
@@ -46,11 +42,7 @@ fn body(rt: &Runtime, rows: usize) -> Result<Body> {
             g.set(&output, shares * level.tanh() + 0.5);
         })
     })?;
-    Ok(Body {
-        queue,
-        recording,
-        output,
-    })
+    Ok(Body { queue, recording, output })
 }
 
 /// Replays a body, and then has two fresh copies of it give the same bits at once, on new threads.
@@ -105,10 +97,7 @@ fn blocks_allocate_nothing_from_the_first_run_on_a_small_stack_or_are_refused() 
         Err(error) => {
             assert_eq!(error.kind(), ErrorKind::Unsupported);
             let message = error.to_string();
-            assert!(
-                message.contains("`layer` cannot run in real time"),
-                "{message}"
-            );
+            assert!(message.contains("`layer` cannot run in real time"), "{message}");
         }
     }
     Ok(())

@@ -24,11 +24,7 @@ fn stays_flat(
     rounds: usize,
     mut round: impl FnMut(&mut Queue, usize) -> Result,
 ) -> Result {
-    let mut run = || {
-        (0..rounds)
-            .try_for_each(|index| round(q, index))
-            .and_then(|()| q.finish())
-    };
+    let mut run = || (0..rounds).try_for_each(|index| round(q, index)).and_then(|()| q.finish());
     run()?;
     assert_eq!(allocations_in(run)?, 0, "{name}");
     Ok(())
@@ -36,31 +32,24 @@ fn stays_flat(
 
 fn warm_loops_allocate_nothing(rt: &Runtime) -> Result {
     let q = &mut rt.queue();
-    let cells = (0..8)
-        .map(|_| q.buffer::<u64, 1>(1))
-        .collect::<Result<Vec<_>>>()?;
+    let cells = (0..8).map(|_| q.buffer::<u64, 1>(1)).collect::<Result<Vec<_>>>()?;
     let (grid, total) = (q.buffer::<u64, 2>([32, 32])?, &cells[0]);
     // The worker allocates as it starts.
     rt.pool().submit(|| ()).wait();
     std::thread::sleep(std::time::Duration::from_millis(50));
 
-    stays_flat(q, "chain", 5_000_000, |q, _| {
-        q.task(total.write(), |total| total[0] += 1)
-    })?;
+    stays_flat(q, "chain", 5_000_000, |q, _| q.task(total.write(), |total| total[0] += 1))?;
     assert_eq!(q.read(total)?, [10_000_000]);
     stays_flat(q, "stencil", 50_000, |q, index| {
         let (from, x) = (index / 4 % 2 * 4, index % 4);
         let inputs = [3, 0, 1].map(|step| cells[from + (x + step) % 4].read());
-        q.task(
-            (inputs, cells[4 - from + x].overwrite()),
-            |([a, b, c], out)| out[0] = a[0] ^ b[0] ^ c[0],
-        )
+        q.task((inputs, cells[4 - from + x].overwrite()), |([a, b, c], out)| {
+            out[0] = a[0] ^ b[0] ^ c[0]
+        })
     })?;
     stays_flat(q, "kernels and transfers", 2000, |q, _| {
         q.upload(grid.at([0..1, 0..4]), &[1; 4])?;
-        let columns = grid
-            .read()
-            .map(|chunk: hairspring::Rect<1>| [0..32, chunk.range(0)]);
+        let columns = grid.read().map(|chunk: hairspring::Rect<1>| [0..32, chunk.range(0)]);
         q.kernel(32, (columns, total.overwrite().reduce(Sum)))
             .run(|_, (view, mut total)| total.add(view.rows().flatten().sum()))?;
         let mut fence = q.fence(total)?;
@@ -72,9 +61,7 @@ fn warm_loops_allocate_nothing(rt: &Runtime) -> Result {
         q.read_into(total, &mut [0])
     })?;
     let recording = q.record(|r| r.task(total.write(), |total, step| total[0] += step))?;
-    stays_flat(q, "replays", 5000, |q, index| {
-        q.replay(&recording, index as u64)
-    })?;
+    stays_flat(q, "replays", 5000, |q, index| q.replay(&recording, index as u64))?;
     stays_flat(q, "new queues", 100, |_, _| rt.queue().task((), |()| ()))
 }
 
@@ -82,10 +69,7 @@ fn a_stuck_queue_keeps_no_other_queues_weights(rt: &Runtime) -> Result {
     let in_use = || ALLOCATOR.stats().bytes_allocated - ALLOCATOR.stats().bytes_deallocated;
     let (mut stuck, (release, released)) = (rt.queue(), std::sync::mpsc::channel::<()>());
     stuck.blocking_task((), move |()| _ = released.recv())?;
-    let request = || {
-        rt.queue()
-            .task(rt.frozen(1 << 16, &[0_u8; 1 << 16])?.read(), |_| ())
-    };
+    let request = || rt.queue().task(rt.frozen(1 << 16, &[0_u8; 1 << 16])?.read(), |_| ());
     request()?;
     let before = in_use();
     (0..100).try_for_each(|_| request())?;
@@ -99,26 +83,22 @@ fn real_time_callback(rt: &Runtime) -> Result<impl FnMut() -> bool + use<>> {
     let mut q = rt.queue();
     let (block, energy) = (q.buffer::<f32, 1>(64)?, q.buffer::<f32, 1>(1)?);
     let recording = q.record(|r| {
-        r.task(block.write(), |_, gain: f32| {
-            if gain < 0.0 {
-                Err("negative gain")
-            } else {
-                Ok(())
-            }
-        })?;
+        r.task(
+            block.write(),
+            |_, gain: f32| {
+                if gain < 0.0 { Err("negative gain") } else { Ok(()) }
+            },
+        )?;
         r.ops(|g| g.set(&block, g.get(&block).abs()))?;
-        r.kernel(64, (block.read(), energy.overwrite().reduce(Sum)))
-            .run(|_, (block, mut energy), gain| {
-                energy.add(gain * block.as_slice().iter().sum::<f32>())
-            })
+        r.kernel(64, (block.read(), energy.overwrite().reduce(Sum))).run(
+            |_, (block, mut energy), gain| energy.add(gain * block.as_slice().iter().sum::<f32>()),
+        )
     })?;
     let mut audio: RealTime<f32> = q.into_real_time(recording)?;
     Ok(move || {
         [-1.0, 2.0, -1.0, 3.0].into_iter().all(|gain| {
             let mut sum = [0.0];
-            let result = audio
-                .upload(&block, &[-1.0; 64])
-                .and_then(|()| audio.run(gain));
+            let result = audio.upload(&block, &[-1.0; 64]).and_then(|()| audio.run(gain));
             let is_right = result
                 .and(audio.read_into(&energy, &mut sum))
                 .map_or(gain < 0.0, |()| sum == [64.0 * gain]);
@@ -161,13 +141,7 @@ mod linux {
         // SAFETY: no preconditions. From then on the kernel kills it for any call but to exit, read or write.
         let confine =
             || unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_STRICT) } == 0;
-        match in_child(|| {
-            if confine() {
-                i32::from(!callback())
-            } else {
-                NO_SECCOMP
-            }
-        }) {
+        match in_child(|| if confine() { i32::from(!callback()) } else { NO_SECCOMP }) {
             NO_SECCOMP => eprintln!(
                 "skipped: no strict seccomp here to show that real time makes no system call"
             ),
@@ -194,10 +168,7 @@ mod linux {
     }
 
     fn cpu_time() -> Duration {
-        let mut time = libc::timespec {
-            tv_sec: 0,
-            tv_nsec: 0,
-        };
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: `time` is a valid place to write.
         let status = unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut time) };
         assert_eq!(status, 0);
@@ -213,8 +184,7 @@ mod linux {
         q.task(buffer.write(), |_| sleep(NAP))?;
         (0..20).try_for_each(|_| q.task(buffer.read(), |_| ()))?;
         q.finish()?;
-        q.kernel(4, ())
-            .run(|chunk, ()| sleep(if chunk.start == [3] { NAP } else { NAP / 30 }))?;
+        q.kernel(4, ()).run(|chunk, ()| sleep(if chunk.start == [3] { NAP } else { NAP / 30 }))?;
         q.finish()?;
         sleep(NAP);
         let used = cpu_time() - before;

@@ -47,10 +47,7 @@ impl Cpu {
             widest.as_sse4_2().map(Level::Sse4_2),
             Some(Level::baseline()),
         ];
-        levels
-            .into_iter()
-            .flatten()
-            .map(|level| Self { level: Some(level) })
+        levels.into_iter().flatten().map(|level| Self { level: Some(level) })
     }
 
     #[cfg(feature = "std")]
@@ -70,11 +67,7 @@ fn prepared(program: Program) -> *mut ops::Program {
 // every ticket is ready once it exists (3 to 6).
 unsafe impl Backend for Cpu {
     fn info(&self) -> &Info {
-        &Info {
-            name: "cpu",
-            lanes: 1,
-            host_memory: true,
-        }
+        &Info { name: "cpu", lanes: 1, host_memory: true }
     }
 
     #[cfg(feature = "std")]
@@ -134,12 +127,7 @@ unsafe impl Backend for Cpu {
                 // SAFETY: the caller keeps both boxes alive and free of other work.
                 Op::Copy { from, to } => unsafe { copy(&from, &to) }?,
                 #[cfg(feature = "std")]
-                Op::Launch {
-                    program,
-                    bindings,
-                    args,
-                    ..
-                } => {
+                Op::Launch { program, bindings, args, .. } => {
                     // SAFETY: the caller keeps the program alive, and the bindings as it expects them.
                     unsafe { (*prepared(program)).launch(bindings, args, _team) }?;
                 }

@@ -45,9 +45,5 @@ fn ten_million_tasks_and_every_kind_of_wait_allocate_nothing() {
     let joins = || pool.parallel_for(0..10_000, |_| _ = pool.join(task::<99>(), task::<99>()));
     assert_eq!(allocations(20_000, joins), 0, "join");
 
-    assert_eq!(
-        allocations(1, || pool.spawn(task::<7>())),
-        1,
-        "a large closure"
-    );
+    assert_eq!(allocations(1, || pool.spawn(task::<7>())), 1, "a large closure");
 }

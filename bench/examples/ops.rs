@@ -42,24 +42,12 @@ const PRODUCTS: [[usize; 3]; 16] = [
 const OPS: [(&str, Ours, Theirs); 24] = [
     ("add", |x, y| x + y, |x, y| x + y),
     ("2x + xy", |x, y| 2.0 * x + x * y, |x, y| 2.0 * x + x * y),
-    (
-        "add row",
-        |x, y| x + y.slice(0, ..1),
-        |x, y| x + &y.slice(s![..1, ..]),
-    ),
-    (
-        "add column",
-        |x, y| x + y.slice(1, ..1),
-        |x, y| x + &y.slice(s![.., ..1]),
-    ),
+    ("add row", |x, y| x + y.slice(0, ..1), |x, y| x + &y.slice(s![..1, ..])),
+    ("add column", |x, y| x + y.slice(1, ..1), |x, y| x + &y.slice(s![.., ..1])),
     (
         "select",
         |x, y| x.gt(y).select(x, 0.0),
-        |x, y| {
-            ndarray::Zip::from(x)
-                .and(y)
-                .map_collect(|&x, &y| if x > y { x } else { 0.0 })
-        },
+        |x, y| ndarray::Zip::from(x).and(y).map_collect(|&x, &y| if x > y { x } else { 0.0 }),
     ),
     ("exp", |x, _| x.exp(), |x, _| x.exp()),
     ("ln", |x, _| x.ln(), |x, _| x.ln()),
@@ -67,31 +55,15 @@ const OPS: [(&str, Ours, Theirs); 24] = [
     ("sin", |x, _| x.sin(), |x, _| x.sin()),
     ("erf", |x, _| x.erf(), |x, _| x.mapv(libm::erff)),
     ("powf", |x, _| x.powf(1.7), |x, _| x.powf(1.7)),
-    (
-        "transpose",
-        |x, _| x.transpose(),
-        |x, _| x.t().as_standard_layout().into_owned(),
-    ),
-    (
-        "flip",
-        |x, _| x.flip(1),
-        |x, _| x.slice(s![.., ..;-1]).as_standard_layout().into_owned(),
-    ),
-    (
-        "step_by",
-        |x, _| x.step_by(1, 2),
-        |x, _| x.slice(s![.., ..;2]).to_owned(),
-    ),
+    ("transpose", |x, _| x.transpose(), |x, _| x.t().as_standard_layout().into_owned()),
+    ("flip", |x, _| x.flip(1), |x, _| x.slice(s![.., ..;-1]).as_standard_layout().into_owned()),
+    ("step_by", |x, _| x.step_by(1, 2), |x, _| x.slice(s![.., ..;2]).to_owned()),
     (
         "difference",
         |x, _| x.slice(1, 1..) - x.flip(1).slice(1, 1..).flip(1),
         |x, _| &x.slice(s![.., 1..]) - &x.slice(s![.., ..-1]),
     ),
-    (
-        "concat",
-        |x, y| x.concat(1, y),
-        |x, y| concatenate![Axis(1), *x, *y],
-    ),
+    ("concat", |x, y| x.concat(1, y), |x, y| concatenate![Axis(1), *x, *y]),
     ("sum 0", |x, _| x.sum(0), |x, _| sum(x, 0)),
     ("sum 1", |x, _| x.sum(1), |x, _| sum(x, 1)),
     (
@@ -131,17 +103,10 @@ fn softmax(x: &Matrix, axis: usize) -> Matrix {
 fn main() -> Result<()> {
     let mut q = Runtime::new()?.queue();
     let words: Vec<_> = env::args().skip(1).collect();
-    println!(
-        "{:<42}{:>12}{:>12}{:>8}",
-        "us", "hairspring", "ndarray", "ratio"
-    );
+    println!("{:<42}{:>12}{:>12}{:>8}", "us", "hairspring", "ndarray", "ratio");
     let mut case = |name: String, shapes, ours, theirs| {
         let is_wanted = words.is_empty() || words.iter().any(|word| name.contains(word));
-        if is_wanted {
-            compare(&mut q, &name, shapes, ours, theirs)
-        } else {
-            Ok(())
-        }
+        if is_wanted { compare(&mut q, &name, shapes, ours, theirs) } else { Ok(()) }
     };
     for (name, ours, theirs) in OPS {
         for shape in SHAPES {
@@ -149,12 +114,7 @@ fn main() -> Result<()> {
         }
     }
     for size @ [m, k, n] in PRODUCTS {
-        case(
-            format!("matmul {size:?}"),
-            [[m, k], [k, n]],
-            |x, y| x.matmul(y),
-            |x, y| x.dot(y),
-        )?;
+        case(format!("matmul {size:?}"), [[m, k], [k, n]], |x, y| x.matmul(y), |x, y| x.dot(y))?;
         case(
             format!("matmul {size:?} left'"),
             [[k, m], [k, n]],
@@ -181,16 +141,10 @@ fn compare(
     let [x, y] = shapes.map(|shape| Matrix::from_shape_simple_fn(shape, || 0.1 + fastrand::f32()));
     let expected = theirs(&x, &y);
     let upload = |matrix: &Matrix| {
-        q.buffer_from(
-            [matrix.nrows(), matrix.ncols()],
-            &Vec::from_iter(matrix.iter().copied()),
-        )
+        q.buffer_from([matrix.nrows(), matrix.ncols()], &Vec::from_iter(matrix.iter().copied()))
     };
-    let (left, right, result) = (
-        upload(&x)?,
-        upload(&y)?,
-        q.buffer([expected.nrows(), expected.ncols()])?,
-    );
+    let (left, right, result) =
+        (upload(&x)?, upload(&y)?, q.buffer([expected.nrows(), expected.ncols()])?);
     let our_time = time(|count| {
         (0..count)
             .try_for_each(|_| q.ops(|g| g.set(&result, ours(g.get(&left), g.get(&right)))))?;
@@ -202,14 +156,8 @@ fn compare(
     })?;
     let agrees =
         |(ours, theirs): (&f32, &f32)| (ours - theirs).abs() <= 1e-3 * (theirs.abs() + 1e-3);
-    ensure!(
-        q.read(&result)?.iter().zip(&expected).all(agrees),
-        "{name}: the results differ"
-    );
-    println!(
-        "{name:<42}{our_time:>12.2}{their_time:>12.2}{:>8.2}",
-        their_time / our_time
-    );
+    ensure!(q.read(&result)?.iter().zip(&expected).all(agrees), "{name}: the results differ");
+    println!("{name:<42}{our_time:>12.2}{their_time:>12.2}{:>8.2}", their_time / our_time);
     Ok(())
 }
 

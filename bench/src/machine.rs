@@ -25,10 +25,7 @@ impl Machine {
             black_box(work(black_box(seed), black_box(ROUNDS)));
             start.elapsed().as_secs_f64() * 1e9 / ROUNDS as f64
         }));
-        Ok(Self {
-            threads: thread::available_parallelism()?.get() as u64,
-            ns_per_round,
-        })
+        Ok(Self { threads: thread::available_parallelism()?.get() as u64, ns_per_round })
     }
 
     /// The rounds of [`work`] that take `ns` nanoseconds.

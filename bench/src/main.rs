@@ -158,13 +158,7 @@ fn bench(workload: &Workload, prefix: &str, machine: &Machine, options: &Options
 
     for case in &cases {
         let (rows, round_trips) = take_turns(case, &programs, options)?;
-        let table = Table {
-            workload: workload.name,
-            case,
-            rows,
-            missing: &missing,
-            round_trips,
-        };
+        let table = Table { workload: workload.name, case, rows, missing: &missing, round_trips };
         if options.json {
             table.print_json();
         } else {

@@ -73,10 +73,7 @@ impl Toolchain {
         match self {
             Self::Conda => {
                 let compiler = cache::dir("conda").join("bin/clang++");
-                compiler
-                    .exists()
-                    .then(|| (compiler, String::new()))
-                    .ok_or(FROM_CONDA)
+                compiler.exists().then(|| (compiler, String::new())).ok_or(FROM_CONDA)
             }
             Self::Gcc => {
                 output_of("g++", &["--version"]).ok_or(FROM_DEBIAN)?;
@@ -130,9 +127,7 @@ pub fn onnx_runtime() -> Result<Vec<OsString>> {
 }
 
 fn source(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("peers")
-        .join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("peers").join(name)
 }
 
 /// What a program prints, if it is there and succeeds.

@@ -36,21 +36,15 @@ impl Table<'_> {
         let slash = if self.case.name.is_empty() { "" } else { "/" };
         print!("\n{}{slash}{}", self.workload, self.case.name);
         match Spread::of(&self.round_trips) {
-            Some(trip) => println!(
-                "    cache line round trip {} ns {}",
-                digits(trip.median),
-                trip.range()
-            ),
+            Some(trip) => {
+                println!("    cache line round trip {} ns {}", digits(trip.median), trip.range())
+            }
             None => println!(),
         }
         for column in self.columns() {
             for (subject, spread) in &column.values {
                 let (value, unit) = (digits(spread.median), column.figure.unit);
-                println!(
-                    "  {:<26}{value:>9} {unit}  {}",
-                    subject.name,
-                    spread.range()
-                );
+                println!("  {:<26}{value:>9} {unit}  {}", subject.name, spread.range());
             }
             if let Some(verdict) = column.verdict() {
                 println!("  => {verdict}");
@@ -141,23 +135,13 @@ impl Column<'_> {
         let candidates = self.values.iter().filter(|(subject, _)| among(subject));
         candidates
             .map(|(subject, spread)| (subject.name, spread.median))
-            .reduce(|a, b| {
-                if self.advantage(a.1, b.1) >= 1.0 {
-                    a
-                } else {
-                    b
-                }
-            })
+            .reduce(|a, b| if self.advantage(a.1, b.1) >= 1.0 { a } else { b })
     }
 
     /// How many times as good `ours` is. An overhead can measure below zero, which counts as none.
     fn advantage(&self, ours: f64, theirs: f64) -> f64 {
         let [ours, theirs] = [ours, theirs].map(|value| value.max(f64::MIN_POSITIVE));
-        if self.figure.higher_is_better {
-            ours / theirs
-        } else {
-            theirs / ours
-        }
+        if self.figure.higher_is_better { ours / theirs } else { theirs / ours }
     }
 }
 
@@ -231,14 +215,8 @@ mod tests {
     #[test]
     fn an_overhead_of_zero_or_less_is_within_the_noise_and_has_no_ratio() {
         let verdict = |values| verdict(Figure::ns_per("ns", 1).must(Target::Best(2.0)), values);
-        assert_eq!(
-            verdict(&[-0.2, 8.0]),
-            "ours is within the noise;  must 2x: met"
-        );
-        assert_eq!(
-            verdict(&[8.0, 0.0]),
-            "first is within the noise;  must 2x: not met"
-        );
+        assert_eq!(verdict(&[-0.2, 8.0]), "ours is within the noise;  must 2x: met");
+        assert_eq!(verdict(&[8.0, 0.0]), "first is within the noise;  must 2x: not met");
         assert_eq!(
             verdict(&[0.0, -0.2]),
             "ours and first are within the noise;  must 2x: within the noise"

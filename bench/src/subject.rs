@@ -93,23 +93,14 @@ impl Program {
             format!("threads={}", machine.threads).into(),
             format!("millis={millis}").into(),
         ]);
-        Ok(Self {
-            subject,
-            command_line,
-        })
+        Ok(Self { subject, command_line })
     }
 
     /// Runs one trial, and returns the medians of its runs after the warm-up.
     pub fn trial(&self, parameters: &[(&str, u64)]) -> Result<Readings> {
         let mut command = Command::new(&self.command_line[0]);
-        command
-            .args(&self.command_line[1..])
-            .stderr(Stdio::inherit());
-        command.args(
-            parameters
-                .iter()
-                .map(|(name, value)| format!("{name}={value}")),
-        );
+        command.args(&self.command_line[1..]).stderr(Stdio::inherit());
+        command.args(parameters.iter().map(|(name, value)| format!("{name}={value}")));
         let output = command.output()?;
         ensure!(output.status.success(), "{command:?}: {}", output.status);
         warm_medians(str::from_utf8(&output.stdout)?)
@@ -126,9 +117,7 @@ fn warm_medians(output: &str) -> Result<Readings> {
             series.entry(name).or_default().push(value);
         }
     }
-    let medians = series
-        .into_iter()
-        .map(|(name, values)| (name, median(values)));
+    let medians = series.into_iter().map(|(name, values)| (name, median(values)));
     Ok(medians.collect())
 }
 

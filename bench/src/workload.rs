@@ -21,12 +21,7 @@ impl Workload {
         subjects: &'static [Subject],
         cases: fn(&Machine) -> Vec<Case>,
     ) -> Self {
-        Self {
-            name,
-            subjects,
-            cases,
-            needs: || Ok(()),
-        }
+        Self { name, subjects, cases, needs: || Ok(()) }
     }
 }
 
@@ -49,11 +44,7 @@ impl Case {
 
     /// A case that chooses its own trials.
     pub fn sampled_by(sample: impl Fn(&Program) -> Result<Readings> + 'static) -> Self {
-        Self {
-            name: String::new(),
-            figures: Vec::new(),
-            sample: Box::new(sample),
-        }
+        Self { name: String::new(), figures: Vec::new(), sample: Box::new(sample) }
     }
 
     pub fn named(self, name: String) -> Self {
@@ -85,13 +76,7 @@ pub struct Figure {
 impl Figure {
     /// A figure that is better when lower.
     pub fn new(unit: &'static str, value: impl Fn(&Readings) -> f64 + 'static) -> Self {
-        Self {
-            unit,
-            higher_is_better: false,
-            must: None,
-            aim: None,
-            value: Box::new(value),
-        }
+        Self { unit, higher_is_better: false, must: None, aim: None, value: Box::new(value) }
     }
 
     /// Nanoseconds for each of the `count` things that a run does.

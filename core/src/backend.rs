@@ -188,9 +188,7 @@ impl Binding {
     /// The distance in bytes from the start of the block to the element at `index`.
     #[inline]
     pub fn offset(&self, index: [usize; 3]) -> usize {
-        (0..3)
-            .map(|axis| (index[axis] - self.origin[axis]) * self.strides[axis])
-            .sum()
+        (0..3).map(|axis| (index[axis] - self.origin[axis]) * self.strides[axis]).sum()
     }
 }
 

@@ -18,10 +18,7 @@ impl<const D: usize> Rect<D> {
     /// Every index of an array of this shape.
     #[inline]
     pub const fn of_shape(shape: [usize; D]) -> Self {
-        Self {
-            start: [0; D],
-            end: shape,
-        }
+        Self { start: [0; D], end: shape }
     }
 
     /// The indices along one axis.
@@ -92,9 +89,7 @@ impl<const D: usize> Rect<D> {
         });
         let untouched = cut.is_empty();
         let slabs = slabs.filter(move |_| !untouched);
-        slabs
-            .chain(untouched.then_some(*self))
-            .filter(|piece| !piece.is_empty())
+        slabs.chain(untouched.then_some(*self)).filter(|piece| !piece.is_empty())
     }
 
     /// The same indices in three dimensions, with axes of length one in front.
@@ -118,11 +113,7 @@ impl<const D: usize> Rect<D> {
     /// Every index in the box, the last axis changing fastest.
     #[inline]
     pub fn indices(&self) -> impl Iterator<Item = [usize; D]> + use<D> {
-        Indices {
-            rect: *self,
-            next: self.start,
-            is_over: self.is_empty(),
-        }
+        Indices { rect: *self, next: self.start, is_over: self.is_empty() }
     }
 }
 
@@ -178,10 +169,7 @@ impl<const D: usize> Iterator for Indices<D> {
 impl From<Range<usize>> for Rect<1> {
     #[inline]
     fn from(range: Range<usize>) -> Self {
-        Self {
-            start: [range.start],
-            end: [range.end],
-        }
+        Self { start: [range.start], end: [range.end] }
     }
 }
 
@@ -197,9 +185,7 @@ impl<const D: usize> From<[Range<usize>; D]> for Rect<D> {
 
 impl<const D: usize> fmt::Debug for Rect<D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list()
-            .entries((0..D).map(|axis| self.range(axis)))
-            .finish()
+        f.debug_list().entries((0..D).map(|axis| self.range(axis))).finish()
     }
 }
 

@@ -72,10 +72,7 @@ impl<T> UnsafeCell<T> {
 /// On x86 the locked instruction has been that fence already, and a second would double the cost.
 #[inline(always)]
 pub(crate) fn fence_after_rmw() {
-    if cfg!(all(
-        any(target_arch = "x86", target_arch = "x86_64"),
-        not(any(loom, miri))
-    )) {
+    if cfg!(all(any(target_arch = "x86", target_arch = "x86_64"), not(any(loom, miri)))) {
         portable_atomic::compiler_fence(Ordering::SeqCst);
     } else {
         fence(Ordering::SeqCst);

@@ -56,11 +56,7 @@ fn source([y, x]: [usize; 2]) -> f64 {
 
 /// A quotient that is zero once the solution is exact, and its denominator with it.
 fn ratio(numerator: &View<'_, f64>, denominator: &View<'_, f64>) -> f64 {
-    if denominator[0] == 0.0 {
-        0.0
-    } else {
-        numerator[0] / denominator[0]
-    }
+    if denominator[0] == 0.0 { 0.0 } else { numerator[0] / denominator[0] }
 }
 
 impl Solver {
@@ -77,39 +73,20 @@ impl Solver {
             curvature: scalar()?,
             inside: [1..size + 1, 1..size + 1].into(),
         };
-        let Self {
-            residual,
-            direction,
-            squared,
-            inside,
-            ..
-        } = &solver;
-        let accesses = (
-            residual.overwrite(),
-            direction.overwrite(),
-            squared.overwrite().reduce(Sum),
-        );
-        q.kernel(*inside, accesses)
-            .run(|chunk, (mut residual, mut direction, mut squared)| {
-                for cell in chunk.indices() {
-                    (residual[cell], direction[cell]) = (source(cell), source(cell));
-                    squared.add(source(cell).powi(2));
-                }
-            })?;
+        let Self { residual, direction, squared, inside, .. } = &solver;
+        let accesses =
+            (residual.overwrite(), direction.overwrite(), squared.overwrite().reduce(Sum));
+        q.kernel(*inside, accesses).run(|chunk, (mut residual, mut direction, mut squared)| {
+            for cell in chunk.indices() {
+                (residual[cell], direction[cell]) = (source(cell), source(cell));
+                squared.add(source(cell).powi(2));
+            }
+        })?;
         Ok(solver)
     }
 
     fn record_iteration(&self, q: &mut Queue) -> hairspring::Result<Recording> {
-        let Self {
-            x,
-            residual,
-            direction,
-            image,
-            squared,
-            old_squared,
-            curvature,
-            inside,
-        } = self;
+        let Self { x, residual, direction, image, squared, old_squared, curvature, inside } = self;
         q.record(|r| {
             let accesses = (
                 direction.read().neighborhood([1, 1]),
@@ -124,35 +101,34 @@ impl Solver {
                     }
                 },
             )?;
-            r.task(
-                (squared.read(), old_squared.overwrite()),
-                |(new, old), ()| old.copy_from_slice(new),
-            )?;
+            r.task((squared.read(), old_squared.overwrite()), |(new, old), ()| {
+                old.copy_from_slice(new)
+            })?;
 
             let scalars = [old_squared.read().all(), curvature.read().all()];
             let vectors = (direction.read(), image.read(), x.write(), residual.write());
-            r.kernel(*inside, (scalars, vectors, squared.overwrite().reduce(Sum)))
-                .run(
-                    |chunk,
-                     ([old, curvature], (direction, image, mut x, mut residual), mut squared),
-                     ()| {
-                        let step = ratio(&old, &curvature);
-                        for cell in chunk.indices() {
-                            x[cell] += step * direction[cell];
-                            residual[cell] -= step * image[cell];
-                            squared.add(residual[cell].powi(2));
-                        }
-                    },
-                )?;
+            r.kernel(*inside, (scalars, vectors, squared.overwrite().reduce(Sum))).run(
+                |chunk,
+                 ([old, curvature], (direction, image, mut x, mut residual), mut squared),
+                 ()| {
+                    let step = ratio(&old, &curvature);
+                    for cell in chunk.indices() {
+                        x[cell] += step * direction[cell];
+                        residual[cell] -= step * image[cell];
+                        squared.add(residual[cell].powi(2));
+                    }
+                },
+            )?;
 
             let scalars = [squared.read().all(), old_squared.read().all()];
-            r.kernel(*inside, (scalars, residual.read(), direction.write()))
-                .run(|chunk, ([new, old], residual, mut direction), ()| {
+            r.kernel(*inside, (scalars, residual.read(), direction.write())).run(
+                |chunk, ([new, old], residual, mut direction), ()| {
                     let keep = ratio(&new, &old);
                     chunk
                         .indices()
                         .for_each(|cell| direction[cell] = residual[cell] + keep * direction[cell]);
-                })
+                },
+            )
         })
     }
 
@@ -178,11 +154,7 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<()> {
-    let Options {
-        size,
-        tolerance,
-        backend,
-    } = options;
+    let Options { size, tolerance, backend } = options;
     backend.check()?;
     let mut q = Runtime::new()?.queue();
     let solver = Solver::new(&mut q, size.get())?;
@@ -191,23 +163,14 @@ fn run(options: Options) -> Result<()> {
 
     let (start, mut iterations) = (Instant::now(), 0);
     while solver.estimate(&mut q)? > tolerance * first {
-        ensure!(
-            iterations < 20 * size.get() + 100,
-            "no convergence in {iterations} iterations"
-        );
+        ensure!(iterations < 20 * size.get() + 100, "no convergence in {iterations} iterations");
         (0..STRIDE).try_for_each(|_| q.replay(&iteration, ()))?;
         iterations += STRIDE;
     }
-    println!(
-        "converged in {iterations} iterations and {:.2?}",
-        start.elapsed()
-    );
+    println!("converged in {iterations} iterations and {:.2?}", start.elapsed());
 
     let residual = solver.true_residual(&mut q)? / first;
     println!("relative residual {residual:.1e}");
-    ensure!(
-        residual <= 10.0 * tolerance,
-        "rounding keeps the true residual above the tolerance"
-    );
+    ensure!(residual <= 10.0 * tolerance, "rounding keeps the true residual above the tolerance");
     Ok(())
 }

@@ -33,12 +33,9 @@ fn run(options: Options) -> Result<()> {
     let size = options.size.get();
     let mut q = Runtime::new()?.queue();
     let matrix = q.buffer::<f64, 2>([size, size])?.named("matrix");
-    q.kernel([size, size], matrix.overwrite())
-        .run(|chunk, mut matrix| {
-            chunk
-                .indices()
-                .for_each(|index| matrix[index] = original(index))
-        })?;
+    q.kernel([size, size], matrix.overwrite()).run(|chunk, mut matrix| {
+        chunk.indices().for_each(|index| matrix[index] = original(index))
+    })?;
     q.finish()?;
 
     let start = Instant::now();
@@ -66,14 +63,12 @@ fn factor(q: &mut Queue, matrix: &Buffer<f64, 2>, tile: usize) -> hairspring::Re
     for k in 0..tiles {
         q.named("factor").task(at(k, k).write(), factor_tile)?;
         for i in k + 1..tiles {
-            q.named("solve")
-                .task((at(k, k).read(), at(i, k).write()), |(l, a)| solve(&l, a))?;
+            q.named("solve").task((at(k, k).read(), at(i, k).write()), |(l, a)| solve(&l, a))?;
         }
         for i in k + 1..tiles {
             for j in k + 1..=i {
                 let tiles = (at(i, k).read(), at(j, k).read(), at(i, j).write());
-                q.named("update")
-                    .task(tiles, |(a, b, c)| subtract_product(&a, &b, c))?;
+                q.named("update").task(tiles, |(a, b, c)| subtract_product(&a, &b, c))?;
             }
         }
     }
@@ -93,11 +88,7 @@ fn factor_tile(mut tile: TileMut<'_>) -> Result<(), &'static str> {
             if i == j && rest <= 0.0 {
                 return Err("the matrix is not positive definite");
             }
-            tile[[i, j]] = if i == j {
-                rest.sqrt()
-            } else {
-                rest / tile[[j, j]]
-            };
+            tile[[i, j]] = if i == j { rest.sqrt() } else { rest / tile[[j, j]] };
         }
     }
     Ok(())
@@ -115,9 +106,7 @@ fn solve(l: &Tile<'_>, mut a: TileMut<'_>) {
 /// Takes `a bᵀ` from `c`.
 fn subtract_product(a: &Tile<'_>, b: &Tile<'_>, mut c: TileMut<'_>) {
     for (c, a) in c.rows_mut().zip(a.rows()) {
-        c.iter_mut()
-            .zip(b.rows())
-            .for_each(|(c, b)| *c -= dot(a, b));
+        c.iter_mut().zip(b.rows()).for_each(|(c, b)| *c -= dot(a, b));
     }
 }
 
@@ -126,13 +115,11 @@ fn residual(q: &mut Queue, factor: &Buffer<f64, 2>) -> hairspring::Result<f64> {
     let worst = q.buffer::<f64, 1>(1)?;
     let [size, _] = factor.shape();
     let rows_so_far = factor.read().map(|rows: Rect<1>| [0..rows.end[0], 0..size]);
-    q.kernel(size, (rows_so_far, worst.overwrite().reduce(Max)))
-        .run(|rows, (l, mut worst)| {
-            for i in rows.range(0) {
-                (0..=i).for_each(|j| {
-                    worst.add((dot(&l.row(i)[..=j], l.row(j)) - original([i, j])).abs())
-                });
-            }
-        })?;
+    q.kernel(size, (rows_so_far, worst.overwrite().reduce(Max))).run(|rows, (l, mut worst)| {
+        for i in rows.range(0) {
+            (0..=i)
+                .for_each(|j| worst.add((dot(&l.row(i)[..=j], l.row(j)) - original([i, j])).abs()));
+        }
+    })?;
     Ok(q.read(&worst)?[0])
 }

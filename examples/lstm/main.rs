@@ -44,11 +44,7 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<()> {
-    let Args {
-        hidden,
-        steps,
-        backend,
-    } = args;
+    let Args { hidden, steps, backend } = args;
     backend.check()?;
     ensure!(
         steps.saturating_mul(hidden) <= 1 << 28,
@@ -72,14 +68,8 @@ fn run(args: Args) -> Result<()> {
     times.sort_unstable();
 
     let error = model::error(&state, &problem.expected());
-    ensure!(
-        error <= TOLERANCE,
-        "the last state is {error:.1e} away from that of plain f64 code"
-    );
+    ensure!(error <= TOLERANCE, "the last state is {error:.1e} away from that of plain f64 code");
     println!("hidden {hidden}, {steps} steps: within {error:.1e} of plain f64 code");
-    println!(
-        "{:.2} us per step",
-        times[times.len() / 2].as_secs_f64() * 1e6 / steps as f64
-    );
+    println!("{:.2} us per step", times[times.len() / 2].as_secs_f64() * 1e6 / steps as f64);
     Ok(())
 }

@@ -16,11 +16,8 @@ impl Problem {
     /// The same numbers on every call.
     pub fn new(hidden: usize, steps: usize) -> Self {
         let mut rng = fastrand::Rng::with_seed(1);
-        let mut uniform = |count, bound: f32| {
-            (0..count)
-                .map(|_| bound * (2.0 * rng.f32() - 1.0))
-                .collect()
-        };
+        let mut uniform =
+            |count, bound: f32| (0..count).map(|_| bound * (2.0 * rng.f32() - 1.0)).collect();
         let bound = (hidden as f32).sqrt().recip();
         Self {
             hidden,
@@ -37,19 +34,9 @@ impl Problem {
         let (mut h, mut c) = (vec![0.0; hidden], vec![0.0; hidden]);
         for x in self.inputs.chunks(hidden) {
             let mut z = vec![0.0; 4 * hidden];
-            let rows = self
-                .w_x
-                .chunks(4 * hidden)
-                .chain(self.w_h.chunks(4 * hidden));
-            for (value, row) in x
-                .iter()
-                .map(|&x| f64::from(x))
-                .chain(h.iter().copied())
-                .zip(rows)
-            {
-                z.iter_mut()
-                    .zip(row)
-                    .for_each(|(z, &weight)| *z += value * f64::from(weight));
+            let rows = self.w_x.chunks(4 * hidden).chain(self.w_h.chunks(4 * hidden));
+            for (value, row) in x.iter().map(|&x| f64::from(x)).chain(h.iter().copied()).zip(rows) {
+                z.iter_mut().zip(row).for_each(|(z, &weight)| *z += value * f64::from(weight));
             }
             for unit in 0..hidden {
                 let [i, f, n, o] = [0, 1, 2, 3].map(|gate| z[gate * hidden + unit]);
@@ -63,10 +50,8 @@ impl Problem {
 
 /// The largest difference between a hidden state and the expected one, or NaN if there is one.
 pub fn error(state: &[f32], expected: &[f64]) -> f64 {
-    let differences = state
-        .iter()
-        .zip(expected)
-        .map(|(&ours, exact)| (f64::from(ours) - exact).abs());
+    let differences =
+        state.iter().zip(expected).map(|(&ours, exact)| (f64::from(ours) - exact).abs());
     differences.max_by(f64::total_cmp).unwrap_or(0.0)
 }
 
@@ -93,13 +78,7 @@ impl Lstm {
 
     /// Runs every step from a state of zeros, and reads the last hidden state.
     pub fn run(&self, q: &mut Queue, state: &mut [f32]) -> Result<()> {
-        let Self {
-            w_x,
-            w_h,
-            inputs,
-            h,
-            c,
-        } = self;
+        let Self { w_x, w_h, inputs, h, c } = self;
         let [steps, hidden] = inputs.shape();
         q.ops(|g| {
             g.set(h, 0.0);

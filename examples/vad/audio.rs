@@ -34,10 +34,7 @@ fn decode(source: impl MediaSource) -> Result<Vec<f32>> {
     let format = track.codec_params.as_ref().and_then(|codec| codec.audio());
     let format = format.context("it holds no audio")?;
     let rate = format.sample_rate.unwrap_or(0);
-    ensure!(
-        RATES.contains(&rate),
-        "its sample rate is {rate} Hz, outside {RATES:?}"
-    );
+    ensure!(RATES.contains(&rate), "its sample rate is {rate} Hz, outside {RATES:?}");
     let mut decoder = get_codecs().make_audio_decoder(format, &Default::default())?;
 
     let (mut mono, mut interleaved, mut bytes) = (Vec::new(), Vec::<f32>::new(), 0);
@@ -74,7 +71,5 @@ fn resample(samples: Vec<f32>, rate: usize) -> Result<Vec<f32>> {
     }
     let mut resampler = Fft::new(rate, RATE, 1024, 1, FixedSync::Both)?;
     let input = InterleavedSlice::new(&samples, 1, samples.len())?;
-    Ok(resampler
-        .process_all(&input, samples.len(), None)?
-        .take_data())
+    Ok(resampler.process_all(&input, samples.len(), None)?.take_data())
 }

@@ -71,10 +71,7 @@ impl Stream {
 
             // The last filter is a single column, so this product is a dot product.
             let Layer { weight, bias } = &weights.last;
-            g.set(
-                &self.probability,
-                (h.relu().matmul(weight) + bias).sigmoid(),
-            );
+            g.set(&self.probability, (h.relu().matmul(weight) + bias).sigmoid());
         })
     }
 }
@@ -146,21 +143,10 @@ impl File<'_> {
             format!("the weights have no tensor `{name}`, so they are not Silero VAD's")
         })?;
         let (dtype, found) = (tensor.dtype(), tensor.shape());
-        ensure!(
-            dtype == Dtype::F32,
-            "tensor `{name}` holds {dtype}, not F32"
-        );
-        ensure!(
-            found == shape,
-            "tensor `{name}` has shape {found:?}, not {shape:?}"
-        );
-        let values: Vec<_> = tensor
-            .data()
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&bytes| f32::from_le_bytes(bytes))
-            .collect();
+        ensure!(dtype == Dtype::F32, "tensor `{name}` holds {dtype}, not F32");
+        ensure!(found == shape, "tensor `{name}` has shape {found:?}, not {shape:?}");
+        let values: Vec<_> =
+            tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
         ensure!(
             values.iter().all(|value| value.is_finite()),
             "tensor `{name}` holds a number that is not finite"

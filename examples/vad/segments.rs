@@ -15,10 +15,7 @@ const SHORTEST_SPEECH: usize = 8;
 pub fn find(probabilities: &[f32]) -> Vec<Range<usize>> {
     let mut segments: Vec<Range<usize>> = Vec::new();
     for (chunk, &probability) in probabilities.iter().enumerate() {
-        match segments
-            .last_mut()
-            .filter(|last| chunk - last.end < SHORTEST_PAUSE)
-        {
+        match segments.last_mut().filter(|last| chunk - last.end < SHORTEST_PAUSE) {
             Some(open) if probability >= SUSTAIN => open.end = chunk + 1,
             None if probability >= START => segments.push(chunk..chunk + 1),
             _ => {}

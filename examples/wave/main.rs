@@ -40,12 +40,7 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<()> {
-    let Options {
-        size,
-        steps,
-        out,
-        backend,
-    } = options;
+    let Options { size, steps, out, backend } = options;
     backend.check()?;
     let mut q = Runtime::new()?.queue();
     let mut wave = Wave::new(&mut q, size)?;
@@ -61,32 +56,23 @@ fn run(options: Options) -> Result<()> {
 
     let after = wave.energy(&mut q)?;
     println!("energy {before:.6} at the start, {after:.6} at the end");
-    ensure!(
-        (after - before).abs() <= 1e-2 * before,
-        "the energy was not conserved"
-    );
+    ensure!((after - before).abs() <= 1e-2 * before, "the energy was not conserved");
 
     let heights = q.read(&wave.current)?;
     if let Some(path) = out {
         draw(&heights, size, &path).with_context(|| format!("cannot write {}", path.display()))?;
     }
     let mut checksum = fnv::FnvHasher::default();
-    heights
-        .iter()
-        .for_each(|height| checksum.write(&height.to_le_bytes()));
+    heights.iter().for_each(|height| checksum.write(&height.to_le_bytes()));
     println!("checksum {:016x}", checksum.finish());
     Ok(())
 }
 
 /// Writes the heights as shades of grey, with zero in the middle.
 fn draw(heights: &[f32], size: usize, path: &Path) -> Result<()> {
-    let peak = heights
-        .iter()
-        .fold(f32::MIN_POSITIVE, |peak, height| height.abs().max(peak));
-    let shades: Vec<_> = heights
-        .iter()
-        .map(|height| (127.5 + 127.5 * height / peak) as u8)
-        .collect();
+    let peak = heights.iter().fold(f32::MIN_POSITIVE, |peak, height| height.abs().max(peak));
+    let shades: Vec<_> =
+        heights.iter().map(|height| (127.5 + 127.5 * height / peak) as u8).collect();
     let side = size.try_into()?;
     let mut picture =
         png::Encoder::new(BufWriter::new(File::create(path)?), side, side).write_header()?;

@@ -38,38 +38,29 @@ impl Wave {
     pub fn new(q: &mut Queue, size: usize) -> Result<Self> {
         let (current, previous) = (q.buffer([size, size])?, q.buffer([size, size])?);
         for field in [&current, &previous] {
-            q.kernel([1..size - 1, 1..size - 1], field.overwrite())
-                .run(move |chunk, mut field| {
-                    chunk
-                        .indices()
-                        .for_each(|cell| field[cell] = initial_height(size, cell));
-                })?;
+            q.kernel([1..size - 1, 1..size - 1], field.overwrite()).run(
+                move |chunk, mut field| {
+                    chunk.indices().for_each(|cell| field[cell] = initial_height(size, cell));
+                },
+            )?;
         }
-        Ok(Self {
-            current,
-            previous,
-            size,
-        })
+        Ok(Self { current, previous, size })
     }
 
     /// Submits one step.
     pub fn step(&mut self, q: &mut Queue) -> Result {
         let inside = 1..self.size - 1;
-        let accesses = (
-            self.current.read().neighborhood([1, 1]),
-            self.previous.write(),
-        );
-        q.kernel([inside.clone(), inside], accesses)
-            .run(|chunk, (current, mut next)| {
-                for y in chunk.range(0) {
-                    advance_row(
-                        next.row_mut(y),
-                        current.row(y - 1),
-                        current.row(y),
-                        current.row(y + 1),
-                    );
-                }
-            })?;
+        let accesses = (self.current.read().neighborhood([1, 1]), self.previous.write());
+        q.kernel([inside.clone(), inside], accesses).run(|chunk, (current, mut next)| {
+            for y in chunk.range(0) {
+                advance_row(
+                    next.row_mut(y),
+                    current.row(y - 1),
+                    current.row(y),
+                    current.row(y + 1),
+                );
+            }
+        })?;
         std::mem::swap(&mut self.current, &mut self.previous);
         Ok(())
     }
@@ -79,8 +70,8 @@ impl Wave {
         let total = q.buffer::<f64, 1>(1)?;
         let fields = [&self.current, &self.previous].map(|field| field.read().neighborhood([1, 1]));
         let cells = [self.size - 1; 2];
-        q.kernel(cells, (fields, total.overwrite().reduce(Sum)))
-            .run(|chunk, ([now, before], mut total)| {
+        q.kernel(cells, (fields, total.overwrite().reduce(Sum))).run(
+            |chunk, ([now, before], mut total)| {
                 for [y, x] in chunk.indices() {
                     let stretch = |to| {
                         f64::from(now[to] - now[[y, x]]) * f64::from(before[to] - before[[y, x]])
@@ -93,7 +84,8 @@ impl Wave {
                             / 2.0,
                     );
                 }
-            })?;
+            },
+        )?;
         Ok(q.read(&total)?[0])
     }
 }

@@ -65,22 +65,14 @@ impl Use {
     #[inline(always)]
     pub(super) fn of<P: Place>(place: P, mode: Mode) -> Self {
         let (tag, range) = place.locate();
-        Self {
-            is_in_bounds: range.start <= range.end && range.end <= P::LEN,
-            tag,
-            range,
-            mode,
-        }
+        Self { is_in_bounds: range.start <= range.end && range.end <= P::LEN, tag, range, mode }
     }
 
     #[inline(always)]
     fn for_window(&self) -> Access {
         Access {
             resource: core::ptr::from_ref(self.tag).addr(),
-            rect: Rect {
-                start: [0, 0, self.range.start],
-                end: [1, 1, self.range.end],
-            },
+            rect: Rect { start: [0, 0, self.range.start], end: [1, 1, self.range.end] },
             mode: self.mode,
         }
     }

@@ -69,21 +69,12 @@ pub(super) unsafe fn start<T: Element, const FROM: usize, const TO: usize>(
     }
     // SAFETY: the blocks are static, and the entry holds both ranges until the ticket is ready.
     let ticket = unsafe {
-        let op = Op::Copy {
-            from: bind(from),
-            to: bind(to),
-        };
+        let op = Op::Copy { from: bind(from), to: bind(to) };
         let mut bulk = iter::once(Instruction { op, barrier: false });
         backend.submit(Lane(0), &mut bulk, &[], &Alone)
     };
-    let mut flight = Flight {
-        backend,
-        ticket,
-        target: Use::of(to, Mode::Overwrite),
-        site,
-        seq,
-        next: None,
-    };
+    let mut flight =
+        Flight { backend, ticket, target: Use::of(to, Mode::Overwrite), site, seq, next: None };
     // Under the lock, so that whoever answers an early wake finds the flight listed.
     let mut list = office.copies.list.lock();
     if flight.has_landed(office) {
@@ -167,10 +158,7 @@ unsafe impl Send for List {}
 
 impl InFlight {
     pub(super) const fn new() -> Self {
-        Self {
-            has_news: AtomicBool::new(false),
-            list: SpinMutex::new(List(None)),
-        }
+        Self { has_news: AtomicBool::new(false), list: SpinMutex::new(List(None)) }
     }
 
     /// If a backend has called its waker, polls every copy and gives `finish` those that are over.

@@ -74,11 +74,7 @@ impl<T: Element, const N: usize> Buffer<T, N> {
     /// A range of its elements. The range is checked when it is given to a queue.
     #[inline(always)]
     pub const fn at(&'static self, range: Range<usize>) -> Part<T, N> {
-        Part {
-            buffer: self,
-            start: range.start,
-            end: range.end,
-        }
+        Part { buffer: self, start: range.start, end: range.end }
     }
 
     /// Declares that a task may swap the buffer's memory for another block, with no copy. The
@@ -206,10 +202,7 @@ unsafe impl<T: Send> Sync for Object<T> {}
 impl<T: Send> Object<T> {
     /// An object that starts with this value.
     pub const fn new(value: T) -> Self {
-        Self {
-            tag: Tag::new(),
-            value: UnsafeCell::new(value),
-        }
+        Self { tag: Tag::new(), value: UnsafeCell::new(value) }
     }
 
     declarations!(&'static Self, self: &'static Self, T);

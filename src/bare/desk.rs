@@ -92,20 +92,8 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
 {
     /// Only a pass calls these. Each works on a stand-in for it, so that it can stay in registers.
     pub(super) const CODE: &'static Self = &Self {
-        do_round: |shared| {
-            Pass {
-                shared,
-                rounds: None,
-            }
-            .do_round()
-        },
-        leave: |shared| {
-            Pass {
-                shared,
-                rounds: None,
-            }
-            .leave()
-        },
+        do_round: |shared| Pass { shared, rounds: None }.do_round(),
+        leave: |shared| Pass { shared, rounds: None }.leave(),
     };
 
     /// Submits the waiting triggers from a worker, as far as that can be done at once.
@@ -168,11 +156,7 @@ impl<'a, const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
     #[inline(always)]
     pub(super) fn room(&mut self, bytes: usize) -> Result<(), Goal> {
         let shared = self.shared;
-        if self.papers().submitter.has_room(shared, bytes) {
-            Ok(())
-        } else {
-            Err(self.relief())
-        }
+        if self.papers().submitter.has_room(shared, bytes) { Ok(()) } else { Err(self.relief()) }
     }
 
     #[inline(always)]

@@ -72,12 +72,7 @@ impl<S> CopyEntry<S> {
         backend: &'static dyn Backend,
         trailer: NonNull<u8>,
     ) -> Self {
-        Self {
-            site,
-            backend,
-            trailer,
-            sides: PhantomData,
-        }
+        Self { site, backend, trailer, sides: PhantomData }
     }
 }
 

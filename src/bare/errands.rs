@@ -79,9 +79,7 @@ impl Errands {
         if self.chores.load(Relaxed) && self.chores.swap(false, Acquire) {
             return Some(Task::new(move || client.do_chores()));
         }
-        (self.attendants)
-            .fetch_update(Acquire, Relaxed, |count| count.checked_sub(1))
-            .ok()?;
+        (self.attendants).fetch_update(Acquire, Relaxed, |count| count.checked_sub(1)).ok()?;
         Some(Task::new(move || client.attend()))
     }
 }
@@ -95,10 +93,7 @@ pub(super) struct Roster {
 
 impl Roster {
     pub(super) const fn new() -> Self {
-        Self {
-            first: Link::new(),
-            last_served: AtomicUsize::new(0),
-        }
+        Self { first: Link::new(), last_served: AtomicUsize::new(0) }
     }
 
     /// Adds a window that is on no roster.
@@ -133,8 +128,7 @@ impl Roster {
             }
             is_past |= ptr::from_ref(errands).addr() == last_served;
         }
-        self.last_served
-            .store(ptr::from_ref(chosen?).addr(), Relaxed);
+        self.last_served.store(ptr::from_ref(chosen?).addr(), Relaxed);
         chosen?.take()
     }
 }

@@ -67,11 +67,7 @@ impl ErrorKind {
 
     #[inline(always)]
     pub(super) const fn at(self, site: Site) -> Error {
-        Error {
-            kind: self,
-            site,
-            others: 0,
-        }
+        Error { kind: self, site, others: 0 }
     }
 }
 
@@ -160,11 +156,7 @@ describe!(Error, |error, f| {
     let (file, line, kind) = (error.site.file(), error.site.line(), error.kind);
     match error.others {
         0 => write!(f, "{}:{}: {}", file, line, kind),
-        others => write!(
-            f,
-            "{}:{}: {} (and {} more failed)",
-            file, line, kind, others
-        ),
+        others => write!(f, "{}:{}: {} (and {} more failed)", file, line, kind, others),
     }
 });
 

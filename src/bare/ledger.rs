@@ -27,10 +27,7 @@ unsafe impl Sync for Tag {}
 
 impl Tag {
     pub(super) const fn new() -> Self {
-        Self {
-            owner: AtomicUsize::new(0),
-            spoiled: UnsafeCell::new(Spoiled::nothing()),
-        }
+        Self { owner: AtomicUsize::new(0), spoiled: UnsafeCell::new(Spoiled::nothing()) }
     }
 }
 
@@ -84,10 +81,7 @@ impl Ledger {
         Self {
             inspector: Link::new(),
             failures: AtomicUsize::new(0),
-            books: SpinMutex::new(Books {
-                marked_tags: 0,
-                unreported: FirstFailure::None,
-            }),
+            books: SpinMutex::new(Books { marked_tags: 0, unreported: FirstFailure::None }),
         }
     }
 
@@ -158,8 +152,7 @@ impl Ledger {
             books.marked_tags += usize::from(spoiled.is_any());
         }
         let inspector = const { &(Self::inspect as Inspector) };
-        self.inspector
-            .set((books.marked_tags > 0).then_some(inspector));
+        self.inspector.set((books.marked_tags > 0).then_some(inspector));
     }
 
     /// Notes that the user has been told of a failure. With several unreported, it stays counted.

@@ -117,11 +117,7 @@ impl Attempt<'_> {
     /// As for `run`.
     #[inline]
     pub(super) unsafe fn fail(self, uses: &dyn Each, kind: ErrorKind) {
-        let failure = Failure {
-            seq: self.seq,
-            site: self.site,
-            kind,
-        };
+        let failure = Failure { seq: self.seq, site: self.site, kind };
         // SAFETY: checking the uses made them the ledger's.
         unsafe { self.office.ledger.fail(uses, failure) };
     }

@@ -69,10 +69,7 @@ impl<P: Park, const CORES: usize, const TASKS: usize> Pool<P, CORES, TASKS> {
             wakers: [const { AtomicWaker::new() }; CORES],
             windows: Roster::new(),
         };
-        Self(ManuallyDrop::new(Scheduler::new(
-            board,
-            [const { Seat::new() }; CORES],
-        )))
+        Self(ManuallyDrop::new(Scheduler::new(board, [const { Seat::new() }; CORES])))
     }
 
     /// Queues a closure and wakes a worker, from any core or interrupt. If every core's queue is
@@ -103,10 +100,7 @@ impl<P: Park, const CORES: usize, const TASKS: usize> Pool<P, CORES, TASKS> {
             }
         }
         event!(debug, "the pool is full");
-        Err(Refused {
-            kind: ErrorKind::PoolFull,
-            value: task,
-        })
+        Err(Refused { kind: ErrorKind::PoolFull, value: task })
     }
 
     /// Wakes every worker, so that each asks again whether to [stop](Worker::run_until).

@@ -40,11 +40,7 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
 {
     /// Called once for each window.
     pub(super) const fn new(shared: &'static Shared<ENTRIES, BYTES, ACCESSES>) -> Self {
-        Self {
-            shared,
-            rounds: None,
-            not_send: PhantomData,
-        }
+        Self { shared, rounds: None, not_send: PhantomData }
     }
 
     /// Submits a closure, to run once the earlier tasks that conflict with its
@@ -142,9 +138,7 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         shared.persist(|| pass.room(footprint.bytes()));
         // SAFETY: as in `task`, and the trailer is the one that a copy needs.
         unsafe {
-            pass.submit_with(footprint, uses, |trailer| {
-                CopyEntry::new(site, backend, trailer)
-            })
+            pass.submit_with(footprint, uses, |trailer| CopyEntry::new(site, backend, trailer))
         };
         Ok(())
     }
@@ -243,9 +237,7 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         }
         pass.room_for::<Placeholder<A>>()?;
         // SAFETY: there is room, and the entry does nothing.
-        Ok(Goal::Entry(unsafe {
-            pass.submit(accesses, Placeholder::new())
-        }))
+        Ok(Goal::Entry(unsafe { pass.submit(accesses, Placeholder::new()) }))
     }
 }
 

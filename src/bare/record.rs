@@ -86,10 +86,7 @@ impl<A: Copy + Send + 'static, const BYTES: usize, const PENDING: usize>
                 "a trigger's arguments must fit in a task, beside a pointer"
             );
         }
-        let refuse = |kind| Refused {
-            kind,
-            value: arguments,
-        };
+        let refuse = |kind| Refused { kind, value: arguments };
         let contents = self.contents.get().ok_or(refuse(ErrorKind::NotRecorded))?;
         // SAFETY: only `load_trigger` runs these tasks.
         let load = Task::new(move || unsafe { self.load(arguments) });

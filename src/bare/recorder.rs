@@ -56,11 +56,7 @@ impl<const ENTRIES: usize, const BYTES: usize, const ACCESSES: usize>
         self.shared.expect_copies();
         let mut pass = self.pass();
         let next_tape = pass.enrol(recording);
-        recording.contents.call_once(|| Contents {
-            office,
-            first,
-            next_tape,
-        });
+        recording.contents.call_once(|| Contents { office, first, next_tape });
         Ok(())
     }
 
@@ -142,17 +138,11 @@ impl<A: Copy + Send + 'static, const ACCESSES: usize> Recorder<'_, A, ACCESSES> 
     {
         let node = Node {
             next: None,
-            step: Recorded {
-                site,
-                uses: Shown(uses),
-                run,
-                trailer: PhantomData,
-            },
+            step: Recorded { site, uses: Shown(uses), run, trailer: PhantomData },
         };
         let place = self.allot(Layout::for_value(&node), Layout::new::<T>());
-        let place = place
-            .ok_or(ErrorKind::TooLarge.at(site))?
-            .cast::<Node<Recorded<T, U, F, ACCESSES>>>();
+        let place =
+            place.ok_or(ErrorKind::TooLarge.at(site))?.cast::<Node<Recorded<T, U, F, ACCESSES>>>();
         // SAFETY: the place is ours, and static. `end` is the caller's variable or in the last node.
         unsafe {
             place.write(node);
@@ -196,8 +186,6 @@ where
 
 impl<A, const ACCESSES: usize> fmt::Debug for Recorder<'_, A, ACCESSES> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Recorder")
-            .field("free_bytes", &self.free.len())
-            .finish_non_exhaustive()
+        f.debug_struct("Recorder").field("free_bytes", &self.free.len()).finish_non_exhaustive()
     }
 }

@@ -33,10 +33,7 @@ pub(super) enum FirstFailure {
 impl FirstFailure {
     /// Keeps whichever came first in the program.
     pub(super) fn add(&mut self, failure: &Failure) {
-        if self
-            .get()
-            .is_none_or(|first| failure.seq.is_before(first.seq))
-        {
+        if self.get().is_none_or(|first| failure.seq.is_before(first.seq)) {
             *self = Self::Some(*failure);
         }
     }
@@ -59,10 +56,7 @@ pub(super) struct Spoiled {
 
 impl Spoiled {
     pub(super) const fn nothing() -> Self {
-        Self {
-            range: 0..0,
-            cause: FirstFailure::None,
-        }
+        Self { range: 0..0, cause: FirstFailure::None }
     }
 
     pub(super) fn is_any(&self) -> bool {
@@ -122,9 +116,7 @@ mod tests {
                 assert!((0..8).all(|i| !truth[i] || spoiled.cause(&(i..i + 1)).is_some()));
             }
             let cut = rng.usize(..=8);
-            [0..cut, cut..8]
-                .iter()
-                .for_each(|range| spoiled.stamp(range, None));
+            [0..cut, cut..8].iter().for_each(|range| spoiled.stamp(range, None));
             assert!(!spoiled.is_any());
         }
     }

@@ -52,11 +52,7 @@ pub struct Buffer<T, const D: usize = 1> {
 impl<T: Element, const D: usize> Buffer<T, D> {
     fn new(resource: Resource, runtime: &Runtime, home: Option<&Arc<Shared>>) -> Self {
         let handle = Handle::new(resource, runtime, home);
-        Self {
-            resource: handle.resource(),
-            handle,
-            element: PhantomData,
-        }
+        Self { resource: handle.resource(), handle, element: PhantomData }
     }
 
     /// A buffer of zeros, or a copy of `elements`.
@@ -87,11 +83,7 @@ impl<T: Element, const D: usize> Buffer<T, D> {
         home: &Arc<Shared>,
     ) -> Result<Self> {
         check_length::<T>(&shape, elements.len())?;
-        Ok(Self::new(
-            Resource::borrowed(elements, &shape, owner),
-            runtime,
-            Some(home),
-        ))
+        Ok(Self::new(Resource::borrowed(elements, &shape, owner), runtime, Some(home)))
     }
 
     #[inline]
@@ -150,11 +142,7 @@ impl<T: Element, const D: usize> Buffer<T, D> {
     /// A box of it, such as `2..5` or `[0..4, 8..16]`. Bounds are checked when it is submitted.
     #[inline]
     pub fn at(&self, rect: impl Into<Rect<D>>) -> Part<'_, T, D> {
-        Part {
-            resource: self.resource,
-            rect: rect.into(),
-            buffer: PhantomData,
-        }
+        Part { resource: self.resource, rect: rect.into(), buffer: PhantomData }
     }
 }
 
@@ -170,10 +158,7 @@ fn check_length<T>(shape: &[usize], given: usize) -> Result {
 
 impl<T, const D: usize> Clone for Buffer<T, D> {
     fn clone(&self) -> Self {
-        Self {
-            handle: Arc::clone(&self.handle),
-            ..*self
-        }
+        Self { handle: Arc::clone(&self.handle), ..*self }
     }
 }
 

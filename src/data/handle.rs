@@ -49,10 +49,7 @@ impl Handle {
 
     /// Another count on the handle of a resource that the caller holds one for.
     pub(crate) fn of(resource: ResourceRef) -> Arc<Self> {
-        resource
-            .handle
-            .upgrade()
-            .expect("the caller holds a handle")
+        resource.handle.upgrade().expect("the caller holds a handle")
     }
 
     #[inline]

@@ -19,10 +19,7 @@ pub(crate) struct MarkList<C> {
 
 impl<C> Default for MarkList<C> {
     fn default() -> Self {
-        Self {
-            marks: Vec::new(),
-            may_grow: true,
-        }
+        Self { marks: Vec::new(), may_grow: true }
     }
 }
 
@@ -54,10 +51,7 @@ impl<C: Ord + Clone> MarkList<C> {
             if old.overlaps(rect) && self.has_room(old.without(rect).count().saturating_sub(1)) {
                 let Mark { cause, .. } = self.marks.swap_remove(index);
                 for rect in old.without(rect) {
-                    self.marks.push(Mark {
-                        rect,
-                        cause: cause.clone(),
-                    });
+                    self.marks.push(Mark { rect, cause: cause.clone() });
                 }
             }
         }
@@ -71,10 +65,8 @@ impl<C: Ord + Clone> MarkList<C> {
         self.unmark(rect);
         let mut rect = *rect;
         // A failure spreads tile by tile. Joining the tiles keeps the list short.
-        while let Some(index) = self
-            .marks
-            .iter()
-            .position(|mark| mark.cause == cause && adjoin(&mark.rect, &rect))
+        while let Some(index) =
+            self.marks.iter().position(|mark| mark.cause == cause && adjoin(&mark.rect, &rect))
         {
             rect = rect.hull(&self.marks.swap_remove(index).rect);
         }
@@ -99,10 +91,7 @@ mod tests {
     /// Applies random changes to a list and to a plain grid, and compares each element's cause.
     fn compare<const N: usize>(agree: fn(Option<u32>, Option<u32>) -> bool) {
         let mut rng = fastrand::Rng::with_seed(3);
-        let mut marks = MarkList::<u32> {
-            marks: Vec::with_capacity(N),
-            may_grow: false,
-        };
+        let mut marks = MarkList::<u32> { marks: Vec::with_capacity(N), may_grow: false };
         let mut grid = [[None; 6]; 6];
         for step in 0..if cfg!(miri) { 20 } else { 2000 } {
             let rect = Rect::from([(); 2].map(|()| rng.usize(..5)..rng.usize(1..=6)));
@@ -114,10 +103,7 @@ mod tests {
             rect.indices().for_each(|[y, x]| grid[y][x] = cause);
             for [y, x] in Rect::of_shape([6, 6]).indices() {
                 let found = marks.first_cause(&Rect::from([y..y + 1, x..x + 1]).to_3d());
-                assert!(
-                    agree(found, grid[y][x]),
-                    "step {step}: {found:?} at [{y}, {x}]"
-                );
+                assert!(agree(found, grid[y][x]), "step {step}: {found:?} at [{y}, {x}]");
             }
         }
     }
@@ -139,12 +125,6 @@ mod tests {
         for [y, x] in Rect::of_shape([20, 20]).indices() {
             marks.mark(&Rect::from([y..y + 1, x..x + 1]).to_3d(), 7);
         }
-        assert_eq!(
-            marks.marks,
-            [Mark {
-                rect: Rect::of_shape([1, 20, 20]),
-                cause: 7
-            }]
-        );
+        assert_eq!(marks.marks, [Mark { rect: Rect::of_shape([1, 20, 20]), cause: 7 }]);
     }
 }

@@ -57,10 +57,7 @@ impl<T: Send + 'static> Object<T> {
 
 impl<T> Clone for Object<T> {
     fn clone(&self) -> Self {
-        Self {
-            handle: Arc::clone(&self.handle),
-            value: PhantomData,
-        }
+        Self { handle: Arc::clone(&self.handle), value: PhantomData }
     }
 }
 

@@ -204,11 +204,7 @@ impl Resource {
     /// All of its elements, if they are `T`s.
     #[inline]
     pub(crate) fn elements<T>(&self) -> NonNull<[T]> {
-        let len = self
-            .bytes
-            .len()
-            .checked_div(size_of::<T>())
-            .unwrap_or_else(|| self.rect().len());
+        let len = self.bytes.len().checked_div(size_of::<T>()).unwrap_or_else(|| self.rect().len());
         NonNull::slice_from_raw_parts(self.bytes.cast(), len)
     }
 
@@ -248,12 +244,7 @@ impl fmt::Display for Resource {
         }
         match dimensions {
             0 => write!(f, " ({})", self.type_name),
-            _ => write!(
-                f,
-                " ({:?} {})",
-                &self.shape[3 - dimensions..],
-                self.type_name
-            ),
+            _ => write!(f, " ({:?} {})", &self.shape[3 - dimensions..], self.type_name),
         }
     }
 }

@@ -55,11 +55,7 @@ impl<U: Uses> window::Accesses for ForWindow<U> {
     fn foretell(&self, writes: bool, mut hint: impl FnMut(*const u8)) {
         self.0.for_each(
             #[inline(always)]
-            |Use {
-                 resource,
-                 rect,
-                 mode,
-             }| {
+            |Use { resource, rect, mode }| {
                 if mode.writes() == writes {
                     hint(
                         resource
@@ -123,19 +119,12 @@ impl Permit {
     /// Refuses a use of foreign data, or of a box that is out of bounds.
     #[inline]
     pub(crate) fn check_one(&self, task: Name, used: Use) -> Result {
-        if self.accepts(used) {
-            Ok(())
-        } else {
-            Err(self.mistake_in(used).explain(task))
-        }
+        if self.accepts(used) { Ok(()) } else { Err(self.mistake_in(used).explain(task)) }
     }
 
     /// Finds what `check_one` refuses, or a task that aliases what it writes.
     #[inline]
-    #[expect(
-        clippy::result_large_err,
-        reason = "it is inlined, and a box would allocate"
-    )]
+    #[expect(clippy::result_large_err, reason = "it is inlined, and a box would allocate")]
     pub(crate) fn check(&self, uses: &impl Uses) -> Result<(), Mistake> {
         let mut is_valid = true;
         uses.for_each(
@@ -147,11 +136,7 @@ impl Permit {
             #[inline(always)]
             |first, second| is_valid &= !first.conflicts_with(&second),
         );
-        if is_valid {
-            Ok(())
-        } else {
-            self.find_mistake(*uses)
-        }
+        if is_valid { Ok(()) } else { self.find_mistake(*uses) }
     }
 
     #[cold]
@@ -172,14 +157,7 @@ impl Permit {
     }
 
     #[inline(always)]
-    fn accepts(
-        &self,
-        Use {
-            resource,
-            rect,
-            mode,
-        }: Use,
-    ) -> bool {
+    fn accepts(&self, Use { resource, rect, mode }: Use) -> bool {
         let is_ordered = (0..3).all(|axis| rect.start[axis] <= rect.end[axis]);
         self.allows(resource, mode) && is_ordered && resource.rect().covers(&rect)
     }
@@ -191,22 +169,15 @@ impl Permit {
                 (ErrorKind::OutOfBounds, "the box is out of bounds")
             }
             owner if self.only_reads(owner) => (ErrorKind::Frozen, "the buffer is frozen"),
-            owner if owner.is_runtime() => (
-                ErrorKind::WrongQueue,
-                "the buffer belongs to another runtime",
-            ),
-            Owner::NOBODY => (
-                ErrorKind::WrongQueue,
-                "the buffer was borrowed by a scope that has ended",
-            ),
+            owner if owner.is_runtime() => {
+                (ErrorKind::WrongQueue, "the buffer belongs to another runtime")
+            }
+            Owner::NOBODY => {
+                (ErrorKind::WrongQueue, "the buffer was borrowed by a scope that has ended")
+            }
             _ => (ErrorKind::WrongQueue, "the data belongs to another queue"),
         };
-        Mistake {
-            kind,
-            problem,
-            used,
-            other: None,
-        }
+        Mistake { kind, problem, used, other: None }
     }
 }
 
@@ -222,37 +193,22 @@ pub(crate) struct Mistake {
 impl Mistake {
     pub(crate) fn aliasing(first: Use, second: Use) -> Self {
         let problem = "a task may reach what it writes through one access only";
-        Self {
-            kind: ErrorKind::Aliasing,
-            problem,
-            used: first,
-            other: Some(second),
-        }
+        Self { kind: ErrorKind::Aliasing, problem, used: first, other: Some(second) }
     }
 
     pub(crate) fn overlapping_chunks(first: Use, second: Use) -> Self {
         let problem = "two chunks of a kernel may not write the same element";
-        Self {
-            kind: ErrorKind::OverlappingChunks,
-            problem,
-            used: first,
-            other: Some(second),
-        }
+        Self { kind: ErrorKind::OverlappingChunks, problem, used: first, other: Some(second) }
     }
 
     #[cold]
     pub(crate) fn explain(self, task: Name) -> Error {
         let other = fmt::from_fn(|f| {
-            self.other
-                .map_or(Ok(()), |other| write!(f, " and {}", describe(other)))
+            self.other.map_or(Ok(()), |other| write!(f, " and {}", describe(other)))
         });
         Error::new(
             self.kind,
-            format_args!(
-                "{task} {}{other}, but {}",
-                describe(self.used),
-                self.problem
-            ),
+            format_args!("{task} {}{other}, but {}", describe(self.used), self.problem),
         )
     }
 
@@ -285,10 +241,6 @@ fn each_pair(uses: &impl Uses, mut visit: impl FnMut(Use, Use)) {
 }
 
 fn describe(used: Use) -> impl fmt::Display {
-    let verb = if used.mode.writes() {
-        "writes"
-    } else {
-        "reads"
-    };
+    let verb = if used.mode.writes() { "writes" } else { "reads" };
     fmt::from_fn(move |f| write!(f, "{verb} {}", used.resource.describe(used.rect)))
 }

@@ -20,26 +20,16 @@ pub(super) fn check(
         if geometry.split.len() == 0 {
             permit.check_one(
                 name,
-                Use {
-                    resource: reach.resource,
-                    rect: Rect::of_shape([0; 3]),
-                    mode: reach.mode,
-                },
+                Use { resource: reach.resource, rect: Rect::of_shape([0; 3]), mode: reach.mode },
             )?;
         }
-        reach
-            .overall(geometry)
-            .try_for_each(|used| permit.check_one(name, used))?;
+        reach.overall(geometry).try_for_each(|used| permit.check_one(name, used))?;
         if let Some((first, second)) = overlapping_chunks(reach, geometry) {
             return Err(Mistake::overlapping_chunks(first, second).explain(name));
         }
-        let rivals = reaches[..index]
-            .iter()
-            .filter(|earlier| earlier.resource == reach.resource);
+        let rivals = reaches[..index].iter().filter(|earlier| earlier.resource == reach.resource);
         for earlier in rivals.flat_map(|earlier| earlier.overall(geometry)) {
-            if let Some(later) = reach
-                .overall(geometry)
-                .find(|later| earlier.conflicts_with(later))
+            if let Some(later) = reach.overall(geometry).find(|later| earlier.conflicts_with(later))
             {
                 return Err(Mistake::aliasing(earlier, later).explain(name));
             }
@@ -56,10 +46,8 @@ fn overlapping_chunks(reach: &Reach, geometry: Geometry<'_>) -> Option<(Use, Use
     let mut hull: Option<Rect> = None;
     for (index, later) in reach.by_chunk(geometry).enumerate() {
         if hull.is_some_and(|hull| hull.overlaps(&later.rect))
-            && let Some(earlier) = reach
-                .by_chunk(geometry)
-                .take(index)
-                .find(|earlier| earlier.conflicts_with(&later))
+            && let Some(earlier) =
+                reach.by_chunk(geometry).take(index).find(|earlier| earlier.conflicts_with(&later))
         {
             return Some((earlier, later));
         }

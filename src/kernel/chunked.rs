@@ -62,27 +62,15 @@ impl<T: Element, const N: usize, const D: usize, M: Intent, R: Region<N, D>> Pre
 
     #[inline]
     fn prepare(self, preparation: &mut Preparation<'_>) -> Self::Chunked {
-        let OfBuffer {
-            resource,
-            region,
-            types,
-        } = self.0;
-        OfBuffer {
-            resource,
-            region: region.mapping(preparation),
-            types,
-        }
+        let OfBuffer { resource, region, types } = self.0;
+        OfBuffer { resource, region: region.mapping(preparation), types }
     }
 }
 
 impl<T, const D: usize, M: Intent> OfBuffer<T, D, M, Mapping> {
     #[inline]
     fn reach(&self) -> Reach {
-        Reach {
-            resource: self.resource,
-            mode: M::MODE,
-            mapping: self.region,
-        }
+        Reach { resource: self.resource, mode: M::MODE, mapping: self.region }
     }
 }
 
@@ -156,8 +144,7 @@ impl<A: Chunked, const LEN: usize> Chunked for [A; LEN] {
     #[inline]
     unsafe fn conclude(&self, chunks: usize, scratch: NonNull<u8>) {
         // SAFETY: the caller's promise covers each.
-        self.iter()
-            .for_each(|access| unsafe { access.conclude(chunks, scratch) });
+        self.iter().for_each(|access| unsafe { access.conclude(chunks, scratch) });
     }
 }
 

@@ -96,13 +96,7 @@ impl<'q, Q, A, const N: usize> Launch<'q, Q, A, N> {
         const { assert!(1 <= N && N <= 3, "a kernel has one to three axes") };
         Self {
             target,
-            options: Options {
-                name,
-                range,
-                accesses,
-                granularity: [1; N],
-                chunks: None,
-            },
+            options: Options { name, range, accesses, granularity: [1; N], chunks: None },
         }
     }
 
@@ -133,24 +127,21 @@ impl<'env, A: Accesses<N>, const N: usize> Launch<'_, Scope<'env>, A, N> {
     ) -> Result {
         let station = &mut **self.target.station;
         let mut table = std::mem::take(&mut station.mapped);
-        let submitted = self
-            .options
-            .prepare(station, &mut table)
-            .and_then(|(name, prepared)| {
-                let task = Task::new(name, move |kernel: &Prepared<A::Chunked>, turn| {
-                    // SAFETY: it is the kernel's turn, and the runner has the scratch that it asks for.
-                    Runner::at(turn, kernel.scratch_bytes, |runner| unsafe {
-                        kernel.run(runner, &body)
-                    })
-                });
-                let make = |trailer| {
-                    // SAFETY: the trailer has the table's layout.
-                    let table = unsafe { stage(&table, trailer) };
-                    (Prepared { table, ..prepared }, task)
-                };
-                // SAFETY: `prepare` checked the uses, and a scope waits for its tasks before `'env` ends.
-                unsafe { station.append(name, Layout::for_value(&*table), make) }
+        let submitted = self.options.prepare(station, &mut table).and_then(|(name, prepared)| {
+            let task = Task::new(name, move |kernel: &Prepared<A::Chunked>, turn| {
+                // SAFETY: it is the kernel's turn, and the runner has the scratch that it asks for.
+                Runner::at(turn, kernel.scratch_bytes, |runner| unsafe {
+                    kernel.run(runner, &body)
+                })
             });
+            let make = |trailer| {
+                // SAFETY: the trailer has the table's layout.
+                let table = unsafe { stage(&table, trailer) };
+                (Prepared { table, ..prepared }, task)
+            };
+            // SAFETY: `prepare` checked the uses, and a scope waits for its tasks before `'env` ends.
+            unsafe { station.append(name, Layout::for_value(&*table), make) }
+        });
         station.mapped = table;
         submitted.and_then(|_| station.publish())
     }
@@ -167,34 +158,14 @@ impl<A: Accesses<N>, const N: usize> Options<A, N> {
         let granularity = Rect::of_shape(self.granularity).to_3d().end;
         let split = Split::new(self.range.to_3d(), granularity, self.chunks);
         table.clear();
-        let mut preparation = Preparation {
-            split,
-            table,
-            scratch_bytes: 0,
-        };
+        let mut preparation = Preparation { split, table, scratch_bytes: 0 };
         let accesses = self.accesses.prepare(&mut preparation);
         let scratch_bytes = preparation.scratch_bytes;
 
         station.reaches.clear();
         accesses.each(&mut |reach| station.reaches.push(reach));
-        check(
-            self.name,
-            &station.permit,
-            Geometry {
-                split: &split,
-                table,
-            },
-            &station.reaches,
-        )?;
-        Ok((
-            self.name,
-            Prepared {
-                accesses,
-                split,
-                table: NonNull::from(&**table),
-                scratch_bytes,
-            },
-        ))
+        check(self.name, &station.permit, Geometry { split: &split, table }, &station.reaches)?;
+        Ok((self.name, Prepared { accesses, split, table: NonNull::from(&**table), scratch_bytes }))
     }
 }
 
@@ -256,9 +227,7 @@ impl<C: Chunked> Prepared<C> {
                 }
             }
         });
-        if let Some((_, cause)) = first_failure
-            .into_inner()
-            .unwrap_or_else(PoisonError::into_inner)
+        if let Some((_, cause)) = first_failure.into_inner().unwrap_or_else(PoisonError::into_inner)
         {
             return Err(cause);
         }
@@ -271,11 +240,7 @@ impl<C: Chunked> Prepared<C> {
 impl<C: Chunked> Uses for Prepared<C> {
     #[inline]
     fn each(&self, visit: &mut impl FnMut(Use)) {
-        let geometry = Geometry {
-            split: &self.split,
-            table: self.table(),
-        };
-        self.accesses
-            .each(&mut |reach: Reach| reach.overall(geometry).for_each(&mut *visit));
+        let geometry = Geometry { split: &self.split, table: self.table() };
+        self.accesses.each(&mut |reach: Reach| reach.overall(geometry).for_each(&mut *visit));
     }
 }

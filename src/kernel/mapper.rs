@@ -162,22 +162,16 @@ impl Reach {
             },
             Mapping::Slice(whole) => Rect {
                 start: array::from_fn(|axis| if axis == whole { 0 } else { chunk.start[axis] }),
-                end: array::from_fn(|axis| {
-                    if axis == whole {
-                        bounds[axis]
-                    } else {
-                        chunk.end[axis]
-                    }
-                }),
+                end: array::from_fn(
+                    |axis| {
+                        if axis == whole { bounds[axis] } else { chunk.end[axis] }
+                    },
+                ),
             },
             Mapping::Fixed(rect) | Mapping::Reduced(rect) => rect,
             Mapping::Listed(first) => table[first + index],
         };
-        Use {
-            resource: self.resource,
-            rect,
-            mode: self.mode,
-        }
+        Use { resource: self.resource, rect, mode: self.mode }
     }
 
     /// The box of each chunk.

@@ -171,22 +171,12 @@ impl<T: Element, const N: usize, M: Writes, O: Operator<T>> Prepare<N>
 
     fn prepare(self, preparation: &mut Preparation<'_>) -> Self::Chunked {
         let (resource, Reduce(rect, operator)) = (self.0.resource, self.0.region);
-        let stride = rect
-            .len()
-            .saturating_mul(size_of::<T>())
-            .checked_next_multiple_of(Scratch::ALIGNMENT);
+        let stride =
+            rect.len().saturating_mul(size_of::<T>()).checked_next_multiple_of(Scratch::ALIGNMENT);
         let (offset, stride) = (preparation.scratch_bytes, stride.unwrap_or(usize::MAX));
         preparation.scratch_bytes =
             offset.saturating_add(stride.saturating_mul(preparation.split.len()));
-        Reduction {
-            resource,
-            rect,
-            mode: M::MODE,
-            operator,
-            offset,
-            stride,
-            element: PhantomData,
-        }
+        Reduction { resource, rect, mode: M::MODE, operator, offset, stride, element: PhantomData }
     }
 }
 
@@ -220,16 +210,11 @@ impl<T: Element, O: Operator<T>> Chunked for Reduction<T, O> {
     unsafe fn data<'t>(&self, chunk: &Chunk<'_>) -> Self::Data<'t> {
         // SAFETY: this part of the scratch is this chunk's alone, and is filled before it is read.
         let partial = unsafe {
-            let partial = self
-                .partial::<MaybeUninit<T>>(chunk.scratch, chunk.index)
-                .as_mut();
+            let partial = self.partial::<MaybeUninit<T>>(chunk.scratch, chunk.index).as_mut();
             partial.fill(MaybeUninit::new(self.operator.identity()));
             partial.assume_init_mut()
         };
-        Accumulator {
-            partial,
-            operator: self.operator,
-        }
+        Accumulator { partial, operator: self.operator }
     }
 
     unsafe fn conclude(&self, chunks: usize, scratch: NonNull<u8>) {

@@ -32,11 +32,7 @@ impl Split {
             left /= count.max(1);
             count as u16
         });
-        Self {
-            range,
-            granularity,
-            counts,
-        }
+        Self { range, granularity, counts }
     }
 
     /// The number of chunks. None is empty.
@@ -80,12 +76,7 @@ mod tests {
             let is_aligned = |chunk: &Rect| {
                 (0..3).all(|axis| (chunk.start[axis] - range.start[axis]) % granularity[axis] == 0)
             };
-            assert!(
-                chunks
-                    .iter()
-                    .all(|chunk| !chunk.is_empty() && is_aligned(chunk)),
-                "{split:?}"
-            );
+            assert!(chunks.iter().all(|chunk| !chunk.is_empty() && is_aligned(chunk)), "{split:?}");
             let mut indices: Vec<_> = chunks.iter().flat_map(Rect::indices).collect();
             indices.sort_unstable();
             assert!(indices.into_iter().eq(range.indices()), "{split:?}");

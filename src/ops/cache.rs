@@ -37,16 +37,11 @@ impl RecentPlans {
             Some(found) => found,
             None => {
                 let plan = otherwise()?;
-                self.0[RECENT - 1] = Some(Recent {
-                    plan: Arc::clone(&plan),
-                    prepaid: 0,
-                });
+                self.0[RECENT - 1] = Some(Recent { plan: Arc::clone(&plan), prepaid: 0 });
                 (RECENT - 1, plan)
             }
         };
-        (0..age)
-            .rev()
-            .for_each(|newer| self.0.swap(newer, newer + 1));
+        (0..age).rev().for_each(|newer| self.0.swap(newer, newer + 1));
         Ok(plan)
     }
 }

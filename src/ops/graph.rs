@@ -50,10 +50,7 @@ impl<'g> Recorder<'g> {
     #[inline]
     fn get<T: Float, const D: usize>(self, part: Part<'g, T, D>, line: Line) -> Value<'g, T> {
         let rect = part.rect.to_3d();
-        let slot = self
-            .trace
-            .borrow_mut()
-            .slot::<D>(part.resource, rect, T::PRECISION, line);
+        let slot = self.trace.borrow_mut().slot::<D>(part.resource, rect, T::PRECISION, line);
         self.push(Node::Get { slot, rect }, line)
     }
 
@@ -69,13 +66,7 @@ impl<'g> Recorder<'g> {
 impl<'g> Graph<'g, '_> {
     #[inline]
     pub(super) fn new(trace: &'g RefCell<Box<Trace>>) -> Self {
-        Self {
-            recorder: Recorder {
-                trace,
-                brand: PhantomData,
-            },
-            env: PhantomData,
-        }
+        Self { recorder: Recorder { trace, brand: PhantomData }, env: PhantomData }
     }
 
     /// The contents of a buffer, or of a [box](Buffer::at) of it, after the `set`s so far. A scalar

@@ -30,8 +30,7 @@ impl Layouts {
     #[inline]
     pub(super) fn find(&self, panels: &Panels) -> Option<Binding> {
         let mut all = iter::successors(self.0.get(), |layout| layout.next.0.get());
-        all.find(|layout| layout.panels == *panels)
-            .map(|layout| layout.binding)
+        all.find(|layout| layout.panels == *panels).map(|layout| layout.binding)
     }
 
     fn add(&self, mut new: Box<Layout>) {
@@ -70,11 +69,7 @@ pub(super) unsafe fn make(frozen: &Resource, slot: Slot, panels: &Panels) -> Res
         strides: [rows * width * size, width * size, size],
         rect: Rect::of_shape(panels.shape),
     };
-    let layout = Box::new(Layout {
-        panels: panels.clone(),
-        binding,
-        next: Layouts::default(),
-    });
+    let layout = Box::new(Layout { panels: panels.clone(), binding, next: Layouts::default() });
     // SAFETY: these are the tape's two slots. The first never changes, and the second is ours.
     unsafe {
         Prepared::new(&compiled)?.run(&[frozen.binding(frozen.rect()), binding], &[], &Alone)

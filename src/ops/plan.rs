@@ -49,9 +49,7 @@ impl Plan {
         let program = Prepared::new(&compiled)
             .map_err(|fault| refuse(name, "its temporary arrays", fault))?;
         let operations = compiled.routine().operations();
-        let Compiled {
-            accesses, layouts, ..
-        } = compiled;
+        let Compiled { accesses, layouts, .. } = compiled;
         let mut anchors = vec![0; tape.slots.len()];
         for (position, access) in accesses.list.iter().enumerate() {
             anchors[access.resource] = position;
@@ -76,26 +74,15 @@ impl Plan {
                 // SAFETY: the tape describes the trace's buffers, and only frozen ones get layouts.
                 let made = unsafe { layouts::make(&frozen, self.tape.slots[*slot], panels) };
                 made.map_err(|fault| {
-                    refuse(
-                        name,
-                        format_args!("a rearranged copy of {}", *frozen),
-                        fault,
-                    )
+                    refuse(name, format_args!("a rearranged copy of {}", *frozen), fault)
                 })?;
             }
         }
         trace.uses.extend(self.accesses.list.iter().map(|access| {
             let (resource, slot) = trace.buffers[access.resource];
             let shifted = |index: [usize; 3]| array::from_fn(|axis| slot.start[axis] + index[axis]);
-            let rect = Rect {
-                start: shifted(access.rect.start),
-                end: shifted(access.rect.end),
-            };
-            Use {
-                resource,
-                rect,
-                mode: access.mode,
-            }
+            let rect = Rect { start: shifted(access.rect.start), end: shifted(access.rect.end) };
+            Use { resource, rect, mode: access.mode }
         }));
         Ok(())
     }
@@ -121,12 +108,7 @@ impl Plan {
         }
         for (slot, panels) in &self.layouts {
             let frozen = uses[self.anchors[*slot]].resource;
-            visit(
-                frozen
-                    .layouts
-                    .find(panels)
-                    .expect("`bind` has made the layouts"),
-            );
+            visit(frozen.layouts.find(panels).expect("`bind` has made the layouts"));
         }
     }
 
@@ -168,12 +150,10 @@ impl job::Plan for Plan {
     }
 
     fn workspace(&self) -> Result<usize, &'static str> {
-        self.workspace
-            .map(|bytes| self.table_bytes() + bytes)
-            .ok_or(
-                "it has a matrix product so large that it goes to a library which allocates; \
+        self.workspace.map(|bytes| self.table_bytes() + bytes).ok_or(
+            "it has a matrix product so large that it goes to a library which allocates; \
              multiply at most 64 rows at a time",
-            )
+        )
     }
 
     unsafe fn run_in(
@@ -199,19 +179,13 @@ impl job::Plan for Plan {
             rect: Rect::of_shape([1, 1, bytes]),
         });
         // SAFETY: the caller's promise, and that many bindings have been written.
-        unsafe {
-            self.program
-                .run(slice::from_raw_parts(table.as_ptr(), len), args, &Alone)
-        }
+        unsafe { self.program.run(slice::from_raw_parts(table.as_ptr(), len), args, &Alone) }
     }
 }
 
 #[cold]
 fn refuse(name: Name, what: impl std::fmt::Display, fault: Fault) -> Error {
-    let kind = if fault == Fault::OutOfMemory {
-        ErrorKind::OutOfMemory
-    } else {
-        ErrorKind::Unsupported
-    };
+    let kind =
+        if fault == Fault::OutOfMemory { ErrorKind::OutOfMemory } else { ErrorKind::Unsupported };
     Error::new(kind, format_args!("{name} cannot have {what}: {fault}"))
 }

@@ -42,20 +42,11 @@ impl Prepared {
         scalars: &[u8],
         team: &dyn Team,
     ) -> Result<(), Fault> {
-        let op = Op::Launch {
-            program: self.0,
-            chunk: Rect::of_shape([1; 3]),
-            bindings,
-            args: scalars,
-        };
+        let op =
+            Op::Launch { program: self.0, chunk: Rect::of_shape([1; 3]), bindings, args: scalars };
         // SAFETY: the caller's promise holds until the ticket is ready.
         let ticket = unsafe {
-            HOST.submit(
-                Lane(0),
-                &mut iter::once(Instruction { op, barrier: false }),
-                &[],
-                team,
-            )
+            HOST.submit(Lane(0), &mut iter::once(Instruction { op, barrier: false }), &[], team)
         }?;
         match HOST.poll(ticket, Waker::noop()) {
             Poll::Ready(result) => result,

@@ -21,10 +21,7 @@ impl Dims {
     pub(super) fn new(lengths: &[usize]) -> Self {
         let mut shape = [1; AXES];
         shape[AXES - lengths.len()..].copy_from_slice(lengths);
-        Self {
-            shape,
-            rank: lengths.len(),
-        }
+        Self { shape, rank: lengths.len() }
     }
 
     /// Where the user's `axis` is in `shape`.
@@ -43,16 +40,12 @@ impl Dims {
     }
 
     fn elements(&self) -> usize {
-        self.iter()
-            .fold(1, |count, &length| count.saturating_mul(length))
+        self.iter().fold(1, |count, &length| count.saturating_mul(length))
     }
 
     /// The shape that both stretch to.
     fn broadcast(&self, other: &Self) -> Option<Self> {
-        let mut both = Self {
-            shape: self.shape,
-            rank: self.rank.max(other.rank),
-        };
+        let mut both = Self { shape: self.shape, rank: self.rank.max(other.rank) };
         for (length, &other) in both.shape.iter_mut().zip(&other.shape) {
             match (*length, other) {
                 (1, _) => *length = other,
@@ -64,8 +57,7 @@ impl Dims {
     }
 
     fn stretches_to(&self, target: &Self) -> bool {
-        self.broadcast(target)
-            .is_some_and(|both| both.shape == target.shape)
+        self.broadcast(target).is_some_and(|both| both.shape == target.shape)
     }
 
     /// Whether the two are the same but for axes of length one.
@@ -109,13 +101,7 @@ pub(super) struct Mistake {
 /// Extends `known` to the shapes of all the tape's nodes. A `set` has the shape of its box.
 pub(super) fn infer(tape: &Tape, known: &mut Vec<Dims>) -> Result<(), Mistake> {
     for node in known.len()..tape.nodes.len() {
-        let mistake = |kind| {
-            move |problem| Mistake {
-                node,
-                kind,
-                problem,
-            }
-        };
+        let mistake = |kind| move |problem| Mistake { node, kind, problem };
         let dims =
             of_node(tape, tape.nodes[node], known).map_err(mistake(ErrorKind::ShapeMismatch))?;
         known.push(addressable(dims).map_err(mistake(ErrorKind::TooLarge))?);
@@ -127,13 +113,9 @@ pub(super) fn infer(tape: &Tape, known: &mut Vec<Dims>) -> Result<(), Mistake> {
 fn addressable(dims: Dims) -> Result<Dims, String> {
     let bytes = dims
         .iter()
-        .try_fold(Precision::Double.bytes(), |bytes, &length| {
-            bytes.checked_mul(length.max(1))
-        });
+        .try_fold(Precision::Double.bytes(), |bytes, &length| bytes.checked_mul(length.max(1)));
     let fits = bytes.is_some_and(|bytes| isize::try_from(bytes).is_ok());
-    require(fits, dims, || {
-        format!("the size of an array of shape {dims:?} overflows")
-    })
+    require(fits, dims, || format!("the size of an array of shape {dims:?} overflows"))
 }
 
 fn require(holds: bool, dims: Dims, problem: impl FnOnce() -> String) -> Result<Dims, String> {
@@ -153,28 +135,18 @@ fn of_node(tape: &Tape, node: Node, known: &[Dims]) -> Result<Dims, String> {
             })
         }),
         Node::View(of, viewing) => of_view(known[of], viewing),
-        Node::Pad {
-            of,
-            axis,
-            before,
-            after,
-            ..
-        } => {
+        Node::Pad { of, axis, before, after, .. } => {
             let length = known[of].length(axis)?;
             Ok(known[of].with(axis, length.saturating_add(before).saturating_add(after)))
         }
         Node::Concat { axis, parts } => {
             let [first, second] = parts.map(|part| known[part]);
             let (length, more) = (first.length(axis)?, second.length(axis)?);
-            require(
-                first.with(axis, more) == second,
-                first.with(axis, length + more),
-                || {
-                    format!(
-                        "`concat` along axis {axis} needs the other axes of {first:?} and {second:?} to match"
-                    )
-                },
-            )
+            require(first.with(axis, more) == second, first.with(axis, length + more), || {
+                format!(
+                    "`concat` along axis {axis} needs the other axes of {first:?} and {second:?} to match"
+                )
+            })
         }
         Node::Matmul(factors) => {
             let [left, right] = factors.map(|factor| known[factor]);
@@ -184,15 +156,9 @@ fn of_node(tape: &Tape, node: Node, known: &[Dims]) -> Result<Dims, String> {
         Node::Reduce { of, axis, .. } => known[of].length(axis).map(|_| known[of].with(axis, 1)),
         Node::Set { slot, value, rect } => {
             let (value, target) = (known[value], of_box(slot, rect));
-            require(
-                value.is_like(&target) || value.stretches_to(&target),
-                target,
-                || {
-                    format!(
-                        "`set` cannot put a value of shape {value:?} where the shape is {target:?}"
-                    )
-                },
-            )
+            require(value.is_like(&target) || value.stretches_to(&target), target, || {
+                format!("`set` cannot put a value of shape {value:?} where the shape is {target:?}")
+            })
         }
     }
 }
@@ -210,27 +176,23 @@ fn of_view(dims: Dims, viewing: Viewing) -> Result<Dims, String> {
         }
         Viewing::Part { axis, parts, .. } => {
             let length = dims.length(axis)?;
-            require(
-                length.is_multiple_of(parts),
-                dims.with(axis, length / parts),
-                || format!("axis {axis} of shape {dims:?} does not split into {parts} equal parts"),
-            )
+            require(length.is_multiple_of(parts), dims.with(axis, length / parts), || {
+                format!("axis {axis} of shape {dims:?} does not split into {parts} equal parts")
+            })
         }
         Viewing::StepBy { step: 0, .. } | Viewing::Windows { step: 0, .. } => {
             Err("a step cannot be zero".into())
         }
-        Viewing::StepBy { axis, step } => dims
-            .length(axis)
-            .map(|length| dims.with(axis, length.div_ceil(step))),
+        Viewing::StepBy { axis, step } => {
+            dims.length(axis).map(|length| dims.with(axis, length.div_ceil(step)))
+        }
         Viewing::Flip { axis } => dims.length(axis).map(|_| dims),
         Viewing::SwapAxes([a, b]) => {
             let (first, second) = (dims.length(a)?, dims.length(b)?);
             Ok(dims.with(a, second).with(b, first))
         }
         Viewing::Transpose => match dims.rank {
-            0 | 1 => Err(format!(
-                "`transpose` needs two axes, and the shape is {dims:?}"
-            )),
+            0 | 1 => Err(format!("`transpose` needs two axes, and the shape is {dims:?}")),
             rank => of_view(dims, Viewing::SwapAxes([rank - 2, rank - 1])),
         },
         Viewing::Windows { axis, size, step } => {
@@ -241,14 +203,9 @@ fn of_view(dims: Dims, viewing: Viewing) -> Result<Dims, String> {
             require(size <= length, dims, || {
                 format!("a window of {size} does not fit in axis {axis} of shape {dims:?}")
             })?;
-            let mut windows = Dims {
-                shape: dims.shape,
-                rank: dims.rank + 1,
-            };
+            let mut windows = Dims { shape: dims.shape, rank: dims.rank + 1 };
             windows.shape.copy_within(1..=dims.position(axis), 0);
-            Ok(windows
-                .with(axis, (length - size) / step + 1)
-                .with(axis + 1, size))
+            Ok(windows.with(axis, (length - size) / step + 1).with(axis + 1, size))
         }
         Viewing::Reshape(target) => require(dims.elements() == target.elements(), target, || {
             format!("`reshape` cannot turn shape {dims:?} into {target:?}")

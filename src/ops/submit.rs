@@ -58,9 +58,8 @@ impl<B> Queue<B> {
         let name = self.station.take_name();
         let mut trace = record(block);
         // SAFETY: the job's parts come from one trace, whose buffers outlive this call.
-        let result = self
-            .job(name, &mut trace)
-            .and_then(|job| unsafe { self.station.submit_job(job) });
+        let result =
+            self.job(name, &mut trace).and_then(|job| unsafe { self.station.submit_job(job) });
         trace.recycle();
         result
     }
@@ -79,12 +78,7 @@ impl<B> Queue<B> {
             self.runtime.plans().find_or_make(trace, name)
         })?;
         plan.bind(trace, name)?;
-        Ok(Job {
-            name,
-            plan,
-            uses: &trace.uses,
-            args: trace.scalars.as_flattened(),
-        })
+        Ok(Job { name, plan, uses: &trace.uses, args: trace.scalars.as_flattened() })
     }
 }
 
@@ -96,10 +90,8 @@ impl<A: Arguments> Recorder<'_, A> {
         let name = self.queue.station.take_name();
         let mut trace = record(block);
         // SAFETY: the job's parts come from one trace, whose buffers outlive this call.
-        let result = self
-            .queue
-            .job(name, &mut trace)
-            .and_then(|job| unsafe { self.record_job(job) });
+        let result =
+            self.queue.job(name, &mut trace).and_then(|job| unsafe { self.record_job(job) });
         trace.recycle();
         result
     }

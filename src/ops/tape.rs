@@ -52,34 +52,15 @@ pub(super) enum Node {
 /// Another way to see the same elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Viewing {
-    Slice {
-        axis: usize,
-        start: usize,
-        end: Option<usize>,
-    },
-    Part {
-        axis: usize,
-        index: usize,
-        parts: usize,
-    },
-    StepBy {
-        axis: usize,
-        step: usize,
-    },
-    Flip {
-        axis: usize,
-    },
+    Slice { axis: usize, start: usize, end: Option<usize> },
+    Part { axis: usize, index: usize, parts: usize },
+    StepBy { axis: usize, step: usize },
+    Flip { axis: usize },
     SwapAxes([usize; 2]),
     Transpose,
-    Windows {
-        axis: usize,
-        size: usize,
-        step: usize,
-    },
+    Windows { axis: usize, size: usize, step: usize },
     Reshape(Dims),
-    Flatten {
-        axis: usize,
-    },
+    Flatten { axis: usize },
     Broadcast(Dims),
 }
 
@@ -121,8 +102,5 @@ impl Tape {
 #[inline]
 pub(super) fn relative(rect: Rect, corner: [usize; 3]) -> Rect {
     let shifted = |index: [usize; 3]| std::array::from_fn(|axis| index[axis] - corner[axis]);
-    Rect {
-        start: shifted(rect.start),
-        end: shifted(rect.end),
-    }
+    Rect { start: shifted(rect.start), end: shifted(rect.end) }
 }

@@ -42,11 +42,7 @@ pub(super) struct Trace {
 impl Trace {
     #[inline]
     pub fn begin() -> Box<Self> {
-        SPARE
-            .try_with(Cell::take)
-            .ok()
-            .flatten()
-            .unwrap_or_default()
+        SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default()
     }
 
     #[inline]
@@ -93,26 +89,14 @@ impl Trace {
             self.refuse(resource, rect, line);
         }
         self.is_offset |= rect.start != [0; 3];
-        if let Some(slot) = self
-            .buffers
-            .iter()
-            .position(|&(known, _)| known == resource)
-        {
+        if let Some(slot) = self.buffers.iter().position(|&(known, _)| known == resource) {
             let hull = &mut self.buffers[slot].1;
             *hull = hull.hull(&rect);
             self.tape.slots[slot].shape = hull.shape();
             return slot;
         }
-        let (buffer, frozen) = (
-            Dims::new(&resource.shape::<D>()),
-            resource.owner().is_runtime(),
-        );
-        self.tape.slots.push(Slot {
-            shape: rect.shape(),
-            buffer,
-            precision,
-            frozen,
-        });
+        let (buffer, frozen) = (Dims::new(&resource.shape::<D>()), resource.owner().is_runtime());
+        self.tape.slots.push(Slot { shape: rect.shape(), buffer, precision, frozen });
         self.buffers.push((resource, rect));
         self.buffers.len() - 1
     }
@@ -123,8 +107,7 @@ impl Trace {
             "the op at {line} names {}, which is out of bounds",
             resource.describe(rect)
         );
-        self.out_of_bounds
-            .get_or_insert(Error::new(ErrorKind::OutOfBounds, message));
+        self.out_of_bounds.get_or_insert(Error::new(ErrorKind::OutOfBounds, message));
     }
 
     /// The shape of a node, unless there is a mistake at or before it.
@@ -151,17 +134,7 @@ impl Trace {
     }
 
     #[cold]
-    pub fn explain(
-        &self,
-        Mistake {
-            node,
-            kind,
-            problem,
-        }: Mistake,
-    ) -> Error {
-        Error::new(
-            kind,
-            format_args!("the op at {}: {problem}", self.lines[node]),
-        )
+    pub fn explain(&self, Mistake { node, kind, problem }: Mistake) -> Error {
+        Error::new(kind, format_args!("the op at {}: {problem}", self.lines[node]))
     }
 }

@@ -30,11 +30,7 @@ pub struct Value<'g, T = f32> {
 impl<'g, T> Value<'g, T> {
     #[inline]
     pub(super) fn new(recorder: Recorder<'g>, id: Id) -> Self {
-        Self {
-            recorder,
-            id,
-            element: PhantomData,
-        }
+        Self { recorder, id, element: PhantomData }
     }
 
     /// The length of each axis, or `None` if the block has a mistake by this point.
@@ -72,11 +68,7 @@ impl<'g, T: Float> Value<'g, T> {
     #[inline]
     #[track_caller]
     fn reduce(self, axis: usize, reduction: Reduction) -> Self {
-        self.push(Node::Reduce {
-            of: self.id,
-            axis,
-            reduction,
-        })
+        self.push(Node::Reduce { of: self.id, axis, reduction })
     }
 }
 
@@ -105,17 +97,7 @@ impl<T: Float> Value<'_, T> {
     pub fn split<const N: usize>(self, axis: usize) -> [Self; N] {
         let line = Location::caller();
         array::from_fn(|index| {
-            self.recorder.push(
-                Node::View(
-                    self.id,
-                    Viewing::Part {
-                        axis,
-                        index,
-                        parts: N,
-                    },
-                ),
-                line,
-            )
+            self.recorder.push(Node::View(self.id, Viewing::Part { axis, index, parts: N }), line)
         })
     }
 
@@ -190,23 +172,14 @@ impl<'g, T: Float> Value<'g, T> {
     #[track_caller]
     pub fn pad(self, axis: usize, [before, after]: [usize; 2], fill: T) -> Self {
         let fill = self.recorder.scalar(fill, Location::caller()).id;
-        self.push(Node::Pad {
-            of: self.id,
-            axis,
-            before,
-            after,
-            fill,
-        })
+        self.push(Node::Pad { of: self.id, axis, before, after, fill })
     }
 
     /// Followed by `other` along an axis. Their other axes must match.
     #[inline]
     #[track_caller]
     pub fn concat(self, axis: usize, other: impl Operand<'g, T>) -> Self {
-        self.push(Node::Concat {
-            axis,
-            parts: [self.id, self.operand(other).id],
-        })
+        self.push(Node::Concat { axis, parts: [self.id, self.operand(other).id] })
     }
 
     /// The matrix product over the last two axes. Any axes before those broadcast. A vector is a
@@ -320,8 +293,6 @@ impl<T> Copy for Value<'_, T> {}
 
 impl<T> fmt::Debug for Value<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Value")
-            .field("shape", &self.shape())
-            .finish()
+        f.debug_struct("Value").field("shape", &self.shape()).finish()
     }
 }

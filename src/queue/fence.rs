@@ -51,13 +51,8 @@ pub(super) struct Snapshots(VecDeque<Arc<Slot>>);
 impl Snapshots {
     /// A slot that nobody else holds, with room for `len` elements. At most `most` are kept.
     fn take<T>(&mut self, len: usize, most: usize) -> Option<Arc<Slot>> {
-        let free = self
-            .0
-            .iter_mut()
-            .position(|slot| Arc::get_mut(slot).is_some());
-        let mut slot = free
-            .and_then(|index| self.0.remove(index))
-            .unwrap_or_default();
+        let free = self.0.iter_mut().position(|slot| Arc::get_mut(slot).is_some());
+        let mut slot = free.and_then(|index| self.0.remove(index)).unwrap_or_default();
         let contents = Arc::get_mut(&mut slot)?.0.get_mut();
         let size = len * size_of::<T>();
         if contents.bytes.len() < size + align_of::<T>() {
@@ -96,10 +91,7 @@ impl<T: Element, const D: usize> Work<Shared> for Copying<T, D> {
             Ok(())
         };
         let attempt = turn.host.attempt(self.name, turn.seq);
-        contents.failure = attempt
-            .run(&uses, copy)
-            .err()
-            .map(|setback| setback.into_failure());
+        contents.failure = attempt.run(&uses, copy).err().map(|setback| setback.into_failure());
         Progress::Done
     }
 }
@@ -121,38 +113,20 @@ impl<B> Queue<B> {
         &mut self,
         from: impl Into<Part<'a, T, D>>,
     ) -> Result<Fence<T>> {
-        const {
-            assert!(
-                size_of::<T>() > 0,
-                "elements of no size have nothing to copy"
-            )
-        };
+        const { assert!(size_of::<T>() > 0, "elements of no size have nothing to copy") };
         let from = from.into();
         let (name, uses) = self.declare(from.read())?;
         let shared = Arc::clone(self.station.shared());
-        let slot = self
-            .station
-            .snapshots
-            .take::<T>(from.rect.len(), shared.window().entries());
+        let slot = self.station.snapshots.take::<T>(from.rect.len(), shared.window().entries());
         let slot = slot.ok_or_else(|| no_room_for_copy(from))?;
-        let work = Copying {
-            name,
-            slot: Arc::clone(&slot),
-            element: PhantomData,
-        };
+        let work = Copying { name, slot: Arc::clone(&slot), element: PhantomData };
         // SAFETY: `declare` checked the uses, and the work borrows nothing.
         let seq = unsafe { self.station.append(name, NO_TRAILER, |_| (uses, work)) }?;
         self.station.note_cost(from.rect.len() * size_of::<T>());
         let brief = &self.station.brief;
         let brief_from = (brief.end == seq + 1).then_some(brief.start);
         self.station.publish()?;
-        Ok(Fence {
-            shared,
-            seq,
-            brief_from,
-            slot: Some(slot),
-            element: PhantomData,
-        })
+        Ok(Fence { shared, seq, brief_from, slot: Some(slot), element: PhantomData })
     }
 }
 
@@ -185,22 +159,15 @@ impl<T: Element> Fence<T> {
     /// Blocks until the copy is made. Meanwhile the thread runs the queue's earlier tasks.
     pub fn wait(mut self) -> Result<Snapshot<T>> {
         if !self.is_ready() {
-            self.shared
-                .wait(&mut Pace::default(), Goal::Entry(self.seq), || false)?;
+            self.shared.wait(&mut Pace::default(), Goal::Entry(self.seq), || false)?;
         }
         self.collect()
     }
 
     /// For a fence that is ready.
     fn collect(&mut self) -> Result<Snapshot<T>> {
-        let slot = self
-            .slot
-            .take()
-            .expect("a fence was polled after it had completed");
-        let snapshot = Snapshot {
-            slot,
-            element: PhantomData,
-        };
+        let slot = self.slot.take().expect("a fence was polled after it had completed");
+        let snapshot = Snapshot { slot, element: PhantomData };
         match &snapshot.contents().failure {
             Some(failure) => Err(self.shared.unseen.reveal(failure.clone())),
             None => Ok(snapshot),
@@ -224,9 +191,7 @@ impl<T: Element> Future for Fence<T> {
 
 impl<T: Element> fmt::Debug for Fence<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Fence")
-            .field("is_ready", &self.is_ready())
-            .finish_non_exhaustive()
+        f.debug_struct("Fence").field("is_ready", &self.is_ready()).finish_non_exhaustive()
     }
 }
 
@@ -247,9 +212,7 @@ impl<T: Element> Deref for Snapshot<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        let Contents {
-            bytes, elements, ..
-        } = self.contents();
+        let Contents { bytes, elements, .. } = self.contents();
         bytemuck::cast_slice(&bytes[elements.clone()])
     }
 }

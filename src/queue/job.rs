@@ -50,9 +50,7 @@ pub(crate) struct Job<'a, P> {
 
 impl<P> Job<'_, P> {
     pub(crate) fn check(&self, permit: &Permit) -> Result {
-        self.uses
-            .iter()
-            .try_for_each(|&used| permit.check_one(self.name, used))
+        self.uses.iter().try_for_each(|&used| permit.check_one(self.name, used))
     }
 }
 
@@ -81,10 +79,7 @@ impl<P: Plan> Uses for Listed<P> {
     #[inline]
     fn each(&self, visit: &mut impl FnMut(Use)) {
         // SAFETY: the trailer lasts as long as anyone may ask.
-        unsafe { self.uses.as_ref() }
-            .iter()
-            .copied()
-            .for_each(visit);
+        unsafe { self.uses.as_ref() }.iter().copied().for_each(visit);
     }
 
     fn runs_despite_marks(&self) -> bool {
@@ -108,12 +103,8 @@ impl<P: Plan> Work<Shared> for Planned<P> {
     fn run(self, ForWindow(listed): Self::Accesses, turn: Turn<'_, Shared>) -> Progress {
         // SAFETY: the trailer lasts as long as the entry, `submit_job` vouches for what it holds,
         // and it is our turn.
-        let run = || unsafe {
-            self.plan
-                .run(listed.uses.as_ref(), listed.args.as_ref(), &turn)
-        };
-        turn.host
-            .perform(self.name, turn.seq, &listed, || run().map_err(Cause::Fault));
+        let run = || unsafe { self.plan.run(listed.uses.as_ref(), listed.args.as_ref(), &turn) };
+        turn.host.perform(self.name, turn.seq, &listed, || run().map_err(Cause::Fault));
         Progress::Done
     }
 }
@@ -127,12 +118,7 @@ impl Station {
     /// holds a handle to each resource.
     pub(crate) unsafe fn submit_job<P: Plan>(&mut self, job: Job<'_, P>) -> Result {
         job.check(&self.permit)?;
-        let Job {
-            name,
-            plan,
-            uses,
-            args,
-        } = job;
+        let Job { name, plan, uses, args } = job;
         let operations = plan.operations();
         let layout = Layout::for_value(uses).extend(Layout::for_value(args));
         let (layout, args_offset) = layout.expect("both slices are in memory already");
@@ -140,14 +126,7 @@ impl Station {
             // SAFETY: the trailer has room for the two slices, at these offsets.
             let (uses, args) =
                 unsafe { (stage(uses, trailer), stage(args, trailer.add(args_offset))) };
-            (
-                Listed {
-                    uses,
-                    args,
-                    plan: NonNull::from(&*plan),
-                },
-                Planned { name, plan },
-            )
+            (Listed { uses, args, plan: NonNull::from(&*plan) }, Planned { name, plan })
         };
         // SAFETY: the uses are checked, and the entry borrows only its trailer.
         unsafe { self.append(name, layout, make) }?;

@@ -60,11 +60,7 @@ pub struct Queue<B = Borrowing<'static>> {
 impl Queue {
     pub(crate) fn new(runtime: Runtime, mut station: Box<Station>) -> Self {
         station.open(runtime.owner());
-        Self {
-            station: ManuallyDrop::new(station),
-            runtime,
-            borrowing: PhantomData,
-        }
+        Self { station: ManuallyDrop::new(station), runtime, borrowing: PhantomData }
     }
 }
 
@@ -104,12 +100,7 @@ impl<B> Queue<B> {
 
     /// Hands a value over to this queue's tasks.
     pub fn object<T: Send + 'static>(&self, value: T) -> Object<T> {
-        Object::new(
-            value,
-            self.station.permit.queue,
-            &self.runtime,
-            self.station.shared(),
-        )
+        Object::new(value, self.station.permit.queue, &self.runtime, self.station.shared())
     }
 
     /// Waits for a buffer's writers, and then makes it read-only and open to every queue.
@@ -189,11 +180,7 @@ impl<B> Drop for Queue<B> {
         // SAFETY: nothing uses the field after this.
         let mut station = unsafe { ManuallyDrop::take(&mut self.station) };
         if station.drain().is_ok() {
-            station
-                .shared()
-                .unseen
-                .take()
-                .unwrap_or_else(|error| unseen::log(&error));
+            station.shared().unseen.take().unwrap_or_else(|error| unseen::log(&error));
             station.snapshots.clear();
             station.borrowed.clear();
             station.shared().scratch.clear();
@@ -201,10 +188,7 @@ impl<B> Drop for Queue<B> {
         } else {
             // One of its own tasks or wakers has dropped it. The rest go on, and need the threads until then.
             let shared = station.shared().clone();
-            shared.bury(Abandoned {
-                station,
-                _runtime: self.runtime.clone(),
-            });
+            shared.bury(Abandoned { station, _runtime: self.runtime.clone() });
         }
     }
 }
@@ -217,18 +201,12 @@ struct Abandoned {
 
 impl Drop for Abandoned {
     fn drop(&mut self) {
-        self.station
-            .shared()
-            .unseen
-            .take()
-            .unwrap_or_else(|error| unseen::log(&error));
+        self.station.shared().unseen.take().unwrap_or_else(|error| unseen::log(&error));
     }
 }
 
 impl<B> fmt::Debug for Queue<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Queue")
-            .field("is_idle", &self.station.is_idle())
-            .finish_non_exhaustive()
+        f.debug_struct("Queue").field("is_idle", &self.station.is_idle()).finish_non_exhaustive()
     }
 }

@@ -51,9 +51,7 @@ impl Queue {
         body: impl FnOnce(&mut Scope<'env>) -> Result<R>,
     ) -> Result<R> {
         // If this thread could not wait at the end, nothing may be borrowed.
-        self.station
-            .shared()
-            .seat_to_wait(Goal::Entry(self.station.tail()))?;
+        self.station.shared().seat_to_wait(Goal::Entry(self.station.tail()))?;
         // SAFETY: `Queue` is `repr(C)`, and the two types differ only in a marker.
         let scope = Ending(unsafe { NonNull::from(&mut *self).cast::<Scope<'env>>().as_mut() });
         let result = body(scope.0);
@@ -81,14 +79,8 @@ impl<'env> Scope<'env> {
         elements: &'env [T],
     ) -> Result<Frozen<T, D>> {
         // SAFETY: the slice is shared for `'env`, and this owner only reads.
-        unsafe {
-            self.adopt(
-                shape.lengths(),
-                elements.into(),
-                self.station.permit.queue.reading(),
-            )
-        }
-        .map(Frozen)
+        unsafe { self.adopt(shape.lengths(), elements.into(), self.station.permit.queue.reading()) }
+            .map(Frozen)
     }
 
     /// # Safety
@@ -122,9 +114,6 @@ impl Drop for Ending<'_, '_> {
                 std::process::abort();
             }
         }
-        station
-            .borrowed
-            .drain(..)
-            .for_each(|handle| handle.resource().set_owner(Owner::NOBODY));
+        station.borrowed.drain(..).for_each(|handle| handle.resource().set_owner(Owner::NOBODY));
     }
 }

@@ -76,15 +76,9 @@ impl Runner<'_> {
     ) -> Result<(), Cause> {
         let team = &Helpers(turn);
         if scratch_bytes > 0 {
-            return turn
-                .host
-                .scratch
-                .lend(scratch_bytes, |scratch| run(Runner { team, scratch }));
+            return turn.host.scratch.lend(scratch_bytes, |scratch| run(Runner { team, scratch }));
         }
-        run(Runner {
-            team,
-            scratch: NonNull::<Lines>::dangling().cast(),
-        })
+        run(Runner { team, scratch: NonNull::<Lines>::dangling().cast() })
     }
 }
 

@@ -81,14 +81,8 @@ impl Shared {
             (spawner.workers().max(1), spawner.workers() + 1)
         };
         Arc::new_cyclic(|me| Self {
-            window: Window::allocate(
-                &Boxed {
-                    entries: settings.window,
-                    seats,
-                },
-                attendants,
-            )
-            .with_barrier(spawner.barrier()),
+            window: Window::allocate(&Boxed { entries: settings.window, seats }, attendants)
+                .with_barrier(spawner.barrier()),
 
             vigil: Vigil::new(),
             unseen: Unseen::default(),
@@ -98,19 +92,13 @@ impl Shared {
             bit,
             me: me.clone(),
             epoch: Instant::now(),
-            spin_time: spawner
-                .spin_time()
-                .as_nanos()
-                .try_into()
-                .unwrap_or(Nanos::MAX),
+            spin_time: spawner.spin_time().as_nanos().try_into().unwrap_or(Nanos::MAX),
             spawner,
         })
     }
 
     pub(super) fn share(&self) -> Arc<Self> {
-        self.me
-            .upgrade()
-            .expect("a queue is only ever reached through its `Arc`")
+        self.me.upgrade().expect("a queue is only ever reached through its `Arc`")
     }
 
     /// Notes that this thread is about to run the task at `seq`, or a part of it.
@@ -130,12 +118,7 @@ impl Shared {
 
     #[inline]
     pub(crate) fn attempt(&self, name: Name, seq: Seq) -> Attempt<'_> {
-        Attempt {
-            name,
-            seq,
-            locking: Locking::Shared,
-            any_failed: &self.any_failed,
-        }
+        Attempt { name, seq, locking: Locking::Shared, any_failed: &self.any_failed }
     }
 
     /// Runs the task at `seq`. If it fails, the failure waits here for someone to see it.
@@ -170,11 +153,8 @@ impl Shared {
                 return true;
             }
             let now = self.now();
-            stride = if now - checked_at > TIME_SLICE {
-                1
-            } else {
-                MAX_TASKS_UNCHECKED.min(2 * stride)
-            };
+            stride =
+                if now - checked_at > TIME_SLICE { 1 } else { MAX_TASKS_UNCHECKED.min(2 * stride) };
             (checked_at, countdown) = (now, stride);
             now - began < TIME_SLICE || !self.spawner.has_waiting_work()
         };

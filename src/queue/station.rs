@@ -46,11 +46,7 @@ impl Station {
         Box::new(Self {
             submitter: Submitter::new(),
             shared: Shared::new(spawner, settings, bit),
-            permit: Permit {
-                queue: Owner::NOBODY,
-                runtime: Owner::NOBODY,
-                bit,
-            },
+            permit: Permit { queue: Owner::NOBODY, runtime: Owner::NOBODY, bit },
             next_name: None,
             one_by_one: settings.one_by_one,
             pace: Pace::default(),
@@ -106,9 +102,7 @@ impl Station {
     #[inline]
     pub(super) fn room(&mut self, bytes: usize) -> Result<(), Goal> {
         // In the child of a fork, a thread that no longer exists may hold the lock that reclaiming takes.
-        let Self {
-            submitter, shared, ..
-        } = self;
+        let Self { submitter, shared, .. } = self;
         if submitter.fits(bytes)
             || (!shared.spawner.is_forked() && submitter.has_room(&**shared, bytes))
         {
@@ -123,12 +117,7 @@ impl Station {
     fn make_room(&mut self, bytes: usize) -> Result {
         self.submitter.publish(&*self.shared);
         while let Err(goal) = self.room(bytes) {
-            let Self {
-                submitter,
-                shared,
-                pace,
-                ..
-            } = self;
+            let Self { submitter, shared, pace, .. } = self;
             shared.wait(pace, goal, || submitter.has_room(&**shared, bytes))?;
         }
         Ok(())
@@ -169,11 +158,7 @@ impl Station {
     pub(super) fn note_cost(&mut self, operations: usize) {
         if operations <= BRIEF_OPERATIONS {
             let newest = self.tail() - 1;
-            let start = if self.brief.end == newest {
-                self.brief.start
-            } else {
-                newest
-            };
+            let start = if self.brief.end == newest { self.brief.start } else { newest };
             self.brief = start.or_later(newest - MAX_BRIEF_RUN)..self.tail();
         }
     }
@@ -182,11 +167,7 @@ impl Station {
     #[inline]
     pub(crate) fn publish(&mut self) -> Result {
         self.submitter.publish(&*self.shared);
-        if self.one_by_one {
-            self.run_all()
-        } else {
-            Ok(())
-        }
+        if self.one_by_one { self.run_all() } else { Ok(()) }
     }
 
     #[cold]
@@ -219,9 +200,7 @@ fn too_large(name: Name) -> Error {
 pub(crate) unsafe fn stage<T: Copy>(items: &[T], trailer: NonNull<u8>) -> NonNull<[T]> {
     // SAFETY: the caller's promise.
     unsafe {
-        trailer
-            .cast::<T>()
-            .copy_from_nonoverlapping(NonNull::from(items).cast(), items.len())
+        trailer.cast::<T>().copy_from_nonoverlapping(NonNull::from(items).cast(), items.len())
     };
     NonNull::slice_from_raw_parts(trailer.cast(), items.len())
 }

@@ -56,10 +56,7 @@ impl<T: Zeroable> Pages<T> {
         let mut mapping =
             MmapMut::map_anon(layout.size()).unwrap_or_else(|_| handle_alloc_error(layout));
         let elements = NonNull::slice_from_raw_parts(NonNull::from(&mut *mapping).cast(), len);
-        Self {
-            elements,
-            _mapping: mapping,
-        }
+        Self { elements, _mapping: mapping }
     }
 }
 

@@ -30,11 +30,7 @@ pub(crate) struct Task<U, F> {
 impl<U: Uses, F: FnOnce(&U, &Turn<'_, Shared>) -> Result<(), Cause> + Send> Task<U, F> {
     #[inline]
     pub(crate) fn new(name: Name, body: F) -> Self {
-        Self {
-            name,
-            body,
-            uses: PhantomData,
-        }
+        Self { name, body, uses: PhantomData }
     }
 }
 
@@ -45,8 +41,7 @@ impl<U: Uses, F: FnOnce(&U, &Turn<'_, Shared>) -> Result<(), Cause> + Send> Work
 
     #[inline]
     fn run(self, ForWindow(uses): ForWindow<U>, turn: Turn<'_, Shared>) -> Progress {
-        turn.host
-            .perform(self.name, turn.seq, &uses, || (self.body)(&uses, &turn));
+        turn.host.perform(self.name, turn.seq, &uses, || (self.body)(&uses, &turn));
         Progress::Done
     }
 }
@@ -168,15 +163,10 @@ impl<'env> Queue<Borrowing<'env>> {
             + size_of::<Name>()
             + size_of::<usize>()
             + closure;
-        if self
-            .station
-            .room(bytes.min(super::MAX_ENTRY_BYTES))
-            .is_err()
-        {
+        if self.station.room(bytes.min(super::MAX_ENTRY_BYTES)).is_err() {
             return Err(TryError::Full(task));
         }
-        self.submit_closure(name, uses, task)
-            .map_err(TryError::Invalid)
+        self.submit_closure(name, uses, task).map_err(TryError::Invalid)
     }
 
     /// As [`task`](Self::task), for one that mostly sleeps, such as one that writes a file. It runs
@@ -188,11 +178,7 @@ impl<'env> Queue<Borrowing<'env>> {
         task: impl FnOnce(Data<'_, A>) -> R + Send + 'env,
     ) -> Result {
         let (name, uses) = self.declare(accesses)?;
-        self.submit(
-            name,
-            uses,
-            Blocking(entry::<A::Stored, R>(name, Box::new(task))),
-        )
+        self.submit(name, uses, Blocking(entry::<A::Stored, R>(name, Box::new(task))))
     }
 
     #[inline]
@@ -226,10 +212,7 @@ impl<B> Queue<B> {
     #[track_caller]
     pub(crate) fn declare<A: Accesses>(&mut self, accesses: A) -> Result<(Name, A::Stored)> {
         let (name, uses) = (self.station.take_name(), accesses.store());
-        self.station
-            .permit
-            .check(&uses)
-            .map_err(|mistake| mistake.explain(name))?;
+        self.station.permit.check(&uses).map_err(|mistake| mistake.explain(name))?;
         Ok((name, uses))
     }
 

@@ -93,14 +93,7 @@ impl<B> Queue<B> {
             return Ok(());
         }
         let (name, rect) = (self.station.take_name(), part.rect.to_3d());
-        self.station.permit.check_one(
-            name,
-            Use {
-                resource: part.resource,
-                rect,
-                mode,
-            },
-        )?;
+        self.station.permit.check_one(name, Use { resource: part.resource, rect, mode })?;
         let (count, part) = (rect.len(), part.resource.describe(rect));
         Err(Error::new(
             ErrorKind::ShapeMismatch,
@@ -113,10 +106,7 @@ impl<B> Queue<B> {
 pub(super) fn no_room_for_copy<T, const D: usize>(part: Part<'_, T, D>) -> Error {
     Error::new(
         ErrorKind::OutOfMemory,
-        format_args!(
-            "cannot allocate a copy of {}",
-            part.resource.describe(part.rect.to_3d())
-        ),
+        format_args!("cannot allocate a copy of {}", part.resource.describe(part.rect.to_3d())),
     )
 }
 

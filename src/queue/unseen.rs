@@ -51,11 +51,7 @@ impl Unseen {
     /// Reports them all. Every task submitted has finished.
     #[inline]
     pub(super) fn take(&self) -> Result {
-        if self.any.load(Ordering::Relaxed) {
-            self.take_all()
-        } else {
-            Ok(())
-        }
+        if self.any.load(Ordering::Relaxed) { self.take_all() } else { Ok(()) }
     }
 
     #[cold]

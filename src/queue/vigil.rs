@@ -34,14 +34,8 @@ struct Lists {
 impl Vigil {
     pub(super) fn new() -> Self {
         // Whether a fence must wait is up to chance, so its first wait may come in a warm loop.
-        let lists = Lists {
-            wakers: Vec::with_capacity(4),
-            ..Lists::default()
-        };
-        Self {
-            lists: Mutex::new(lists),
-            bell: Condvar::new(),
-        }
+        let lists = Lists { wakers: Vec::with_capacity(4), ..Lists::default() };
+        Self { lists: Mutex::new(lists), bell: Condvar::new() }
     }
 
     fn lists(&self) -> MutexGuard<'_, Lists> {
@@ -55,10 +49,7 @@ impl Vigil {
         queue.window().raise_alert();
         drop(lists);
         if !awake() {
-            drop(
-                self.bell
-                    .wait_while(self.lists(), |lists| lists.rings == rings),
-            );
+            drop(self.bell.wait_while(self.lists(), |lists| lists.rings == rings));
         }
     }
 
@@ -70,10 +61,8 @@ impl Vigil {
         }
         let waker = waker.clone();
         let mut lists = self.lists();
-        let is_listed = lists
-            .wakers
-            .iter()
-            .any(|listed| listed.0 == goal && listed.1.will_wake(&waker));
+        let is_listed =
+            lists.wakers.iter().any(|listed| listed.0 == goal && listed.1.will_wake(&waker));
         if !is_listed {
             lists.wakers.push((goal, waker));
             window.raise_alert();
@@ -110,11 +99,7 @@ impl Vigil {
                 lists.rings = lists.rings.wrapping_add(1);
                 self.bell.notify_all();
             }
-            if let Some(due) = lists
-                .wakers
-                .iter()
-                .position(|&(goal, _)| window.has_reached(goal))
-            {
+            if let Some(due) = lists.wakers.iter().position(|&(goal, _)| window.has_reached(goal)) {
                 let (_, waker) = lists.wakers.swap_remove(due);
                 drop(lists);
                 driving(|| {
@@ -122,9 +107,8 @@ impl Vigil {
                     survive("a waker", || waker.wake());
                 });
                 lists = self.lists();
-            } else if let Some((end, grave)) = lists
-                .graves
-                .pop_front_if(|&mut (end, _)| window.has_reached(Goal::Before(end)))
+            } else if let Some((end, grave)) =
+                lists.graves.pop_front_if(|&mut (end, _)| window.has_reached(Goal::Before(end)))
             {
                 lists.dropping += 1;
                 drop(lists);

@@ -89,10 +89,7 @@ impl Uses for OnTape<Footing> {
     }
 
     fn depends(&self, output: usize, input: usize) -> bool {
-        self.get()
-            .plan
-            .as_ref()
-            .is_none_or(|plan| plan.depends(output, input))
+        self.get().plan.as_ref().is_none_or(|plan| plan.depends(output, input))
     }
 }
 
@@ -105,11 +102,7 @@ impl<A: Arguments> Work<Shared> for Replayed<A> {
     #[inline]
     fn run(self, ForWindow(uses): Self::Accesses, turn: Turn<'_, Shared>) -> Progress {
         let (step, arguments) = (self.0.get(), self.1);
-        let run = || {
-            Runner::at(&turn, step.scratch_bytes, |runner| {
-                (step.body)(arguments, runner)
-            })
-        };
+        let run = || Runner::at(&turn, step.scratch_bytes, |runner| (step.body)(arguments, runner));
         turn.host.perform(step.name, turn.seq, &uses, run);
         Progress::Done
     }
@@ -125,10 +118,7 @@ impl<A: Arguments> Recording<A> {
                 "the recording belongs to another queue",
             ));
         }
-        self.tape
-            .resources
-            .iter()
-            .try_for_each(|&(_, used, name)| permit.check_one(name, used))
+        self.tape.resources.iter().try_for_each(|&(_, used, name)| permit.check_one(name, used))
     }
 }
 
@@ -156,8 +146,6 @@ impl<A: Arguments> Drop for Recording<A> {
 
 impl<A: Arguments> fmt::Debug for Recording<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list()
-            .entries(self.tape.steps.iter().map(|step| step.name))
-            .finish()
+        f.debug_list().entries(self.tape.steps.iter().map(|step| step.name)).finish()
     }
 }

@@ -74,11 +74,7 @@ impl Queue {
                 format_args!("cannot allocate {bytes} bytes for a recording's temporaries"),
             )
         })?;
-        Ok(RealTime {
-            recording,
-            queue: self,
-            scratch,
-        })
+        Ok(RealTime { recording, queue: self, scratch })
     }
 }
 
@@ -102,10 +98,7 @@ fn attempt<'a>(queue: &'a Queue, name: Name) -> Attempt<'a> {
     let locking = unsafe { Locking::alone() };
     // After all that the queue has run. Failures with one place are ordered as they happened.
     let seq = queue.station.tail() - 1;
-    Attempt {
-        locking,
-        ..queue.station.shared().attempt(name, seq)
-    }
+    Attempt { locking, ..queue.station.shared().attempt(name, seq) }
 }
 
 impl<A: Arguments> RealTime<A> {
@@ -115,23 +108,14 @@ impl<A: Arguments> RealTime<A> {
         let (mut first, mut others) = (None, 0);
         for step in &self.recording.tape.steps {
             let run = || {
-                let scratch = self
-                    .scratch
-                    .reserve(step.scratch_bytes)
-                    .map_err(Cause::Fault)?;
+                let scratch = self.scratch.reserve(step.scratch_bytes).map_err(Cause::Fault)?;
                 let footing = &step.footing;
                 match &footing.plan {
                     // SAFETY: the job was checked when recorded and by `into_real_time`, which
                     // reserved its workspace, and nothing else is running.
                     Some(plan) => unsafe { plan.run_in(scratch, &footing.uses, &footing.args) }
                         .map_err(Cause::Fault),
-                    None => (step.body)(
-                        arguments,
-                        Runner {
-                            team: &Alone,
-                            scratch,
-                        },
-                    ),
+                    None => (step.body)(arguments, Runner { team: &Alone, scratch }),
                 }
             };
             match (
@@ -143,9 +127,7 @@ impl<A: Arguments> RealTime<A> {
                 (Err(setback), None) => first = Some(setback.into_failure()),
             }
         }
-        first.map_or(Ok(()), |first| {
-            Err(Error::of_failure(first).and_others(Vec::new(), others))
-        })
+        first.map_or(Ok(()), |first| Err(Error::of_failure(first).and_others(Vec::new(), others)))
     }
 
     /// As [`Queue::call`]. The error for a mistake says what is wrong, but names nothing.
@@ -156,11 +138,7 @@ impl<A: Arguments> RealTime<A> {
         call: impl FnOnce(Data<'_, X>) -> R,
     ) -> Result<R> {
         let uses = accesses.store();
-        self.queue
-            .station
-            .permit
-            .check(&uses)
-            .map_err(|mistake| mistake.state())?;
+        self.queue.station.permit.check(&uses).map_err(|mistake| mistake.state())?;
         // SAFETY: the uses are checked, and nothing else is running.
         let call = || Ok(call(unsafe { uses.data() }));
         let result = attempt(&self.queue, Name::or_caller(None)).run(&uses, call);
@@ -174,9 +152,7 @@ impl<A: Arguments> RealTime<A> {
         to: impl Into<Part<'a, T, D>>,
         elements: &[T],
     ) -> Result {
-        self.call(of_length(to.into(), elements.len())?.overwrite(), |view| {
-            scatter(elements, view)
-        })
+        self.call(of_length(to.into(), elements.len())?.overwrite(), |view| scatter(elements, view))
     }
 
     /// As [`Queue::read_into`].
@@ -186,9 +162,7 @@ impl<A: Arguments> RealTime<A> {
         from: impl Into<Part<'a, T, D>>,
         elements: &mut [T],
     ) -> Result {
-        self.call(of_length(from.into(), elements.len())?.read(), |view| {
-            gather(&view, elements)
-        })
+        self.call(of_length(from.into(), elements.len())?.read(), |view| gather(&view, elements))
     }
 
     /// Gives the queue and the recording back.
@@ -198,15 +172,9 @@ impl<A: Arguments> RealTime<A> {
 }
 
 fn of_length<T, const D: usize>(part: Part<'_, T, D>, len: usize) -> Result<Part<'_, T, D>> {
-    let mismatch = || {
-        Error::fixed(
-            ErrorKind::ShapeMismatch,
-            "the slice and the box differ in length",
-        )
-    };
-    (part.rect.len() == len)
-        .then_some(part)
-        .ok_or_else(mismatch)
+    let mismatch =
+        || Error::fixed(ErrorKind::ShapeMismatch, "the slice and the box differ in length");
+    (part.rect.len() == len).then_some(part).ok_or_else(mismatch)
 }
 
 impl<A: Arguments> fmt::Debug for RealTime<A> {

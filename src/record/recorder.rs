@@ -55,15 +55,8 @@ impl Queue {
         &mut self,
         body: impl FnOnce(&mut Recorder<'_, A>) -> Result,
     ) -> Result<Recording<A>> {
-        let tape = Tape {
-            steps: Vec::new(),
-            resources: Vec::new(),
-        };
-        let mut recorder = Recorder {
-            queue: self,
-            tape,
-            indices: HashMap::new(),
-        };
+        let tape = Tape { steps: Vec::new(), resources: Vec::new() };
+        let mut recorder = Recorder { queue: self, tape, indices: HashMap::new() };
         body(&mut recorder)?;
         let Recorder { queue, tape, .. } = recorder;
         Ok(Recording {
@@ -96,11 +89,7 @@ impl<A: Arguments> Recorder<'_, A> {
             body,
             name,
             scratch_bytes: 0,
-            footing: Footing {
-                uses: list(&uses),
-                plan: None,
-                args: Arc::default(),
-            },
+            footing: Footing { uses: list(&uses), plan: None, args: Arc::default() },
         })
     }
 
@@ -122,32 +111,19 @@ impl<A: Arguments> Recorder<'_, A> {
     /// As for [`Station::submit_job`](crate::queue::Station::submit_job).
     pub(crate) unsafe fn record_job<P: Plan>(&mut self, job: Job<'_, P>) -> Result {
         job.check(&self.queue.station.permit)?;
-        let footing = Footing {
-            uses: job.uses.into(),
-            plan: Some(job.plan.clone()),
-            args: job.args.into(),
-        };
+        let footing =
+            Footing { uses: job.uses.into(), plan: Some(job.plan.clone()), args: job.args.into() };
         let (plan, uses, args) = (job.plan, job.uses.to_vec(), footing.args.clone());
         let body: Body<A> = Box::new(move |_, runner| {
             // SAFETY: the caller's promise, and a body is called only at its step's turn.
             unsafe { plan.run(&uses, &args, runner.team) }.map_err(Cause::Fault)
         });
-        self.push(Step {
-            body,
-            name: job.name,
-            scratch_bytes: 0,
-            footing,
-        })
+        self.push(Step { body, name: job.name, scratch_bytes: 0, footing })
     }
 
     /// For a step that has been checked, while the caller holds its handles.
     fn push(&mut self, step: Step<A>) -> Result {
-        if let Some(used) = step
-            .footing
-            .uses
-            .iter()
-            .find(|used| used.resource.is_borrowed())
-        {
+        if let Some(used) = step.footing.uses.iter().find(|used| used.resource.is_borrowed()) {
             let message = format_args!(
                 "{} cannot be recorded, since {} is borrowed",
                 step.name, *used.resource
@@ -180,15 +156,9 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
         body: impl Fn(Rect<N>, kernel::Data<'_, X, N>, A) -> R + Send + Sync + 'static,
     ) -> Result {
         let mut table = Vec::new();
-        let (name, kernel) = self
-            .options
-            .prepare(&mut self.target.queue.station, &mut table)?;
+        let (name, kernel) = self.options.prepare(&mut self.target.queue.station, &mut table)?;
         let (footing, scratch_bytes) = (
-            Footing {
-                uses: list(&kernel),
-                plan: None,
-                args: Arc::default(),
-            },
+            Footing { uses: list(&kernel), plan: None, args: Arc::default() },
             kernel.scratch_bytes,
         );
         let body: Body<A> = Box::new(move |arguments, runner| {
@@ -196,12 +166,7 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
             // SAFETY: a body is called only at its step's turn, with the scratch that it asks for.
             unsafe { kernel.run(runner, &|chunk, data| body(chunk, data, arguments)) }
         });
-        self.target.push(Step {
-            body,
-            name,
-            scratch_bytes,
-            footing,
-        })
+        self.target.push(Step { body, name, scratch_bytes, footing })
     }
 }
 
@@ -213,8 +178,6 @@ fn list(uses: &impl Uses) -> Box<[Use]> {
 
 impl<A> fmt::Debug for Recorder<'_, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Recorder")
-            .field("steps", &self.tape.steps.len())
-            .finish_non_exhaustive()
+        f.debug_struct("Recorder").field("steps", &self.tape.steps.len()).finish_non_exhaustive()
     }
 }

@@ -8,10 +8,7 @@ static CPU: Cpu = Cpu::new();
 #[test]
 fn a_copy_moves_its_range_in_order_with_tasks() {
     let mut q = new_queue::<4, 4>(new_pool());
-    let (a, b) = (
-        leak(Buffer::from_array([1_u16, 2, 3, 4])),
-        leak(Buffer::<u16, 3>::new()),
-    );
+    let (a, b) = (leak(Buffer::from_array([1_u16, 2, 3, 4])), leak(Buffer::<u16, 3>::new()));
     q.task(a.write(), |a| a.reverse()).unwrap();
     q.copy(&CPU, a.at(0..2), a.at(2..4)).unwrap();
     q.copy(&CPU, a.at(1..4), b).unwrap();
@@ -23,18 +20,9 @@ fn a_copy_moves_its_range_in_order_with_tasks() {
 fn a_copy_is_checked_and_passes_a_failure_on() {
     let mut q = new_queue::<4, 0>(new_pool());
     let (a, b) = (leak(Buffer::<u8, 4>::new()), leak(Buffer::<u8, 3>::new()));
-    assert_eq!(
-        q.copy(&CPU, a, b).unwrap_err().kind(),
-        ErrorKind::ShapeMismatch
-    );
-    assert_eq!(
-        q.copy(&CPU, a.at(0..2), a.at(1..3)).unwrap_err().kind(),
-        ErrorKind::Aliasing
-    );
+    assert_eq!(q.copy(&CPU, a, b).unwrap_err().kind(), ErrorKind::ShapeMismatch);
+    assert_eq!(q.copy(&CPU, a.at(0..2), a.at(1..3)).unwrap_err().kind(), ErrorKind::Aliasing);
     q.task(a.write(), |_| Err("spoiled")).unwrap();
     q.copy(&CPU, a.at(0..3), b).unwrap();
-    assert_eq!(
-        q.call(b.read(), |_| ()).unwrap_err().kind(),
-        ErrorKind::Failed("spoiled")
-    );
+    assert_eq!(q.call(b.read(), |_| ()).unwrap_err().kind(), ErrorKind::Failed("spoiled"));
 }

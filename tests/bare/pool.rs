@@ -57,11 +57,7 @@ fn waking_for_no_reason_is_harmless() {
 
     static POOL: Pool<Restless, 1, 2> = Pool::new(Restless);
     static RAN: AtomicUsize = AtomicUsize::new(0);
-    let worker = thread::spawn(|| {
-        POOL.worker(0)
-            .unwrap()
-            .run_until(|| RAN.load(SeqCst) >= 500)
-    });
+    let worker = thread::spawn(|| POOL.worker(0).unwrap().run_until(|| RAN.load(SeqCst) >= 500));
     for _ in 0..500 {
         while POOL.spawn(|| _ = RAN.fetch_add(1, SeqCst)).is_err() {
             thread::yield_now();
@@ -103,25 +99,13 @@ fn a_worker_future_and_a_fence_wake_each_other() {
     let woken = || wakes.each_ref().map(|wakes| wakes.0.swap(0, SeqCst) > 0);
 
     let mut work = pin!(worker.run_async());
-    assert!(
-        work.as_mut()
-            .poll(&mut Context::from_waker(&for_work))
-            .is_pending()
-    );
+    assert!(work.as_mut().poll(&mut Context::from_waker(&for_work)).is_pending());
     assert_eq!(woken(), [false, false]);
     q.task(value.write(), |value| *value *= 7).unwrap();
     let mut fence = pin!(q.fence(value.read(), |&value| value));
-    assert!(
-        fence
-            .as_mut()
-            .poll(&mut Context::from_waker(&for_fence))
-            .is_pending()
-    );
+    assert!(fence.as_mut().poll(&mut Context::from_waker(&for_fence)).is_pending());
     assert_eq!(woken(), [true, false]);
     assert!(work.poll(&mut Context::from_waker(&for_work)).is_pending());
     assert_eq!(woken(), [false, true]);
-    assert_eq!(
-        fence.poll(&mut Context::from_waker(&for_fence)),
-        Poll::Ready(Ok(7))
-    );
+    assert_eq!(fence.poll(&mut Context::from_waker(&for_fence)), Poll::Ready(Ok(7)));
 }

@@ -79,10 +79,8 @@ fn a_task_that_unwinds_is_not_run_again_and_holds_back_its_successor() {
         let (pool, value) = (new_pool(), leak(Object::new(0)));
         let has_run = leak(AtomicBool::new(false));
         let mut q = new_queue::<4, ACCESSES>(pool);
-        q.task(value.write(), |_| -> () { resume_unwind(Box::new(())) })
-            .unwrap();
-        q.task(value.read(), move |_| has_run.store(true, Relaxed))
-            .unwrap();
+        q.task(value.write(), |_| -> () { resume_unwind(Box::new(())) }).unwrap();
+        q.task(value.read(), move |_| has_run.store(true, Relaxed)).unwrap();
         assert!(catch_unwind(AssertUnwindSafe(|| q.finish())).is_err());
         drain(pool);
         assert!(!has_run.load(Relaxed));

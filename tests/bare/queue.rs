@@ -12,9 +12,7 @@ fn kind<T>(result: Result<T>) -> Option<ErrorKind> {
 }
 
 fn stir(from: &[u32], to: &mut [u32], salt: u32) {
-    let hash = from
-        .iter()
-        .fold(salt, |hash, &x| (hash ^ x).wrapping_mul(0x0100_0193));
+    let hash = from.iter().fold(salt, |hash, &x| (hash ^ x).wrapping_mul(0x0100_0193));
     to.iter_mut().for_each(|x| *x = x.rotate_left(3) ^ hash);
 }
 
@@ -31,24 +29,18 @@ fn compare_with_plain_code<const ENTRIES: usize, const ACCESSES: usize>(seed: u6
                 let start = rng.usize(..9);
                 start..start + rng.usize(..=4)
             });
-            let accesses = (
-                buffers[from].at(read.clone()).read(),
-                buffers[to].at(written.clone()).write(),
-            );
-            q.task(accesses, move |(from, to)| stir(from, to, salt))
-                .unwrap();
+            let accesses =
+                (buffers[from].at(read.clone()).read(), buffers[to].at(written.clone()).write());
+            q.task(accesses, move |(from, to)| stir(from, to, salt)).unwrap();
             let source = expected[from];
             stir(&source[read], &mut expected[to][written], salt);
             if rng.u8(..50) == 0 {
-                q.call(buffers[to].read(), |found| {
-                    assert_eq!(found, expected[to], "seed {seed}")
-                })
-                .unwrap();
+                q.call(buffers[to].read(), |found| assert_eq!(found, expected[to], "seed {seed}"))
+                    .unwrap();
             }
         }
         let all = buffers.each_ref().map(Buffer::read);
-        q.call(all, |found| assert_eq!(found, expected, "seed {seed}"))
-            .unwrap();
+        q.call(all, |found| assert_eq!(found, expected, "seed {seed}")).unwrap();
         q.finish().unwrap();
     });
 }
@@ -68,32 +60,17 @@ fn a_mistake_is_refused_with_its_line_and_leaves_the_queue_usable() {
     let (pool, buffer) = (new_pool(), leak(Buffer::<u8, 4>::new()));
     let (mut q, mut other) = (new_queue::<2, 0>(pool), new_queue::<2, 0>(pool));
     let (error, line) = (q.task(buffer.at(2..5).read(), |_| ()).unwrap_err(), line!());
-    assert_eq!(
-        error.to_string(),
-        format!("{}:{line}: a range is outside its buffer", file!())
-    );
+    assert_eq!(error.to_string(), format!("{}:{line}: a range is outside its buffer", file!()));
     let backwards = Range { start: 3, end: 2 };
-    assert_eq!(
-        kind(q.call(buffer.at(backwards).read(), |_| ())),
-        Some(ErrorKind::OutOfBounds)
-    );
+    assert_eq!(kind(q.call(buffer.at(backwards).read(), |_| ())), Some(ErrorKind::OutOfBounds));
     let aliasing = Some(ErrorKind::Aliasing);
-    assert_eq!(
-        kind(q.task((buffer.at(1..2).read(), buffer.write()), |_| ())),
-        aliasing
-    );
+    assert_eq!(kind(q.task((buffer.at(1..2).read(), buffer.write()), |_| ())), aliasing);
     assert_eq!(kind(q.task([buffer.overwrite(); 2], |_| ())), aliasing);
-    assert_eq!(
-        kind(q.call((buffer.exchange(), buffer.at(3..4).read()), |_| ())),
-        aliasing
-    );
+    assert_eq!(kind(q.call((buffer.exchange(), buffer.at(3..4).read()), |_| ())), aliasing);
 
     let halves = (buffer.at(0..2).write(), [buffer.at(2..4).read(); 2]);
     q.task(halves, |(low, _)| low.fill(1)).unwrap();
-    assert_eq!(
-        kind(other.task(buffer.read(), |_| ())),
-        Some(ErrorKind::WrongQueue)
-    );
+    assert_eq!(kind(other.task(buffer.read(), |_| ())), Some(ErrorKind::WrongQueue));
     assert_eq!(q.call(buffer.read(), <[u8]>::to_vec), Ok(vec![1, 1, 0, 0]));
 }
 
@@ -116,22 +93,16 @@ fn errors_follow_the_data_until_it_is_overwritten() {
     let (buffer, sum) = (leak(Buffer::<u8, 4>::new()), leak(Object::new(0)));
     let first = Some(ErrorKind::Failed("first"));
     q.task(buffer.at(0..2).write(), |_| Err("first")).unwrap();
-    q.task(buffer.at(2..4).write(), |high| high.fill(5))
-        .unwrap();
-    q.task((buffer.read(), sum.write()), |_| -> () {
-        panic!("it is skipped")
-    })
-    .unwrap();
+    q.task(buffer.at(2..4).write(), |high| high.fill(5)).unwrap();
+    q.task((buffer.read(), sum.write()), |_| -> () { panic!("it is skipped") }).unwrap();
     assert_eq!(q.call(buffer.at(2..4).read(), |high| high[0]), Ok(5));
     assert_eq!(kind(q.call(sum.read(), |_| ())), first);
     assert_eq!(q.finish(), Ok(()), "the failure has been seen");
 
-    q.task(buffer.at(0..1).overwrite(), |low| low.fill(1))
-        .unwrap();
+    q.task(buffer.at(0..1).overwrite(), |low| low.fill(1)).unwrap();
     assert_eq!(q.call(buffer.at(0..1).read(), |low| low[0]), Ok(1));
     assert_eq!(kind(q.call(buffer.read(), |_| ())), first);
-    q.task((buffer.overwrite(), sum.overwrite()), |(_, sum)| *sum = 9)
-        .unwrap();
+    q.task((buffer.overwrite(), sum.overwrite()), |(_, sum)| *sum = 9).unwrap();
     assert_eq!(q.call((buffer.read(), sum.read()), |(_, &sum)| sum), Ok(9));
 }
 
@@ -142,10 +113,7 @@ fn failures_that_nobody_saw_are_reported_once() {
         q.task((), move |()| Err(message)).unwrap();
     }
     let error = q.finish().unwrap_err();
-    assert!(
-        error.to_string().ends_with(": first (and 2 more failed)"),
-        "{error}"
-    );
+    assert!(error.to_string().ends_with(": first (and 2 more failed)"), "{error}");
     assert_eq!(q.finish(), Ok(()));
 }
 
@@ -155,15 +123,10 @@ fn a_buffer_gives_back_the_very_block_that_it_adopted() {
     let buffer = leak(Buffer::from_array([1_u8, 2]));
     let block = Box::leak(Box::new([3, 4]));
     let address = block.as_ptr();
-    let own = q
-        .call(buffer.exchange(), |slot| mem::replace(slot, block))
-        .unwrap();
-    q.task(buffer.at(1..2).write(), |part| part[0] += 1)
-        .unwrap();
+    let own = q.call(buffer.exchange(), |slot| mem::replace(slot, block)).unwrap();
+    q.task(buffer.at(1..2).write(), |part| part[0] += 1).unwrap();
     own.reverse();
-    let block = q
-        .call(buffer.exchange(), |slot| mem::replace(slot, own))
-        .unwrap();
+    let block = q.call(buffer.exchange(), |slot| mem::replace(slot, own)).unwrap();
     assert_eq!((block.as_ptr(), *block), (address, [3, 5]));
     assert_eq!(q.call(buffer.read(), <[u8]>::to_vec), Ok(vec![2, 1]));
 }
@@ -177,8 +140,7 @@ fn a_marked_buffer_keeps_its_block_until_it_is_overwritten() {
     assert_eq!(kind(refused), Some(ErrorKind::Failed("spoiled")));
     assert_eq!(*spare, [7; 2]);
     q.task(buffer.overwrite(), |all| all.fill(1)).unwrap();
-    q.call(buffer.exchange(), |slot| mem::swap(slot, &mut spare))
-        .unwrap();
+    q.call(buffer.exchange(), |slot| mem::swap(slot, &mut spare)).unwrap();
     assert_eq!(*spare, [1; 2]);
 }
 
@@ -188,14 +150,7 @@ fn a_dropped_fence_calls_nothing_and_clears_no_mark() {
     q.task(value.write(), |_| Err("spoiled")).unwrap();
     {
         let fence = pin!(q.fence(value.overwrite(), |_| panic!("it was dropped")));
-        assert!(
-            fence
-                .poll(&mut Context::from_waker(Waker::noop()))
-                .is_pending()
-        );
+        assert!(fence.poll(&mut Context::from_waker(Waker::noop())).is_pending());
     }
-    assert_eq!(
-        kind(q.call(value.read(), |_| ())),
-        Some(ErrorKind::Failed("spoiled"))
-    );
+    assert_eq!(kind(q.call(value.read(), |_| ())), Some(ErrorKind::Failed("spoiled")));
 }

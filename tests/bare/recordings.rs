@@ -33,10 +33,7 @@ fn a_trigger_runs_whole_or_is_reported_as_an_overrun() {
     let recording = logger(&mut q, log);
     (1..=2).for_each(|run| recording.trigger(run).unwrap());
     let refused = recording.trigger(3).unwrap_err();
-    assert_eq!(
-        (refused.kind, refused.value, recording.overruns()),
-        (ErrorKind::Overrun, 3, 1)
-    );
+    assert_eq!((refused.kind, refused.value, recording.overruns()), (ErrorKind::Overrun, 3, 1));
     q.replay(recording, 4).unwrap();
     drain(pool);
     recording.trigger(5).unwrap();
@@ -62,9 +59,7 @@ fn a_recording_longer_than_its_window_runs_with_no_queue() {
     let (recording, sender) = (leak(Logger::new()), leak(Object::new(sender)));
     let steps = new_queue::<2, 0>(pool).record(recording, |r| {
         (0..7).try_for_each(|step| {
-            r.task(sender.write(), move |sender, run| {
-                sender.send((run, step)).unwrap()
-            })
+            r.task(sender.write(), move |sender, run| sender.send((run, step)).unwrap())
         })
     });
     steps.unwrap();
@@ -72,10 +67,7 @@ fn a_recording_longer_than_its_window_runs_with_no_queue() {
         for run in 0..500 {
             recording.trigger(run).unwrap();
             for step in 0..7 {
-                assert_eq!(
-                    receiver.recv_timeout(Duration::from_secs(60)),
-                    Ok((run, step))
-                );
+                assert_eq!(receiver.recv_timeout(Duration::from_secs(60)), Ok((run, step)));
             }
         }
     });
@@ -100,10 +92,8 @@ fn race_triggers_with_the_queue<const ENTRIES: usize, const ACCESSES: usize>() {
             }
             for run in 3 * RUNS..4 * RUNS {
                 q.replay(recordings[0], run).unwrap();
-                q.task(log.read(), |log| {
-                    (log.len() % 3 == 0).then_some(()).ok_or("parted")
-                })
-                .unwrap();
+                q.task(log.read(), |log| (log.len() % 3 == 0).then_some(()).ok_or("parted"))
+                    .unwrap();
             }
         });
         q.finish().unwrap();
@@ -123,30 +113,14 @@ fn racing_triggers_are_never_lost_reordered_or_parted() {
 fn misuse_of_a_recording_is_an_error() {
     let (pool, recording) = (new_pool(), leak(Recording::<u8, 48>::new()));
     let (mut q, mut other) = (new_queue::<2, 0>(pool), new_queue::<2, 0>(pool));
-    let too_many = q.record(recording, |r| {
-        (0..3).try_for_each(|_| r.task((), |(), _| ()))
-    });
+    let too_many = q.record(recording, |r| (0..3).try_for_each(|_| r.task((), |(), _| ())));
     assert_eq!(too_many.unwrap_err().kind(), ErrorKind::TooLarge);
-    assert_eq!(
-        recording.trigger(0).unwrap_err().kind,
-        ErrorKind::NotRecorded
-    );
-    assert_eq!(
-        q.replay(recording, 0).unwrap_err().kind(),
-        ErrorKind::NotRecorded
-    );
+    assert_eq!(recording.trigger(0).unwrap_err().kind, ErrorKind::NotRecorded);
+    assert_eq!(q.replay(recording, 0).unwrap_err().kind(), ErrorKind::NotRecorded);
     q.record(recording, |r| r.task((), |(), _| ())).unwrap();
-    assert_eq!(
-        q.record(recording, |_| Ok(())).unwrap_err().kind(),
-        ErrorKind::AlreadyRecorded
-    );
-    assert_eq!(
-        other.replay(recording, 0).unwrap_err().kind(),
-        ErrorKind::WrongQueue
-    );
+    assert_eq!(q.record(recording, |_| Ok(())).unwrap_err().kind(), ErrorKind::AlreadyRecorded);
+    assert_eq!(other.replay(recording, 0).unwrap_err().kind(), ErrorKind::WrongQueue);
 
-    let heavy = q.record(leak(Recording::<[u8; 1024], 48>::new()), |r| {
-        r.task((), |(), _| ())
-    });
+    let heavy = q.record(leak(Recording::<[u8; 1024], 48>::new()), |r| r.task((), |(), _| ()));
     assert_eq!(heavy.unwrap_err().kind(), ErrorKind::TooLarge);
 }

@@ -13,10 +13,7 @@ fn counting(len: u16) -> Vec<f32> {
 #[test]
 fn two_buffers_can_be_swapped() -> Result {
     let mut q = queue()?;
-    let (a, b) = (
-        q.buffer_from(100, &counting(100))?,
-        q.buffer::<f32, 1>(100)?,
-    );
+    let (a, b) = (q.buffer_from(100, &counting(100))?, q.buffer::<f32, 1>(100)?);
     q.ops(|g| {
         let (old_a, old_b) = (g.get(&a), g.get(&b));
         g.set(&a, old_b);
@@ -62,20 +59,14 @@ fn a_get_sees_the_sets_before_it() -> Result {
 #[test]
 fn scalars_go_on_either_side_and_precisions_share_a_block() -> Result {
     let mut q = queue()?;
-    let (single, double) = (
-        q.buffer_from(2, &[1.0_f32, 2.0])?,
-        q.buffer_from(2, &[1.0_f64, 4.0])?,
-    );
+    let (single, double) = (q.buffer_from(2, &[1.0_f32, 2.0])?, q.buffer_from(2, &[1.0_f64, 4.0])?);
     for scale in [2.0, 8.0] {
         q.ops(|g| {
             g.set(&single, 1.0 - g.get(&single) * scale);
             g.set(&double, f64::from(scale) / -g.get(&double));
         })?;
     }
-    assert_eq!(
-        (q.read(&single)?, q.read(&double)?),
-        (vec![9.0, 25.0], vec![4.0, 16.0])
-    );
+    assert_eq!((q.read(&single)?, q.read(&double)?), (vec![9.0, 25.0], vec![4.0, 16.0]));
     Ok(())
 }
 
@@ -104,39 +95,22 @@ fn a_long_sum_keeps_its_accuracy() -> Result {
 #[test]
 fn a_block_may_be_very_long_and_keep_many_values_alive() -> Result {
     let mut q = queue()?;
-    let (long, wide) = (
-        q.buffer_from(40, &counting(40))?,
-        q.buffer_from(40, &counting(40))?,
-    );
+    let (long, wide) = (q.buffer_from(40, &counting(40))?, q.buffer_from(40, &counting(40))?);
     q.ops(|g| {
         let one = g.get(1.0);
         g.set(&long, (0..20_000).fold(g.get(&long), |x, _| x + one));
-        let terms: Vec<_> = (1..=100_u8)
-            .map(|factor| g.get(&wide) * f32::from(factor))
-            .collect();
-        g.set(
-            &wide,
-            terms.iter().rev().fold(g.get(0.0), |sum, &term| sum + term),
-        );
+        let terms: Vec<_> = (1..=100_u8).map(|factor| g.get(&wide) * f32::from(factor)).collect();
+        g.set(&wide, terms.iter().rev().fold(g.get(0.0), |sum, &term| sum + term));
     })?;
-    assert_eq!(
-        (q.read(&long)?[39], q.read(&wide)?[39]),
-        (20_039.0, 39.0 * 5050.0)
-    );
+    assert_eq!((q.read(&long)?[39], q.read(&wide)?[39]), (20_039.0, 39.0 * 5050.0));
     Ok(())
 }
 
 #[test]
 fn a_block_may_use_hundreds_of_buffers() -> Result {
     let mut q = queue()?;
-    let buffers = (0..200)
-        .map(|_| q.buffer(3))
-        .collect::<Result<Vec<Buffer<f32>>>>()?;
-    q.ops(|g| {
-        buffers
-            .windows(2)
-            .for_each(|pair| g.set(&pair[1], g.get(&pair[0]) + 1.0))
-    })?;
+    let buffers = (0..200).map(|_| q.buffer(3)).collect::<Result<Vec<Buffer<f32>>>>()?;
+    q.ops(|g| buffers.windows(2).for_each(|pair| g.set(&pair[1], g.get(&pair[0]) + 1.0)))?;
     assert_eq!(q.read(&buffers[199])?, [199.0; 3]);
     Ok(())
 }
@@ -155,10 +129,7 @@ fn more_blocks_than_the_cache_keeps_all_run() -> Result {
 #[test]
 fn one_plan_serves_different_frozen_buffers_on_several_threads() -> Result {
     let rt = Runtime::new()?;
-    let weights = [
-        rt.frozen([70, 70], &counting(4900))?,
-        rt.frozen([70, 70], &[1.0; 4900])?,
-    ];
+    let weights = [rt.frozen([70, 70], &counting(4900))?, rt.frozen([70, 70], &[1.0; 4900])?];
     let run = || {
         let mut q = rt.queue();
         let (x, y) = (q.buffer_from(70, &[1.0; 70])?, q.buffer([2, 70])?);
@@ -173,10 +144,7 @@ fn one_plan_serves_different_frozen_buffers_on_several_threads() -> Result {
         Ok(())
     };
     std::thread::scope(|scope| {
-        [(); 4]
-            .map(|()| scope.spawn(run))
-            .into_iter()
-            .try_for_each(|thread| thread.join().unwrap())
+        [(); 4].map(|()| scope.spawn(run)).into_iter().try_for_each(|thread| thread.join().unwrap())
     })
 }
 

@@ -16,10 +16,7 @@ fn a_failed_input_marks_only_the_outputs_that_depend_on_it() -> Result {
     })?;
     assert_eq!(q.read(&clean)?, [2.0; 32]);
     for output in [&spoiled, &shared] {
-        assert_eq!(
-            q.read(output).unwrap_err().to_string(),
-            "task `sensor` failed: unplugged"
-        );
+        assert_eq!(q.read(output).unwrap_err().to_string(), "task `sensor` failed: unplugged");
     }
     Ok(())
 }

@@ -18,19 +18,13 @@ pub fn random_program(seed: u64) -> Program {
         values: Vec::new(),
         sources: Vec::new(),
     };
-    let shape: Vec<_> = (0..generator.rng.usize(1..4))
-        .map(|_| generator.length())
-        .collect();
+    let shape: Vec<_> = (0..generator.rng.usize(1..4)).map(|_| generator.length()).collect();
     generator.input(&shape);
     for _ in 0..generator.rng.usize(1..30) {
         generator.step();
     }
     for back in 0..generator.rng.usize(1..4) {
-        let value = if back == 0 {
-            generator.values.len() - 1
-        } else {
-            generator.pick()
-        };
+        let value = if back == 0 { generator.values.len() - 1 } else { generator.pick() };
         generator.set(value);
     }
     generator.program
@@ -48,10 +42,7 @@ struct Generator {
 
 impl Generator {
     fn push(&mut self, op: Op, operands: &[usize]) -> usize {
-        let arrays: Vec<_> = operands
-            .iter()
-            .map(|&operand| &self.values[operand])
-            .collect();
+        let arrays: Vec<_> = operands.iter().map(|&operand| &self.values[operand]).collect();
         self.values.push(op.expected(&mut self.contents, &arrays));
         self.program.ops.push((op, operands.to_vec()));
         self.values.len() - 1
@@ -74,21 +65,9 @@ impl Generator {
     /// A value that is small enough to work on, and mostly a recent one.
     fn pick(&mut self) -> usize {
         let count = self.values.len();
-        let value = if self.rng.bool() {
-            count - 1
-        } else {
-            self.rng.usize(..count)
-        };
-        let size: usize = self.values[value]
-            .shape
-            .iter()
-            .map(|&length| length.max(1))
-            .product();
-        if size <= LARGEST {
-            value
-        } else {
-            self.input(&[5, 7])
-        }
+        let value = if self.rng.bool() { count - 1 } else { self.rng.usize(..count) };
+        let size: usize = self.values[value].shape.iter().map(|&length| length.max(1)).product();
+        if size <= LARGEST { value } else { self.input(&[5, 7]) }
     }
 
     /// A box of this shape: one that was read before, one in some buffer, or one in a new buffer.
@@ -101,47 +80,28 @@ impl Generator {
         let same = |(buffer, rect): &&(usize, Box3)| {
             usable(*buffer) && rect.iter().map(|range| range.len()).eq(size)
         };
-        if let Some(source) = self
-            .sources
-            .iter()
-            .rfind(same)
-            .filter(|_| self.rng.u8(..3) == 0)
-        {
+        if let Some(source) = self.sources.iter().rfind(same).filter(|_| self.rng.u8(..3) == 0) {
             return source.clone();
         }
         let fits = |&buffer: &usize| {
             usable(buffer) && (0..3).all(|axis| size[axis] <= self.contents[buffer].shape[axis])
         };
-        let buffer = (0..self.contents.len())
-            .filter(fits)
-            .find(|_| self.rng.bool())
-            .unwrap_or_else(|| {
+        let buffer =
+            (0..self.contents.len()).filter(fits).find(|_| self.rng.bool()).unwrap_or_else(|| {
                 let (margin, special) = (self.rng.usize(..2) * 3, self.rng.u8(..8) == 0);
-                let shape = size
-                    .iter()
-                    .map(|length| length + self.rng.usize(..=margin))
-                    .collect();
+                let shape = size.iter().map(|length| length + self.rng.usize(..=margin)).collect();
                 let array = Array::from_fn(shape, |_| match self.rng.usize(..100) {
-                    kind @ ..6 if special => [
-                        f64::NAN,
-                        f64::INFINITY,
-                        f64::NEG_INFINITY,
-                        0.0,
-                        -0.0,
-                        1024.0,
-                    ][kind],
+                    kind @ ..6 if special => {
+                        [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, -0.0, 1024.0][kind]
+                    }
                     _ => self.number(),
                 });
-                self.program
-                    .buffers
-                    .push((array.clone(), !to_write && self.rng.u8(..3) == 0));
+                self.program.buffers.push((array.clone(), !to_write && self.rng.u8(..3) == 0));
                 self.contents.push(array);
                 self.contents.len() - 1
             });
         let rect = [0, 1, 2].map(|axis| {
-            let start = self
-                .rng
-                .usize(..=self.contents[buffer].shape[axis] - size[axis]);
+            let start = self.rng.usize(..=self.contents[buffer].shape[axis] - size[axis]);
             start..start + size[axis]
         });
         (buffer, rect)
@@ -156,10 +116,8 @@ impl Generator {
 
     fn set(&mut self, value: usize) {
         let (buffer, rect) = self.place(&self.values[value].shape.clone(), true);
-        let value = self.push(
-            Op::Reshape(rect.iter().map(|range| range.len()).collect()),
-            &[value],
-        );
+        let value =
+            self.push(Op::Reshape(rect.iter().map(|range| range.len()).collect()), &[value]);
         self.push(Op::Set(buffer, rect), &[value]);
     }
 
@@ -178,14 +136,7 @@ impl Generator {
         let mut swapped = shape.to_vec();
         swapped.swap(a, b);
         let value = self.shaped(&swapped);
-        self.push(
-            if a == b {
-                Op::Flip(a)
-            } else {
-                Op::SwapAxes(a, b)
-            },
-            &[value],
-        )
+        self.push(if a == b { Op::Flip(a) } else { Op::SwapAxes(a, b) }, &[value])
     }
 
     /// Some value that broadcasts to this shape.
@@ -197,10 +148,8 @@ impl Generator {
             }
             1 => {
                 let kept = &shape[self.rng.usize(..=shape.len())..];
-                let shape: Vec<_> = kept
-                    .iter()
-                    .map(|&length| if self.rng.bool() { 1 } else { length })
-                    .collect();
+                let shape: Vec<_> =
+                    kept.iter().map(|&length| if self.rng.bool() { 1 } else { length }).collect();
                 self.shaped(&shape)
             }
             _ => self.shaped(shape),
@@ -212,13 +161,8 @@ impl Generator {
         let mut shape = self.values[x].shape.clone();
         let (rank, kind) = (shape.len(), self.rng.u8(..32));
         if kind < 14 || rank == 0 {
-            let op = Elementwise::ALL[self.rng.usize(
-                ..if kind % 2 == 0 {
-                    3
-                } else {
-                    Elementwise::ALL.len()
-                },
-            )];
+            let op = Elementwise::ALL
+                [self.rng.usize(..if kind % 2 == 0 { 3 } else { Elementwise::ALL.len() })];
             let mut operands = vec![x];
             operands.extend((1..op.arity()).map(|_| self.narrower(&shape)));
             self.rng.shuffle(&mut operands);
@@ -252,11 +196,7 @@ impl Generator {
                 Op::Reshape(shape)
             }
             22 if rank < 4 => Op::Broadcast([&[self.rng.usize(1..4)], &shape[..]].concat()),
-            23 => Op::Pad(
-                axis,
-                [self.rng.usize(..3), self.rng.usize(..3)],
-                self.number(),
-            ),
+            23 => Op::Pad(axis, [self.rng.usize(..3), self.rng.usize(..3)], self.number()),
             24 | 25 => [Op::Sum, Op::Min, Op::Max, Op::Softmax][self.rng.usize(..4)](axis),
             26 => {
                 shape[axis] = self.length().min(length + 1);

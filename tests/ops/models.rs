@@ -15,10 +15,7 @@ fn the_lstm_agrees_with_plain_code() -> Result {
     for hidden in [1, 7, 50, 128] {
         let (problem, mut state) = (Problem::new(hidden, 20), vec![0.0; hidden]);
         Lstm::new(&rt, &mut q, &problem)?.run(&mut q, &mut state)?;
-        assert!(
-            lstm::error(&state, &problem.expected()) < 1e-6,
-            "{hidden} units"
-        );
+        assert!(lstm::error(&state, &problem.expected()) < 1e-6, "{hidden} units");
     }
     Ok(())
 }
@@ -27,29 +24,16 @@ fn the_lstm_agrees_with_plain_code() -> Result {
 fn wrong_vad_weights_get_an_error_that_names_the_tensor() -> Result {
     let rt = Runtime::new()?;
     let refusal = |bytes: &[u8]| {
-        format!(
-            "{:#}",
-            Weights::load(&rt, bytes)
-                .err()
-                .expect("the weights are wrong")
-        )
+        format!("{:#}", Weights::load(&rt, bytes).err().expect("the weights are wrong"))
     };
     let spoil = |change: fn(&mut Tensor)| {
         let mut tensors = weights::made_up();
-        change(
-            tensors
-                .iter_mut()
-                .find(|tensor| tensor.name == "conv2.bias")
-                .unwrap(),
-        );
+        change(tensors.iter_mut().find(|tensor| tensor.name == "conv2.bias").unwrap());
         refusal(&weights::file(&tensors))
     };
     assert!(refusal(b"RIFF....WAVE").contains("not in the safetensors format"));
     assert!(spoil(|tensor| tensor.name = "other").contains("no tensor `conv2.bias`"));
-    assert_eq!(
-        spoil(|tensor| tensor.dtype = Dtype::I32),
-        "tensor `conv2.bias` holds I32, not F32"
-    );
+    assert_eq!(spoil(|tensor| tensor.dtype = Dtype::I32), "tensor `conv2.bias` holds I32, not F32");
     assert_eq!(
         spoil(|tensor| tensor.shape = vec![8, 8]),
         "tensor `conv2.bias` has shape [8, 8], not [64]"

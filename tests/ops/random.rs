@@ -49,17 +49,10 @@ fn run_fused<T: Number>(q: &mut Queue, program: &Program) -> Result<Vec<Vec<f64>
 /// on the same operands, so that rounding errors do not add up.
 fn run_op_by_op<T: Number>(q: &mut Queue, program: &Program, seed: u64) -> Result<Vec<Vec<f64>>> {
     let buffers = upload::<T>(q, program)?;
-    let mut contents: Vec<_> = program
-        .buffers
-        .iter()
-        .map(|(array, _)| array.clone())
-        .collect();
+    let mut contents: Vec<_> = program.buffers.iter().map(|(array, _)| array.clone()).collect();
     let mut results = Vec::<(Buffer<T>, Array)>::new();
     for (op, operands) in &program.ops {
-        let arrays: Vec<_> = operands
-            .iter()
-            .map(|&operand| &results[operand].1)
-            .collect();
+        let arrays: Vec<_> = operands.iter().map(|&operand| &results[operand].1).collect();
         let expected = op.expected(&mut contents, &arrays);
         let result = q.buffer(expected.data.len())?;
         q.ops(|g| {
@@ -72,11 +65,7 @@ fn run_op_by_op<T: Number>(q: &mut Queue, program: &Program, seed: u64) -> Resul
                 })
                 .collect();
             let value = op.record(g, part, &operands);
-            assert_eq!(
-                value.shape().as_deref(),
-                Some(&expected.shape[..]),
-                "seed {seed}: {op:?}"
-            );
+            assert_eq!(value.shape().as_deref(), Some(&expected.shape[..]), "seed {seed}: {op:?}");
             g.set(&result, value.reshape([result.len()]));
         })?;
         let data = download(q, &result)?;
@@ -131,10 +120,8 @@ fn check<T: Number>(seeds: std::ops::Range<u64>) -> Result {
     let mut q = Runtime::builder().workers(0).build()?.queue();
     for seed in seeds {
         let program = random_program(seed);
-        let (unfused, fused) = (
-            run_op_by_op::<T>(&mut q, &program, seed)?,
-            run_fused::<T>(&mut q, &program)?,
-        );
+        let (unfused, fused) =
+            (run_op_by_op::<T>(&mut q, &program, seed)?, run_fused::<T>(&mut q, &program)?);
         for (buffer, (fused, unfused)) in fused.iter().zip(&unfused).enumerate() {
             assert!(
                 same_bits(fused, unfused),

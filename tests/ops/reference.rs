@@ -12,11 +12,7 @@ pub struct Array {
 pub fn broadcast(a: &[usize], b: &[usize]) -> Vec<usize> {
     let length = |shape: &[usize], back: usize| shape.iter().rev().nth(back).copied().unwrap_or(1);
     let both = |back| {
-        if length(a, back) == 1 {
-            length(b, back)
-        } else {
-            length(a, back)
-        }
+        if length(a, back) == 1 { length(b, back) } else { length(a, back) }
     };
     (0..a.len().max(b.len())).rev().map(both).collect()
 }
@@ -30,21 +26,14 @@ impl Array {
             }
             element(&mut index[..shape.len()])
         });
-        Self {
-            data: data.collect(),
-            shape,
-        }
+        Self { data: data.collect(), shape }
     }
 
     /// The element at an index of any shape that this one broadcasts to.
     pub fn at(&self, index: &[usize]) -> f64 {
-        let axes = self
-            .shape
-            .iter()
-            .zip(&index[index.len() - self.shape.len()..]);
-        self.data[axes.fold(0, |place, (&length, &at)| {
-            place * length + if length == 1 { 0 } else { at }
-        })]
+        let axes = self.shape.iter().zip(&index[index.len() - self.shape.len()..]);
+        self.data[axes
+            .fold(0, |place, (&length, &at)| place * length + if length == 1 { 0 } else { at })]
     }
 
     fn with_length(&self, axis: usize, length: usize) -> Vec<usize> {
@@ -54,10 +43,7 @@ impl Array {
     }
 
     pub fn reshape(&self, shape: &[usize]) -> Self {
-        Self {
-            shape: shape.to_vec(),
-            data: self.data.clone(),
-        }
+        Self { shape: shape.to_vec(), data: self.data.clone() }
     }
 
     /// These indices of an axis.
@@ -82,20 +68,16 @@ impl Array {
         let starts = (0..=self.shape[axis] - size).step_by(step);
         let mut shape = self.with_length(axis, size);
         shape.insert(axis, starts.clone().count());
-        self.take(axis, starts.flat_map(|start| start..start + size))
-            .reshape(&shape)
+        self.take(axis, starts.flat_map(|start| start..start + size)).reshape(&shape)
     }
 
     pub fn concat(&self, axis: usize, other: &Self) -> Self {
         let length = self.shape[axis];
-        Self::from_fn(
-            self.with_length(axis, length + other.shape[axis]),
-            |index| {
-                let side = if index[axis] < length { self } else { other };
-                index[axis] -= if index[axis] < length { 0 } else { length };
-                side.at(index)
-            },
-        )
+        Self::from_fn(self.with_length(axis, length + other.shape[axis]), |index| {
+            let side = if index[axis] < length { self } else { other };
+            index[axis] -= if index[axis] < length { 0 } else { length };
+            side.at(index)
+        })
     }
 
     pub fn pad(&self, axis: usize, ends: [usize; 2], fill: f64) -> Self {
@@ -114,9 +96,8 @@ impl Array {
     }
 
     pub fn apply(op: Elementwise, operands: &[&Self]) -> Self {
-        let shape = operands.iter().fold(Vec::new(), |shape, operand| {
-            broadcast(&shape, &operand.shape)
-        });
+        let shape =
+            operands.iter().fold(Vec::new(), |shape, operand| broadcast(&shape, &operand.shape));
         Self::from_fn(shape, |index| {
             scalar(
                 op,
@@ -126,15 +107,10 @@ impl Array {
     }
 
     pub fn softmax(&self, axis: usize) -> Self {
-        let shifted = Self::apply(
-            Elementwise::Sub,
-            &[self, &self.fold(axis, f64::NEG_INFINITY, maximum)],
-        );
+        let shifted =
+            Self::apply(Elementwise::Sub, &[self, &self.fold(axis, f64::NEG_INFINITY, maximum)]);
         let weights = Self::apply(Elementwise::Exp, &[&shifted]);
-        Self::apply(
-            Elementwise::Div,
-            &[&weights, &weights.fold(axis, 0.0, |x, y| x + y)],
-        )
+        Self::apply(Elementwise::Div, &[&weights, &weights.fold(axis, 0.0, |x, y| x + y)])
     }
 
     pub fn matmul(&self, other: &Self) -> Self {
@@ -148,30 +124,21 @@ impl Array {
             product.shape.pop();
             return product;
         }
-        let ((left, &[rows, depth]), (right, &[_, columns])) = (
-            self.shape.split_last_chunk().unwrap(),
-            other.shape.split_last_chunk().unwrap(),
-        );
+        let ((left, &[rows, depth]), (right, &[_, columns])) =
+            (self.shape.split_last_chunk().unwrap(), other.shape.split_last_chunk().unwrap());
         let row_axis = left.len().max(right.len());
-        Self::from_fn(
-            [broadcast(left, right), vec![rows, columns]].concat(),
-            |index| {
-                let (row, column) = (index[row_axis], index[row_axis + 1]);
-                let mut at = |array: &Self, place: [usize; 2]| {
-                    index[row_axis..].copy_from_slice(&place);
-                    array.at(index)
-                };
-                (0..depth)
-                    .map(|k| at(self, [row, k]) * at(other, [k, column]))
-                    .sum()
-            },
-        )
+        Self::from_fn([broadcast(left, right), vec![rows, columns]].concat(), |index| {
+            let (row, column) = (index[row_axis], index[row_axis + 1]);
+            let mut at = |array: &Self, place: [usize; 2]| {
+                index[row_axis..].copy_from_slice(&place);
+                array.at(index)
+            };
+            (0..depth).map(|k| at(self, [row, k]) * at(other, [k, column])).sum()
+        })
     }
 
     pub fn part(&self, rect: &[Range<usize>; 3]) -> Self {
-        (0..3).fold(self.clone(), |array, axis| {
-            array.take(axis, rect[axis].clone())
-        })
+        (0..3).fold(self.clone(), |array, axis| array.take(axis, rect[axis].clone()))
     }
 
     pub fn set(&mut self, rect: &[Range<usize>; 3], value: &Self) {
@@ -190,11 +157,7 @@ pub fn minimum(x: f64, y: f64) -> f64 {
 }
 
 pub fn maximum(x: f64, y: f64) -> f64 {
-    if x.is_nan() || y.is_nan() {
-        f64::NAN
-    } else {
-        x.max(y)
-    }
+    if x.is_nan() || y.is_nan() { f64::NAN } else { x.max(y) }
 }
 
 fn scalar(op: Elementwise, [x, y, z]: [f64; 3]) -> f64 {

@@ -7,10 +7,7 @@ fn results(workers: usize) -> Result<Vec<u32>> {
     let data: Vec<_> = (0..601 * 530).map(|_| rng.f32() - 0.5).collect();
     let rt = Runtime::builder().workers(workers).build()?;
     let mut q = rt.queue();
-    let (x, frozen) = (
-        q.buffer_from([601, 530], &data)?,
-        rt.frozen([601, 530], &data)?,
-    );
+    let (x, frozen) = (q.buffer_from([601, 530], &data)?, rt.frozen([601, 530], &data)?);
     let outputs = [
         [601, 530],
         [601, 530],
@@ -40,10 +37,7 @@ fn results(workers: usize) -> Result<Vec<u32>> {
             x.slice(0, ..1).matmul(columns),
             x.slice(0, ..1).matmul(g.get(&frozen).transpose()),
         ];
-        outputs
-            .iter()
-            .zip(values)
-            .for_each(|(output, value)| g.set(output, value));
+        outputs.iter().zip(values).for_each(|(output, value)| g.set(output, value));
     })?;
     for (plain, frozen) in [(5, 6), (9, 10)] {
         assert_eq!(
@@ -52,10 +46,7 @@ fn results(workers: usize) -> Result<Vec<u32>> {
             "freezing a factor changes the product"
         );
     }
-    let all = outputs
-        .iter()
-        .map(|output| q.read(output))
-        .collect::<Result<Vec<_>>>()?;
+    let all = outputs.iter().map(|output| q.read(output)).collect::<Result<Vec<_>>>()?;
     Ok(all.concat().into_iter().map(f32::to_bits).collect())
 }
 

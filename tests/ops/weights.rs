@@ -29,33 +29,16 @@ pub fn made_up() -> Vec<Tensor> {
     ];
     let mut rng = fastrand::Rng::with_seed(1);
     let tensor = |(name, shape): (_, &[usize])| {
-        let values = (0..shape.iter().product())
-            .map(|_| 0.2 * (rng.f32() - 0.5))
-            .collect();
-        Tensor {
-            name,
-            dtype: Dtype::F32,
-            shape: shape.to_vec(),
-            values,
-        }
+        let values = (0..shape.iter().product()).map(|_| 0.2 * (rng.f32() - 0.5)).collect();
+        Tensor { name, dtype: Dtype::F32, shape: shape.to_vec(), values }
     };
     shapes.map(tensor).into()
 }
 
 /// The contents of a safetensors file.
 pub fn file(tensors: &[Tensor]) -> Vec<u8> {
-    let views = tensors.iter().map(
-        |Tensor {
-             name,
-             dtype,
-             shape,
-             values,
-         }| {
-            (
-                name,
-                TensorView::new(*dtype, shape.clone(), bytemuck::cast_slice(values)).unwrap(),
-            )
-        },
-    );
+    let views = tensors.iter().map(|Tensor { name, dtype, shape, values }| {
+        (name, TensorView::new(*dtype, shape.clone(), bytemuck::cast_slice(values)).unwrap())
+    });
     safetensors::serialize(views, None).unwrap()
 }

@@ -38,9 +38,7 @@ impl Fate {
 
 fn id_of(error: &Error) -> usize {
     let text = error.to_string();
-    let id = text
-        .split_once("closure ")
-        .and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+    let id = text.split_once("closure ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
     id.unwrap_or_else(|| panic!("not the failure of a closure: {error}"))
 }
 
@@ -50,15 +48,8 @@ fn task(
     keeps: bool,
     fate: Fate,
 ) -> Result<(), String> {
-    let input = from
-        .iter()
-        .flat_map(View::rows)
-        .flatten()
-        .copied()
-        .fold(0.0, digest);
-    to.rows_mut()
-        .flatten()
-        .for_each(|cell| *cell = digest(if keeps { *cell } else { 0.0 }, input));
+    let input = from.iter().flat_map(View::rows).flatten().copied().fold(0.0, digest);
+    to.rows_mut().flatten().for_each(|cell| *cell = digest(if keeps { *cell } else { 0.0 }, input));
     fate.meet()
 }
 
@@ -71,10 +62,7 @@ fn chunk(
     keeps: bool,
 ) -> f64 {
     let update = |index @ [y, x]: [usize; 2]| {
-        let input = mapper
-            .of([y..y + 1, x..x + 1].into())
-            .indices()
-            .map(|index| from[index]);
+        let input = mapper.of([y..y + 1, x..x + 1].into()).indices().map(|index| from[index]);
         to[index] = input.fold(if keeps { to[index] } else { 0.0 }, digest);
         f64::from(to[index])
     };
@@ -127,23 +115,12 @@ macro_rules! submit {
 }
 
 pub fn execute(q: &mut Queue, program: &[Step]) -> Result<Transcript> {
-    let grids = (0..GRIDS)
-        .map(|_| q.buffer([SIDE; 2]))
-        .collect::<Result<_>>()?;
-    let mut data = Data {
-        grids,
-        total: q.buffer(1)?,
-    };
+    let grids = (0..GRIDS).map(|_| q.buffer([SIDE; 2])).collect::<Result<_>>()?;
+    let mut data = Data { grids, total: q.buffer(1)? };
     let (mut reads, mut fences) = (Vec::new(), Vec::new());
     for step in program {
         match *step {
-            Step::Work(Work::Task {
-                from,
-                to,
-                keeps: true,
-                blocking: true,
-                fate,
-            }) => {
+            Step::Work(Work::Task { from, to, keeps: true, blocking: true, fate }) => {
                 let accesses = (from.map(|place| data.at(place).read()), data.at(to).write());
                 q.blocking_task(accesses, move |(from, to)| task(from, to, true, fate))?;
             }
@@ -171,13 +148,10 @@ pub fn execute(q: &mut Queue, program: &[Step]) -> Result<Transcript> {
         .map(Fence::wait)
         .map(|result| told(result.map(|values| values.to_vec())))
         .collect();
-    let unseen = q.finish().err().map(|first| {
-        [&first]
-            .into_iter()
-            .chain(first.others())
-            .map(id_of)
-            .collect()
-    });
+    let unseen = q
+        .finish()
+        .err()
+        .map(|first| [&first].into_iter().chain(first.others()).map(id_of).collect());
     Ok(Transcript {
         reads: reads.into_iter().map(told).collect(),
         fences,

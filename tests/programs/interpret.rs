@@ -23,16 +23,9 @@ pub fn interpret(program: &[Step]) -> Transcript {
         transcript: Transcript::default(),
     };
     program.iter().for_each(|step| machine.step(step));
-    let unseen = machine
-        .failures
-        .iter()
-        .filter(|(_, seen)| !seen)
-        .map(|((_, id), _)| *id)
-        .collect();
-    Transcript {
-        unseen,
-        ..machine.transcript
-    }
+    let unseen =
+        machine.failures.iter().filter(|(_, seen)| !seen).map(|((_, id), _)| *id).collect();
+    Transcript { unseen, ..machine.transcript }
 }
 
 impl Machine {
@@ -41,24 +34,17 @@ impl Machine {
     }
 
     fn first_failure(&self, places: &[Place]) -> Option<Failure> {
-        places
-            .iter()
-            .flat_map(|&place| self.cells(place))
-            .filter_map(Result::err)
-            .min()
+        places.iter().flat_map(|&place| self.cells(place)).filter_map(Result::err).min()
     }
 
     fn values(&self, place: Place) -> Result<Vec<f32>, Failure> {
-        self.first_failure(&[place])
-            .map_or_else(|| self.cells(place).collect(), Err)
+        self.first_failure(&[place]).map_or_else(|| self.cells(place).collect(), Err)
     }
 
     fn set(&mut self, Place { grid, rect }: Place, values: Result<Vec<f32>, Failure>) {
         for (index, [y, x]) in rect.indices().enumerate() {
-            self.grids[grid][y][x] = values
-                .as_ref()
-                .map(|values| values[index])
-                .map_err(|&failure| failure);
+            self.grids[grid][y][x] =
+                values.as_ref().map(|values| values[index]).map_err(|&failure| failure);
         }
     }
 
@@ -82,10 +68,9 @@ impl Machine {
     fn step(&mut self, step: &Step) {
         match *step {
             Step::Work(work) => self.work(work),
-            Step::Replay { ref body, times } => body
-                .repeat(times)
-                .into_iter()
-                .for_each(|work| self.work(work)),
+            Step::Replay { ref body, times } => {
+                body.repeat(times).into_iter().for_each(|work| self.work(work))
+            }
             Step::Upload(place, value) => self.set(place, Ok(vec![value; place.rect.len()])),
             Step::Read(place) => {
                 let seen = self.see(self.values(place));
@@ -106,19 +91,12 @@ impl Machine {
 
     /// The old value of each element of `to`, or zeros if it is overwritten.
     fn kept(&self, to: Place, keeps: bool) -> impl Iterator<Item = f32> {
-        self.cells(to)
-            .map(move |old| if keeps { old.unwrap() } else { 0.0 })
+        self.cells(to).map(move |old| if keeps { old.unwrap() } else { 0.0 })
     }
 
     fn work(&mut self, work: Work) {
         match work {
-            Work::Task {
-                from,
-                to,
-                keeps,
-                fate,
-                ..
-            } => {
+            Work::Task { from, to, keeps, fate, .. } => {
                 let inherited =
                     self.first_failure(&[from[0], from[1], to][..2 + usize::from(keeps)]);
                 let values = self.attempt(inherited, fate).map(|()| {
@@ -133,65 +111,39 @@ impl Machine {
             }
             // With no chunks it touches nothing but the total, which it leaves as it is.
             Work::Kernel { to, .. } if to.rect.is_empty() => {}
-            Work::Kernel {
-                from,
-                mapper,
-                to,
-                keeps,
-                totals,
-                fate,
-                ..
-            } => {
-                let source = |rect| Place {
-                    grid: from,
-                    rect: mapper.of(rect),
-                };
+            Work::Kernel { from, mapper, to, keeps, totals, fate, .. } => {
+                let source = |rect| Place { grid: from, rect: mapper.of(rect) };
                 let inherited =
                     self.first_failure(&[source(to.rect), to][..1 + usize::from(keeps)]);
-                let inherited = inherited
-                    .into_iter()
-                    .chain(self.total.err().filter(|_| totals))
-                    .min();
+                let inherited =
+                    inherited.into_iter().chain(self.total.err().filter(|_| totals)).min();
                 let values = self.attempt(inherited, fate).map(|()| {
                     let input = |[y, x]: [usize; 2]| {
-                        self.cells(source(Rect::from([y..y + 1, x..x + 1])))
-                            .flatten()
+                        self.cells(source(Rect::from([y..y + 1, x..x + 1]))).flatten()
                     };
                     let olds = to.rect.indices().zip(self.kept(to, keeps));
-                    olds.map(|(index, old)| input(index).fold(old, digest))
-                        .collect::<Vec<_>>()
+                    olds.map(|(index, old)| input(index).fold(old, digest)).collect::<Vec<_>>()
                 });
                 if totals {
-                    let sum = values
-                        .clone()
-                        .map(|values| values.into_iter().map(f64::from).sum::<f64>());
+                    let sum =
+                        values.clone().map(|values| values.into_iter().map(f64::from).sum::<f64>());
                     self.total = sum.and_then(|sum| Ok(self.total? + sum));
                 }
                 self.set(to, values);
             }
-            Work::Ops {
-                from: [a, b, c],
-                to,
-            } => {
+            Work::Ops { from: [a, b, c], to } => {
                 let side = a.rect.shape()[0];
-                let product = self
-                    .first_failure(&[a, b])
-                    .map_or(Ok(()), Err)
-                    .and_then(|()| {
-                        let (a, b) = (self.values(a)?, self.values(b)?);
-                        let element = |[y, x]: [usize; 2]| {
-                            (0..side)
-                                .map(|k| a[y * side + k] * b[k * side + x])
-                                .sum::<f32>()
-                        };
-                        Ok(Rect::of_shape([side; 2])
-                            .indices()
-                            .map(|index| (element(index) / 1024.0).floor().min(250.0))
-                            .collect())
-                    });
-                let flipped = self
-                    .values(c)
-                    .map(|c| c.rchunks(side).flatten().copied().collect());
+                let product = self.first_failure(&[a, b]).map_or(Ok(()), Err).and_then(|()| {
+                    let (a, b) = (self.values(a)?, self.values(b)?);
+                    let element = |[y, x]: [usize; 2]| {
+                        (0..side).map(|k| a[y * side + k] * b[k * side + x]).sum::<f32>()
+                    };
+                    Ok(Rect::of_shape([side; 2])
+                        .indices()
+                        .map(|index| (element(index) / 1024.0).floor().min(250.0))
+                        .collect())
+                });
+                let flipped = self.values(c).map(|c| c.rchunks(side).flatten().copied().collect());
                 self.set(to[0], product);
                 self.set(to[1], flipped);
             }

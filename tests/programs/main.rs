@@ -21,14 +21,10 @@ fn check(seed: u64, most_threads: usize) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let most_threads = rng.choice([2, 8, most_threads]).unwrap();
     let spin_time = Duration::from_micros(rng.choice([0, 5, 100]).unwrap());
-    let pool = Pool::builder()
-        .workers(rng.usize(..most_threads))
-        .spin_time(spin_time)
-        .build()
-        .unwrap();
-    let builder = Runtime::builder()
-        .pool(pool)
-        .window(rng.choice([2, 4, 16, 128, 1024, 1024]).unwrap());
+    let pool =
+        Pool::builder().workers(rng.usize(..most_threads)).spin_time(spin_time).build().unwrap();
+    let builder =
+        Runtime::builder().pool(pool).window(rng.choice([2, 4, 16, 128, 1024, 1024]).unwrap());
     let runtime = builder.one_by_one(rng.u8(..20) == 0).build().unwrap();
     let run = |seed| {
         let program = Generator::new(seed).program();
@@ -70,10 +66,8 @@ fn random_programs_do_what_the_interpreter_does() {
 fn stress() {
     let number = |name| env::var(name).ok().map(|value| value.parse().expect(name));
     let first = number("STRESS_SEED").unwrap_or_else(|| fastrand::u64(..1 << 48));
-    let (start, time) = (
-        Instant::now(),
-        Duration::from_secs(number("STRESS_SECONDS").unwrap_or(10)),
-    );
+    let (start, time) =
+        (Instant::now(), Duration::from_secs(number("STRESS_SECONDS").unwrap_or(10)));
     // A crash leaves no chance to name its seed, so say where each thousand starts.
     let announce = |seed: &u64| {
         if (seed - first).is_multiple_of(1000) {

@@ -64,13 +64,7 @@ impl Mapper {
 #[derive(Clone, Copy, Debug)]
 pub enum Work {
     /// Digests two boxes into each element of a third.
-    Task {
-        from: [Place; 2],
-        to: Place,
-        keeps: bool,
-        blocking: bool,
-        fate: Fate,
-    },
+    Task { from: [Place; 2], to: Place, keeps: bool, blocking: bool, fate: Fate },
     /// Digests what the mapper gives each index into that index, and adds the results to the total.
     Kernel {
         from: usize,
@@ -115,12 +109,7 @@ impl Generator {
         let mut rng = Rng::with_seed(seed);
         let failure_odds = rng.choice([8, 40, u32::MAX]).unwrap();
         let most_spins = rng.choice([0, 20, 500]).unwrap();
-        Self {
-            rng,
-            ids: 0,
-            failure_odds,
-            most_spins,
-        }
+        Self { rng, ids: 0, failure_odds, most_spins }
     }
 
     fn fate(&mut self) -> Fate {
@@ -144,13 +133,8 @@ impl Generator {
 
     fn place(&mut self) -> Place {
         let most = self.rng.choice([2, 5, SIDE]).unwrap();
-        let shape = [(); 2].map(|()| {
-            if self.rng.u8(..30) == 0 {
-                0
-            } else {
-                self.rng.usize(1..=most)
-            }
-        });
+        let shape =
+            [(); 2].map(|()| if self.rng.u8(..30) == 0 { 0 } else { self.rng.usize(1..=most) });
         self.place_of(shape)
     }
 
@@ -187,10 +171,8 @@ impl Generator {
                     Mapper::Fixed(fixed),
                     Mapper::Transposed,
                 ];
-                let (from, mapper) = (
-                    (to.grid + rng.usize(1..GRIDS)) % GRIDS,
-                    rng.choice(mappers).unwrap(),
-                );
+                let (from, mapper) =
+                    ((to.grid + rng.usize(1..GRIDS)) % GRIDS, rng.choice(mappers).unwrap());
                 Work::Kernel {
                     from,
                     mapper,
@@ -204,14 +186,8 @@ impl Generator {
             _ => {
                 let shape = [self.rng.usize(1..5); 2];
                 let (from, first) = ([(); 3].map(|()| self.place_of(shape)), self.place_of(shape));
-                let second = Place {
-                    grid: (first.grid + 1) % GRIDS,
-                    ..self.place_of(shape)
-                };
-                Work::Ops {
-                    from,
-                    to: [first, second],
-                }
+                let second = Place { grid: (first.grid + 1) % GRIDS, ..self.place_of(shape) };
+                Work::Ops { from, to: [first, second] }
             }
         }
     }
@@ -234,42 +210,18 @@ impl Generator {
     /// A long run of the smallest tasks, which makes the window stream.
     fn flurry(&mut self) -> Step {
         let (to, nothing) = (self.place_of([1, 1]), self.place_of([0, 0]));
-        let fate = Fate {
-            fails: false,
-            spins: 0,
-            ..self.fate()
-        };
-        let task = Work::Task {
-            from: [nothing; 2],
-            to,
-            keeps: true,
-            blocking: false,
-            fate,
-        };
-        Step::Replay {
-            body: vec![task; 4],
-            times: self.rng.usize(100..600),
-        }
+        let fate = Fate { fails: false, spins: 0, ..self.fate() };
+        let task = Work::Task { from: [nothing; 2], to, keeps: true, blocking: false, fate };
+        Step::Replay { body: vec![task; 4], times: self.rng.usize(100..600) }
     }
 
     pub fn program(mut self) -> Vec<Step> {
         let len = self.rng.usize(1..300);
         let mut steps: Vec<_> = (0..len)
-            .map(|_| {
-                if self.rng.u8(..200) == 0 {
-                    self.flurry()
-                } else {
-                    self.step()
-                }
-            })
+            .map(|_| if self.rng.u8(..200) == 0 { self.flurry() } else { self.step() })
             .collect();
         steps.extend((0..GRIDS).flat_map(|grid| {
-            (0..SIDE).map(move |y| {
-                Step::Read(Place {
-                    grid,
-                    rect: [y..y + 1, 0..SIDE].into(),
-                })
-            })
+            (0..SIDE).map(move |y| Step::Read(Place { grid, rect: [y..y + 1, 0..SIDE].into() }))
         }));
         steps.push(Step::TakeTotal);
         steps

@@ -11,9 +11,7 @@ use std::{
 };
 
 fn is_pending(future: impl Future) -> bool {
-    pin!(future)
-        .poll(&mut Context::from_waker(Waker::noop()))
-        .is_pending()
+    pin!(future).poll(&mut Context::from_waker(Waker::noop())).is_pending()
 }
 
 #[test]
@@ -91,11 +89,7 @@ fn a_waker_may_poll_a_later_fence_and_drop_the_queue() -> Result {
     q.task(buffer.write(), move |_| bump())?;
     let later = q.fence(&buffer)?;
     let waker = Waker::from(Arc::new(Owner(Mutex::new(Some((q, later))), count.clone())));
-    assert!(
-        pin!(&mut fence)
-            .poll(&mut Context::from_waker(&waker))
-            .is_pending()
-    );
+    assert!(pin!(&mut fence).poll(&mut Context::from_waker(&waker)).is_pending());
     open.bump();
     count.reaches(2);
     Ok(())

@@ -9,28 +9,19 @@ fn the_threads_are_joined_when_the_last_handle_goes_whichever_it_is() -> Result 
     thread_local!(static AT_EXIT: RefCell<Option<OnDrop>> = const { RefCell::new(None) });
     let mut rng = fastrand::Rng::with_seed(8);
     for _ in 0..100 {
-        let (rt, started, exits, dropped) = (
-            runtime(1),
-            Count::default(),
-            Count::default(),
-            Count::default(),
-        );
+        let (rt, started, exits, dropped) =
+            (runtime(1), Count::default(), Count::default(), Count::default());
         let (guard, start) = (OnDrop(exits.clone()), started.bumper());
-        rt.pool()
-            .spawn(move || (AT_EXIT.set(Some(guard)), start()).0);
+        rt.pool().spawn(move || (AT_EXIT.set(Some(guard)), start()).0);
         started.reaches(1);
 
         let mut q = rt.queue();
-        let (buffer, frozen, object) = (
-            q.buffer::<u8, 1>(9)?,
-            rt.frozen(1, &[1_u8])?,
-            q.object(OnDrop(dropped.clone())),
-        );
+        let (buffer, frozen, object) =
+            (q.buffer::<u8, 1>(9)?, rt.frozen(1, &[1_u8])?, q.object(OnDrop(dropped.clone())));
         let recording = q.record(|r| {
-            r.task(
-                (frozen.read(), buffer.write(), object.write()),
-                |(one, all, _), ()| all.fill(one[0]),
-            )
+            r.task((frozen.read(), buffer.write(), object.write()), |(one, all, _), ()| {
+                all.fill(one[0])
+            })
         })?;
         (0..rng.usize(..50)).try_for_each(|_| q.replay(&recording, ()))?;
         let fence = q.fence(&buffer)?;
@@ -45,11 +36,7 @@ fn the_threads_are_joined_when_the_last_handle_goes_whichever_it_is() -> Result 
         rng.shuffle(&mut handles);
         for handle in handles {
             assert_eq!(exits.get(), 0);
-            if rng.bool() {
-                drop(handle)
-            } else {
-                thread::spawn(|| drop(handle)).join().unwrap()
-            }
+            if rng.bool() { drop(handle) } else { thread::spawn(|| drop(handle)).join().unwrap() }
         }
         assert_eq!((exits.get(), dropped.get(), fence.wait()?.len()), (1, 1, 9));
     }
@@ -66,10 +53,9 @@ fn dropping_data_never_waits_and_it_lasts_until_its_tasks_are_done() -> Result {
         q.buffer::<u8, 1>(1)?,
     );
     q.blocking_task(object.write(), move |_| gate())?;
-    q.task(
-        (object.read(), weights.read(), sum.write()),
-        |(object, weights, sum)| sum[0] = object.0.get() as u8 + weights[1 << 19],
-    )?;
+    q.task((object.read(), weights.read(), sum.write()), |(object, weights, sum)| {
+        sum[0] = object.0.get() as u8 + weights[1 << 19]
+    })?;
     drop((object, weights));
     assert_eq!(dropped.get(), 0);
     open.bump();
@@ -115,15 +101,8 @@ fn a_dropped_queue_logs_the_errors_that_nobody_saw() -> Result {
     q.task((), |()| Err("seen by nobody either"))?;
     assert!(q.read(&buffer).is_err());
     drop(q);
-    let count = |words| {
-        LISTENER
-            .0
-            .lock()
-            .unwrap()
-            .iter()
-            .filter(|line| line.contains(words))
-            .count()
-    };
+    let count =
+        |words| LISTENER.0.lock().unwrap().iter().filter(|line| line.contains(words)).count();
     assert_eq!((count("seen by a read"), count("seen by nobody")), (0, 2));
     Ok(())
 }

@@ -10,16 +10,12 @@ fn dependants_are_skipped_and_all_others_run() -> Result {
     let [a, b, c] = [q.buffer::<u8, 1>(1)?, q.buffer(1)?, q.buffer(1)?];
     let (ran, dropped) = (Count::default(), Count::default());
     let (bump, held) = (ran.bumper(), OnDrop(dropped.clone()));
-    q.named("load")
-        .task(a.write(), |_| Err(io::Error::from(io::ErrorKind::NotFound)))?;
+    q.named("load").task(a.write(), |_| Err(io::Error::from(io::ErrorKind::NotFound)))?;
     q.task((a.read(), b.write()), move |_| (bump(), drop(held)).0)?;
     q.task(c.write(), |c| c[0] = 7)?;
 
     let error = fails(q.read(&b), Failed, &["`load`", "not found"]);
-    assert_eq!(
-        error.downcast_ref().map(io::Error::kind),
-        Some(io::ErrorKind::NotFound)
-    );
+    assert_eq!(error.downcast_ref().map(io::Error::kind), Some(io::ErrorKind::NotFound));
     assert_eq!((q.read(&c)?, ran.get(), dropped.get()), (vec![7], 0, 1));
     q.finish()
 }
@@ -33,16 +29,11 @@ fn a_panic_is_an_error_whatever_it_carries() -> Result {
         }
     }
     let mut q = runtime(1).queue();
-    q.named("index")
-        .task((), |()| assert!(std::hint::black_box(false), "bad {}", 1))?;
+    q.named("index").task((), |()| assert!(std::hint::black_box(false), "bad {}", 1))?;
     fails(q.finish(), Panicked, &["`index`", "bad 1"]);
     q.task((), |()| -> () { panic::resume_unwind(Box::new(Bomb)) })?;
     fails(q.finish(), Panicked, &["not text"]);
-    fails(
-        q.call((), |()| -> () { panic::resume_unwind(Box::new("here")) }),
-        Panicked,
-        &["here"],
-    );
+    fails(q.call((), |()| -> () { panic::resume_unwind(Box::new("here")) }), Panicked, &["here"]);
     q.finish()
 }
 
@@ -77,11 +68,8 @@ fn the_first_cause_is_first_in_the_program_not_in_time() -> Result {
     let mut q = runtime(2).queue();
     let (buffer, second_failed) = (q.buffer::<u8, 1>(2)?, Count::default());
     let (gate, open) = (second_failed.gate(), OnDrop(second_failed));
-    q.named("first")
-        .blocking_task(buffer.at(1..2).write(), move |_| Err((gate(), "late").1))?;
-    q.named("second").task(buffer.at(0..1).write(), move |_| {
-        Err((drop(open), "early").1)
-    })?;
+    q.named("first").blocking_task(buffer.at(1..2).write(), move |_| Err((gate(), "late").1))?;
+    q.named("second").task(buffer.at(0..1).write(), move |_| Err((drop(open), "early").1))?;
     fails(q.read(&buffer), Failed, &["`first`"]);
     fails(q.finish(), Failed, &["`second`"]);
     Ok(())
@@ -92,11 +80,7 @@ fn a_kernel_fails_with_its_first_chunk_that_does() -> Result {
     let mut q = runtime(3).queue();
     for _ in 0..50 {
         q.kernel(16, ()).run(|chunk, ()| {
-            if chunk.start[0] < 5 {
-                Ok(())
-            } else {
-                Err(format!("chunk {chunk:?}"))
-            }
+            if chunk.start[0] < 5 { Ok(()) } else { Err(format!("chunk {chunk:?}")) }
         })?;
         fails(q.finish(), Failed, &["chunk [5..6]"]);
     }
@@ -130,10 +114,8 @@ fn freezing_waits_for_writers_and_reports_their_errors() -> Result {
     fails(q.freeze(buffer.clone()), Failed, &["torn"]);
 
     q.task(buffer.overwrite(), |buffer| buffer[0] = 5)?;
-    let recording = q.record(|r| {
-        r.named("old")
-            .task(buffer.write(), |buffer, ()| buffer[0] = 6)
-    })?;
+    let recording =
+        q.record(|r| r.named("old").task(buffer.write(), |buffer, ()| buffer[0] = 6))?;
     let frozen = q.freeze(buffer.clone())?;
     fails(q.task(buffer.write(), |_| ()), Frozen, &["frozen"]);
     fails(q.upload(frozen.at(0..1), &[1]), Frozen, &[]);

@@ -21,22 +21,12 @@ fn chunks_run_at_the_same_time() -> Result {
 #[test]
 fn an_empty_range_has_no_chunks_and_a_short_one_no_empty_ones() -> Result {
     let mut q = runtime(7).queue();
-    let (empty, chunks) = (
-        q.buffer::<f32, 2>([0, 5])?,
-        q.object(Mutex::new(Vec::new())),
-    );
-    q.kernel([0, 5], (empty.write(), chunks.read()))
-        .run(|_, _| Err("a chunk of nothing"))?;
-    q.kernel(3, chunks.read())
-        .run(|chunk, chunks| chunks.lock().unwrap().push(chunk.len()))?;
+    let (empty, chunks) = (q.buffer::<f32, 2>([0, 5])?, q.object(Mutex::new(Vec::new())));
+    q.kernel([0, 5], (empty.write(), chunks.read())).run(|_, _| Err("a chunk of nothing"))?;
+    q.kernel(3, chunks.read()).run(|chunk, chunks| chunks.lock().unwrap().push(chunk.len()))?;
     q.task(empty.write(), |elements| assert!(elements.is_empty()))?;
     assert!(q.read(&empty)?.is_empty());
-    assert_eq!(
-        q.call(chunks.write(), std::mem::take)?
-            .into_inner()
-            .unwrap(),
-        [1; 3]
-    );
+    assert_eq!(q.call(chunks.write(), std::mem::take)?.into_inner().unwrap(), [1; 3]);
     q.finish()
 }
 
@@ -48,8 +38,7 @@ fn a_mapper_is_asked_once_for_each_chunk_and_held_to_its_answer() -> Result {
         calls += 1;
         8 - calls..9 - calls
     });
-    q.kernel(8, fickle)
-        .run(|chunk, mut view| view.as_mut_slice()[0] = chunk.start[0])?;
+    q.kernel(8, fickle).run(|chunk, mut view| view.as_mut_slice()[0] = chunk.start[0])?;
     assert_eq!((q.read(&buffer)?, calls), (vec![7, 6, 5, 4, 3, 2, 1, 0], 8));
     Ok(())
 }
@@ -84,22 +73,10 @@ fn an_index_outside_the_declared_box_fails_the_task() -> Result {
     let grid = q.buffer::<u8, 2>([4, 4])?;
     let middle = grid.at([1..3, 1..3]);
     for index in [[0, 1], [1, 0], [3, 2], [2, 3], [usize::MAX, 1]] {
-        fails(
-            q.call(middle.read(), |view| view[index]),
-            Panicked,
-            &["[1..3, 1..3]"],
-        );
+        fails(q.call(middle.read(), |view| view[index]), Panicked, &["[1..3, 1..3]"]);
     }
-    fails(
-        q.call(middle.read(), |view| view.span([1, 2], 2).len()),
-        Panicked,
-        &["2 elements"],
-    );
-    fails(
-        q.call(middle.read(), |view| view.span([1, 2], usize::MAX).len()),
-        Panicked,
-        &[],
-    );
+    fails(q.call(middle.read(), |view| view.span([1, 2], 2).len()), Panicked, &["2 elements"]);
+    fails(q.call(middle.read(), |view| view.span([1, 2], usize::MAX).len()), Panicked, &[]);
     Ok(())
 }
 
@@ -113,10 +90,7 @@ fn indices_past_two_to_the_thirty_second_are_right() -> Result {
     q.kernel(FAR..FAR + 3, buffer.write())
         .run(|chunk, mut view| view[chunk.start[0]] = (chunk.start[0] - FAR) as u8 + 1)?;
     assert_eq!(
-        (
-            q.read(buffer.at(FAR - 1..FAR + 3))?,
-            q.read(buffer.at(5..8))?
-        ),
+        (q.read(buffer.at(FAR - 1..FAR + 3))?, q.read(buffer.at(5..8))?),
         (vec![0, 1, 2, 3], vec![0; 3])
     );
     Ok(())
@@ -127,12 +101,9 @@ fn a_sum_has_the_same_bits_on_any_number_of_threads() -> Result {
     let sum = |workers| {
         let mut q = runtime(workers).queue();
         let total = q.buffer::<f32, 1>(1)?;
-        q.kernel([301, 997], total.overwrite().reduce(Sum))
-            .run(|chunk, mut total| {
-                chunk
-                    .indices()
-                    .for_each(|[y, x]| total.add(((y * x) as f32).sin()))
-            })?;
+        q.kernel([301, 997], total.overwrite().reduce(Sum)).run(|chunk, mut total| {
+            chunk.indices().for_each(|[y, x]| total.add(((y * x) as f32).sin()))
+        })?;
         Ok(q.read(&total)?[0].to_bits())
     };
     let sums = (0..8).map(sum).collect::<Result<Vec<_>>>()?;
@@ -143,16 +114,12 @@ fn a_sum_has_the_same_bits_on_any_number_of_threads() -> Result {
 #[test]
 fn reductions_combine_in_order_into_scalars_and_arrays() -> Result {
     let mut q = runtime(3).queue();
-    let (extremes, product, counts) = (
-        q.buffer::<f32, 1>(3)?,
-        q.buffer_from(1, &[2_u64])?,
-        q.buffer::<u32, 1>(3)?,
-    );
+    let (extremes, product, counts) =
+        (q.buffer::<f32, 1>(3)?, q.buffer_from(1, &[2_u64])?, q.buffer::<u32, 1>(3)?);
     // Digits and their scale: joining them is associative, but not commutative.
     let digits = q.buffer::<[u64; 2], 1>(1)?;
-    let join = Fold([0, 1], |[a, a_scale]: [u64; 2], [b, b_scale]| {
-        [a * b_scale + b, a_scale * b_scale]
-    });
+    let join =
+        Fold([0, 1], |[a, a_scale]: [u64; 2], [b, b_scale]| [a * b_scale + b, a_scale * b_scale]);
     let at = |index: usize| extremes.at(index..index + 1).overwrite();
     let floats = (at(0).reduce(Min), at(1).reduce(Max), at(2).reduce(Max));
     let accesses = (
@@ -175,14 +142,10 @@ fn reductions_combine_in_order_into_scalars_and_arrays() -> Result {
     )?;
     let extremes = q.read(&extremes)?;
     assert!(extremes[..2] == [1.0, 9.0] && extremes[2].is_nan());
-    assert_eq!(
-        (q.read(&product)?, q.read(&counts)?),
-        (vec![2 * 362_880], vec![3, 4, 2])
-    );
+    assert_eq!((q.read(&product)?, q.read(&counts)?), (vec![2 * 362_880], vec![3, 4, 2]));
     assert_eq!(q.read(&digits)?[0][0], 123_456_789);
 
-    q.kernel(0, product.overwrite().reduce(Product))
-        .run(|_, _| ())?;
+    q.kernel(0, product.overwrite().reduce(Product)).run(|_, _| ())?;
     assert_eq!(q.read(&product)?, [1]);
     Ok(())
 }

@@ -14,15 +14,8 @@ use std::{
 
 #[test]
 fn a_task_starts_with_no_further_call() -> Result {
-    let pool = Pool::builder()
-        .workers(2)
-        .spin_time(Duration::from_micros(3))
-        .build()
-        .unwrap();
-    let (mut q, ran) = (
-        Runtime::builder().pool(pool).build()?.queue(),
-        Count::default(),
-    );
+    let pool = Pool::builder().workers(2).spin_time(Duration::from_micros(3)).build().unwrap();
+    let (mut q, ran) = (Runtime::builder().pool(pool).build()?.queue(), Count::default());
     for round in 1..=2000 {
         // Now and then enough to make the window stream, which must not lose the last.
         (0..if round % 100 == 0 { 3000 } else { 0 }).try_for_each(|_| q.task((), |()| ()))?;
@@ -39,9 +32,7 @@ fn tasks_fan_out_after_a_long_one_and_after_many_tiny_ones() -> Result {
     let cells = q.buffer::<u8, 1>(4)?;
     for (tiny, sleep) in [(0, 0), (0, 5), (20_000, 0)] {
         (0..tiny).try_for_each(|_| q.task(cells.write(), |_| ()))?;
-        q.task(cells.write(), move |_| {
-            thread::sleep(Duration::from_millis(sleep))
-        })?;
+        q.task(cells.write(), move |_| thread::sleep(Duration::from_millis(sleep)))?;
         let arrived = Count::default();
         for (cell, arrived) in vec![arrived; 4].into_iter().enumerate() {
             q.task(cells.at(cell..cell + 1).write(), move |_| {
@@ -100,12 +91,8 @@ fn a_waiter_runs_only_its_own_queue_and_never_a_blocking_task() -> Result {
     let (mut q, mut other, bump) = (rt.queue(), rt.queue(), ran.bumper());
     other.task((), move |()| bump())?;
     let threads = q.object(Vec::new());
-    q.task(threads.write(), |threads| {
-        threads.push(thread::current().id())
-    })?;
-    q.blocking_task(threads.write(), |threads| {
-        threads.push(thread::current().id())
-    })?;
+    q.task(threads.write(), |threads| threads.push(thread::current().id()))?;
+    q.blocking_task(threads.write(), |threads| threads.push(thread::current().id()))?;
     let threads = q.call(threads.write(), std::mem::take)?;
     assert!(threads[0] == thread::current().id() && threads[1] != threads[0]);
     assert_eq!(ran.get(), 0);
@@ -115,9 +102,7 @@ fn a_waiter_runs_only_its_own_queue_and_never_a_blocking_task() -> Result {
 #[test]
 fn blocking_tasks_take_no_core() -> Result {
     let (mut q, open) = (runtime(1).queue(), Count::default());
-    (0..8)
-        .map(|_| open.gate())
-        .try_for_each(|gate| q.blocking_task((), move |()| gate()))?;
+    (0..8).map(|_| open.gate()).try_for_each(|gate| q.blocking_task((), move |()| gate()))?;
     let bump = open.bumper();
     q.task((), move |()| bump())?;
     open.reaches(1);
@@ -128,9 +113,7 @@ fn blocking_tasks_take_no_core() -> Result {
 fn with_no_workers_a_poll_runs_as_many_tasks_as_its_budget() -> Result {
     let (rt, ran) = (runtime(0), Count::default());
     let mut q = rt.queue();
-    (0..5)
-        .map(|_| ran.bumper())
-        .try_for_each(|bump| q.task((), move |()| bump()))?;
+    (0..5).map(|_| ran.bumper()).try_for_each(|bump| q.task((), move |()| bump()))?;
     assert_eq!((ran.get(), rt.pool().poll(2), ran.get()), (0, 2, 2));
     assert_eq!((rt.pool().poll(10), ran.get()), (3, 5));
     Ok(())
@@ -138,15 +121,11 @@ fn with_no_workers_a_poll_runs_as_many_tasks_as_its_budget() -> Result {
 
 #[test]
 fn one_by_one_runs_each_task_inside_its_call() -> Result {
-    let (mut q, ran) = (
-        Runtime::builder().one_by_one(true).build()?.queue(),
-        Count::default(),
-    );
+    let (mut q, ran) = (Runtime::builder().one_by_one(true).build()?.queue(), Count::default());
     let caller = thread::current().id();
     for round in 1..=50 {
         let bump = ran.bumper();
-        q.kernel(4, ())
-            .run(move |_, ()| (bump(), assert_eq!(thread::current().id(), caller)).0)?;
+        q.kernel(4, ()).run(move |_, ()| (bump(), assert_eq!(thread::current().id(), caller)).0)?;
         assert_eq!(ran.get(), 4 * round);
     }
     q.finish()
@@ -158,11 +137,7 @@ fn a_task_may_wait_for_a_queue_of_its_own_with_one_worker_or_none() -> Result {
         let mut q = rt.queue();
         let count = q.buffer::<u32, 1>(1)?;
         q.task(count.write(), move |count| -> Result {
-            count[0] = if depth == 0 {
-                0
-            } else {
-                nest(rt, depth - 1)? + 1
-            };
+            count[0] = if depth == 0 { 0 } else { nest(rt, depth - 1)? + 1 };
             Ok(())
         })?;
         Ok(q.read(&count)?[0])
@@ -217,8 +192,7 @@ fn many_readers_then_a_writer_with_large_closures_and_many_accesses() -> Result 
     // More accesses than analysis can hold, and a closure larger than any entry.
     let each: [_; 100] = std::array::from_fn(|i| cells.at(i..i + 1).write());
     q.task(each, move |each| {
-        each.into_iter()
-            .for_each(|mut cell| cell.as_mut_slice()[0] += ballast[9])
+        each.into_iter().for_each(|mut cell| cell.as_mut_slice()[0] += ballast[9])
     })?;
     assert_eq!(q.read(&cells)?, [2; 100]);
     q.finish()

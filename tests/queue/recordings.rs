@@ -6,15 +6,10 @@ use hairspring::{ErrorKind::*, Result, kernel::Sum};
 #[test]
 fn a_replay_takes_new_inputs_and_arguments_and_may_exceed_the_window() -> Result {
     let mut q = small_runtime(2, 2).queue();
-    let (input, scale, total) = (
-        q.buffer::<f32, 1>(8)?,
-        q.buffer::<f32, 1>(1)?,
-        q.buffer::<f32, 1>(1)?,
-    );
+    let (input, scale, total) =
+        (q.buffer::<f32, 1>(8)?, q.buffer::<f32, 1>(1)?, q.buffer::<f32, 1>(1)?);
     let body = q.record(|r| {
-        r.task(scale.overwrite(), |scale, (factor, _): (f32, f32)| {
-            scale[0] = factor
-        })?;
+        r.task(scale.overwrite(), |scale, (factor, _): (f32, f32)| scale[0] = factor)?;
         r.ops(|g| g.set(&input, g.get(&input) * &scale))?;
         r.kernel(8, (input.read(), total.write().reduce(Sum)))
             .run(|chunk, (input, mut total), (_, offset)| total.add(input[chunk.start] + offset))
@@ -24,11 +19,7 @@ fn a_replay_takes_new_inputs_and_arguments_and_may_exceed_the_window() -> Result
         q.upload(&input, &[value; 8])?;
         q.replay(&body, arguments)?;
     }
-    fails(
-        q.runtime().queue().replay(&body, (0.0, 0.0)),
-        WrongQueue,
-        &[],
-    );
+    fails(q.runtime().queue().replay(&body, (0.0, 0.0)), WrongQueue, &[]);
     drop((body, input, scale));
     assert_eq!(q.read(&total)?, [8.0 * (2.5 + 30.0)]);
     Ok(())
@@ -39,10 +30,9 @@ fn in_real_time_errors_follow_the_data_and_come_back_with_the_queue() -> Result 
     let mut q = runtime(1).queue();
     let [a, b, runs] = [q.buffer::<u8, 1>(1)?, q.buffer(1)?, q.buffer(1)?];
     let body = q.record(|r| {
-        r.named("source")
-            .task(a.overwrite(), |a, value: Option<u8>| {
-                value.map(|value| a[0] = value).ok_or("no input")
-            })?;
+        r.named("source").task(a.overwrite(), |a, value: Option<u8>| {
+            value.map(|value| a[0] = value).ok_or("no input")
+        })?;
         r.task((a.read(), b.overwrite()), |(a, b), _| b[0] = a[0] + 1)?;
         r.task(runs.write(), |runs, _| runs[0] += 1)
     })?;
@@ -50,21 +40,14 @@ fn in_real_time_errors_follow_the_data_and_come_back_with_the_queue() -> Result 
     fails(alone.run(None), Failed, &["`source`", "no input"]);
     fails(alone.read_into(&b, &mut [0]), Failed, &["`source`"]);
     alone.run(Some(4))?;
-    assert_eq!(
-        alone.call((b.read(), runs.read()), |(b, runs)| (b[0], runs[0]))?,
-        (5, 2)
-    );
+    assert_eq!(alone.call((b.read(), runs.read()), |(b, runs)| (b[0], runs[0]))?, (5, 2));
     fails(alone.upload(&a, &[]), ShapeMismatch, &[]);
     fails(alone.upload(a.at(1..2), &[0]), OutOfBounds, &[]);
 
     fails(alone.run(None), Failed, &[]);
     let (mut q, body) = alone.into_inner();
     q.task(runs.write(), |_| Err("later"))?;
-    fails(
-        q.call((runs.read(), b.read()), |_| ()),
-        Failed,
-        &["`source`"],
-    );
+    fails(q.call((runs.read(), b.read()), |_| ()), Failed, &["`source`"]);
     fails(q.finish(), Failed, &["later"]);
     fails(q.into_real_time(body), Failed, &["`source`"]);
     Ok(())

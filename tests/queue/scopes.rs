@@ -13,14 +13,10 @@ fn tasks_kernels_and_ops_work_on_the_callers_slices() -> Result {
     let mut q = runtime(2).queue();
     let (input, mut output, mut note) = ([1.0_f32, 2.0, 3.0, 4.0], [0.0_f32; 4], String::new());
     q.scope(|scope| {
-        let (input, output) = (
-            scope.borrow([2, 2], &input)?,
-            scope.borrow_mut([2, 2], &mut output)?,
-        );
+        let (input, output) =
+            (scope.borrow([2, 2], &input)?, scope.borrow_mut([2, 2], &mut output)?);
         scope.ops(|g| g.set(&output, g.get(&input).matmul(&input)))?;
-        scope
-            .kernel([2, 2], output.write())
-            .run(|chunk, mut output| output[chunk.start] += 0.5)?;
+        scope.kernel([2, 2], output.write()).run(|chunk, mut output| output[chunk.start] += 0.5)?;
         scope.blocking_task(output.read(), |output| note = output[0].to_string())
     })?;
     assert_eq!((output, note.as_str()), ([7.5, 10.5, 15.5, 22.5], "7.5"));
@@ -57,10 +53,7 @@ fn a_scope_reports_a_failure_that_spoiled_the_callers_slice() {
 fn a_borrow_cannot_be_written_shared_frozen_recorded_or_kept() -> Result {
     let (mut q, mut data) = (runtime(1).queue(), [0_u8; 2]);
     let (kept, fence) = q.scope(|scope| {
-        let (shared, exclusive) = (
-            scope.borrow(2, &[1_u8, 2])?,
-            scope.borrow_mut(2, &mut data)?,
-        );
+        let (shared, exclusive) = (scope.borrow(2, &[1_u8, 2])?, scope.borrow_mut(2, &mut data)?);
         fails(scope.upload(shared.at(0..1), &[3]), Frozen, &[]);
         fails(scope.runtime().queue().read(&shared), WrongQueue, &[]);
         fails(scope.freeze(exclusive.clone()), Unsupported, &["borrowed"]);
@@ -72,10 +65,6 @@ fn a_borrow_cannot_be_written_shared_frozen_recorded_or_kept() -> Result {
     fails(q.read(&kept), WrongQueue, &["scope that has ended"]);
 
     let forever = q.borrow(1, &[1_u8])?;
-    fails(
-        q.record(|r| r.task(forever.read(), |_, ()| ())),
-        Unsupported,
-        &["borrowed"],
-    );
+    fails(q.record(|r| r.task(forever.read(), |_, ()| ())), Unsupported, &["borrowed"]);
     Ok(())
 }

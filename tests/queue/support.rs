@@ -12,11 +12,7 @@ pub fn runtime(workers: usize) -> Runtime {
 }
 
 pub fn small_runtime(workers: usize, window: usize) -> Runtime {
-    Runtime::builder()
-        .workers(workers)
-        .window(window)
-        .build()
-        .unwrap()
+    Runtime::builder().workers(workers).window(window).build().unwrap()
 }
 
 /// Checks an error's kind, and that its message has each of `words`.
@@ -24,12 +20,9 @@ pub fn small_runtime(workers: usize, window: usize) -> Runtime {
 pub fn fails<T: Debug>(result: Result<T>, kind: ErrorKind, words: &[&str]) -> Error {
     let error = result.expect_err("it should fail");
     assert_eq!(error.kind(), kind, "{error}");
-    words.iter().for_each(|word| {
-        assert!(
-            error.to_string().contains(word),
-            "`{word}` is not in: {error}"
-        )
-    });
+    words
+        .iter()
+        .for_each(|word| assert!(error.to_string().contains(word), "`{word}` is not in: {error}"));
     error
 }
 
@@ -53,10 +46,7 @@ impl Count {
             Duration::from_secs(60),
             |count| *count < goal,
         );
-        assert!(
-            !waited.unwrap().1.timed_out(),
-            "the count never reached {goal}"
-        );
+        assert!(!waited.unwrap().1.timed_out(), "the count never reached {goal}");
     }
 
     /// A closure for any task, which adds one.

@@ -54,10 +54,8 @@ pub const RISCV: Machine = Machine {
     install: "apt-get install qemu-system-misc",
     options: "-M virt -smp 4 -bios none",
 };
-pub const RISCV_WITHOUT_ATOMICS: Machine = Machine {
-    target: "riscv32imc-unknown-none-elf",
-    ..RISCV
-};
+pub const RISCV_WITHOUT_ATOMICS: Machine =
+    Machine { target: "riscv32imc-unknown-none-elf", ..RISCV };
 
 impl Firmware {
     pub fn run(self, shell: &Shell) -> Result<()> {
@@ -76,11 +74,7 @@ impl Board {
         let (package, machines, programs) = match self {
             Self::CortexM0 => ("firmware-cortex-m", &[CORTEX_M0][..], cortex_m),
             Self::CortexM4 => ("firmware-cortex-m", &[CORTEX_M4][..], cortex_m),
-            Self::Riscv => (
-                "firmware-riscv",
-                &[RISCV, RISCV_WITHOUT_ATOMICS][..],
-                &["harts"][..],
-            ),
+            Self::Riscv => ("firmware-riscv", &[RISCV, RISCV_WITHOUT_ATOMICS][..], &["harts"][..]),
         };
         for machine in machines {
             summary.row(format!("firmware {}", machine.target), || {
@@ -98,19 +92,13 @@ impl Board {
 
 impl Machine {
     pub fn needs(&self) -> [Need<'static>; 2] {
-        [
-            Need::Target(self.target),
-            Need::Program(self.qemu, self.install),
-        ]
+        [Need::Target(self.target), Need::Program(self.qemu, self.install)]
     }
 
     /// The command that runs an image and prints its log.
     pub fn emulate<'a>(&self, shell: &'a Shell, image: PathBuf) -> Cmd<'a> {
         let options = self.options.split_whitespace();
-        tool(shell, "emulate")
-            .arg(image)
-            .arg(self.qemu)
-            .args(options)
+        tool(shell, "emulate").arg(image).arg(self.qemu).args(options)
     }
 }
 
@@ -128,14 +116,7 @@ pub fn tool<'a>(shell: &'a Shell, name: &str) -> Cmd<'a> {
 
 /// Builds a package, and returns the directory of its images.
 pub fn build(shell: &Shell, package: &str, target: &str, profile: &str) -> Result<PathBuf> {
-    let selection = [
-        "--package",
-        package,
-        "--target",
-        target,
-        "--profile",
-        profile,
-    ];
+    let selection = ["--package", package, "--target", target, "--profile", profile];
     cargo(shell, "build").args(selection).quiet().run()?;
     Ok(["target/firmware", target, profile].iter().collect())
 }

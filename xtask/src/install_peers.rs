@@ -5,13 +5,8 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
-const CONDA: [&str; 5] = [
-    "clangxx=23",
-    "llvm-openmp=23",
-    "eigen=5.0",
-    "taskflow=4.0",
-    "tbb-devel=2023.1",
-];
+const CONDA: [&str; 5] =
+    ["clangxx=23", "llvm-openmp=23", "eigen=5.0", "taskflow=4.0", "tbb-devel=2023.1"];
 const PYPI: [&str; 2] = ["onnxruntime==1.32.*", "onnx"];
 const DEBIAN: [&str; 3] = ["g++", "pkg-config", "libstarpu-dev"];
 
@@ -35,13 +30,11 @@ enum Source {
 
 impl InstallPeers {
     pub fn run(self, shell: &Shell) -> Result<()> {
-        self.sources
-            .into_iter()
-            .try_for_each(|source| match source {
-                Source::Conda => conda(shell).context("these peers are installed with micromamba"),
-                Source::Pypi => pypi(shell),
-                Source::Debian => debian(shell),
-            })
+        self.sources.into_iter().try_for_each(|source| match source {
+            Source::Conda => conda(shell).context("these peers are installed with micromamba"),
+            Source::Pypi => pypi(shell),
+            Source::Debian => debian(shell),
+        })
     }
 }
 
@@ -67,15 +60,8 @@ fn pypi(shell: &Shell) -> Result<()> {
 }
 
 fn debian(shell: &Shell) -> Result<()> {
-    let as_root = if cmd!(shell, "id -u").read()? == "0" {
-        "env"
-    } else {
-        "sudo"
-    };
+    let as_root = if cmd!(shell, "id -u").read()? == "0" { "env" } else { "sudo" };
     cmd!(shell, "{as_root} apt-get update -qq").run()?;
-    Ok(cmd!(
-        shell,
-        "{as_root} apt-get install -qq --yes --no-install-recommends {DEBIAN...}"
-    )
-    .run()?)
+    Ok(cmd!(shell, "{as_root} apt-get install -qq --yes --no-install-recommends {DEBIAN...}")
+        .run()?)
 }

@@ -16,9 +16,7 @@ const DENY_WARNINGS: [&str; 3] = ["--", "--deny", "warnings"];
 /// Lints the root crate with each combination of its features.
 pub fn features(shell: &Shell, summary: &mut Summary) {
     for choice in 0..1 << FEATURES.len() {
-        let chosen = (0..)
-            .zip(FEATURES)
-            .filter(|(bit, _)| choice >> bit & 1 == 1);
+        let chosen = (0..).zip(FEATURES).filter(|(bit, _)| choice >> bit & 1 == 1);
         let features = chosen.map(|(_, name)| name).collect::<Vec<_>>().join(",");
         summary.row(format!("features [{features}]"), || {
             cmd!(shell, "cargo clippy --quiet --package hairspring --no-default-features --features={features}")
@@ -42,9 +40,7 @@ pub fn targets(shell: &Shell, summary: &mut Summary) {
     for (target, packages) in targets {
         summary.row(format!("link {target}"), || {
             need::given(shell, &[Need::Target(target)], || {
-                packages
-                    .iter()
-                    .try_for_each(|package| lint(shell, package, target))?;
+                packages.iter().try_for_each(|package| lint(shell, package, target))?;
                 firmware::build(shell, packages[0], target, "release").map(drop)
             })
         });
@@ -53,17 +49,11 @@ pub fn targets(shell: &Shell, summary: &mut Summary) {
 
 fn lint(shell: &Shell, package: &str, target: &str) -> Result<()> {
     let selection = ["--release", "--package", package, "--target", target];
-    Ok((firmware::cargo(shell, "clippy")
-        .args(selection)
-        .args(DENY_WARNINGS))
-    .run()?)
+    Ok((firmware::cargo(shell, "clippy").args(selection).args(DENY_WARNINGS)).run()?)
 }
 
 pub fn wasm(shell: &Shell) -> Result<Outcome> {
-    let needs = [
-        Need::Target(WASM),
-        Need::Program("node", "apt-get install nodejs"),
-    ];
+    let needs = [Need::Target(WASM), Need::Program("node", "apt-get install nodejs")];
     need::given(shell, &needs, || {
         lint(shell, "firmware-wasm", WASM)?;
         let module =
@@ -77,37 +67,26 @@ pub fn aarch64(shell: &Shell) -> Result<Outcome> {
     let (target, linker) = ("aarch64-unknown-linux-gnu", "aarch64-linux-gnu-gcc");
     let needs = [
         Need::Target(target),
-        Need::Program(
-            linker,
-            "apt-get install gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
-        ),
+        Need::Program(linker, "apt-get install gcc-aarch64-linux-gnu libc6-dev-arm64-cross"),
         Need::Program("qemu-aarch64", "apt-get install qemu-user"),
     ];
     need::given(shell, &needs, || {
         let libraries = "--package hairspring --package hairspring-core --package hairspring-cpu";
-        Ok(cmd!(
-            shell,
-            "cargo test --no-fail-fast --lib --test * --target {target}"
-        )
-        .args(libraries.split_whitespace())
-        .env(need::target_variable(target, "LINKER"), linker)
-        .env(need::target_variable(target, "RUNNER"), "qemu-aarch64")
-        .env("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu")
-        .run()?)
+        Ok(cmd!(shell, "cargo test --no-fail-fast --lib --test * --target {target}")
+            .args(libraries.split_whitespace())
+            .env(need::target_variable(target, "LINKER"), linker)
+            .env(need::target_variable(target, "RUNNER"), "qemu-aarch64")
+            .env("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu")
+            .run()?)
     })
 }
 
 pub fn minimum_rust(shell: &Shell) -> Result<Outcome> {
     let version = env!("CARGO_PKG_RUST_VERSION");
     let check = "cargo check --quiet --package hairspring --all-features".split_whitespace();
-    let toolchains = cmd!(shell, "rustup toolchain list")
-        .read()
-        .unwrap_or_default();
+    let toolchains = cmd!(shell, "rustup toolchain list").read().unwrap_or_default();
     let mut names = toolchains.split_whitespace();
-    if cmd!(shell, "rustc --version")
-        .read()?
-        .starts_with(&format!("rustc {version}."))
-    {
+    if cmd!(shell, "rustc --version").read()?.starts_with(&format!("rustc {version}.")) {
         cmd!(shell, "env {check...}").run()?;
     } else if let Some(toolchain) = names.find(|name| name.starts_with(version)) {
         cmd!(shell, "rustup run {toolchain} {check...}").run()?;
@@ -122,13 +101,8 @@ pub fn minimum_rust(shell: &Shell) -> Result<Outcome> {
 
 /// Advisories are left to the GitHub workflow, since they need the network.
 pub fn deny(shell: &Shell) -> Result<Outcome> {
-    let needs = [Need::Program(
-        "cargo-deny",
-        "cargo install --locked cargo-deny",
-    )];
-    need::given(shell, &needs, || {
-        Ok(cmd!(shell, "cargo deny check bans licenses sources").run()?)
-    })
+    let needs = [Need::Program("cargo-deny", "cargo install --locked cargo-deny")];
+    need::given(shell, &needs, || Ok(cmd!(shell, "cargo deny check bans licenses sources").run()?))
 }
 
 #[cfg(test)]
@@ -138,12 +112,10 @@ mod tests {
     #[test]
     fn every_feature_of_the_root_crate_is_listed() {
         let manifest = include_str!("../../Cargo.toml").lines();
-        let table = manifest
-            .skip_while(|&line| line != "[features]")
-            .take_while(|line| !line.is_empty());
-        let mut declared: Vec<_> = table
-            .filter_map(|line| Some(line.split_once(" = ")?.0))
-            .collect();
+        let table =
+            manifest.skip_while(|&line| line != "[features]").take_while(|line| !line.is_empty());
+        let mut declared: Vec<_> =
+            table.filter_map(|line| Some(line.split_once(" = ")?.0)).collect();
         declared.retain(|feature| *feature != "default" && !FEATURES.contains(feature));
         assert_eq!(declared, [""; 0]);
     }

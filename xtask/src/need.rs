@@ -18,9 +18,7 @@ impl Need<'_> {
     fn shortfall(self, shell: &Shell) -> Option<(String, String)> {
         match self {
             Self::Target(target) => {
-                let flags = shell
-                    .var(target_variable(target, "RUSTFLAGS"))
-                    .unwrap_or_default();
+                let flags = shell.var(target_variable(target, "RUSTFLAGS")).unwrap_or_default();
                 let libraries = cmd!(shell, "rustc --print target-libdir --target {target}")
                     .args(flags.split_whitespace())
                     .read();
@@ -29,9 +27,7 @@ impl Need<'_> {
             }
             Self::Program(program, remedy) => {
                 let version = cmd!(shell, "{program} --version").ignore_stderr().read();
-                version
-                    .is_err()
-                    .then(|| (program.to_owned(), remedy.to_owned()))
+                version.is_err().then(|| (program.to_owned(), remedy.to_owned()))
             }
         }
     }
@@ -49,17 +45,12 @@ pub fn given(
     needs: &[Need<'_>],
     check: impl FnOnce() -> Result<()>,
 ) -> Result<Outcome> {
-    let (lacks, remedies): (Vec<_>, Vec<_>) = needs
-        .iter()
-        .filter_map(|need| need.shortfall(shell))
-        .unzip();
+    let (lacks, remedies): (Vec<_>, Vec<_>) =
+        needs.iter().filter_map(|need| need.shortfall(shell)).unzip();
     if lacks.is_empty() {
         return check().map(|()| Outcome::Passed);
     }
-    Ok(Outcome::Skipped {
-        lacks: lacks.join(" and "),
-        remedy: remedies.join(" && "),
-    })
+    Ok(Outcome::Skipped { lacks: lacks.join(" and "), remedy: remedies.join(" && ") })
 }
 
 /// As [`given`], for work that cannot be skipped.

@@ -25,11 +25,7 @@ enum Sanitizer {
 
 impl Stress {
     /// The run that `cargo xtask test` makes.
-    pub const SHORT: Self = Self {
-        seconds: 10,
-        seed: None,
-        sanitizer: None,
-    };
+    pub const SHORT: Self = Self { seconds: 10, seed: None, sanitizer: None };
 
     pub fn run(self, shell: &Shell) -> Result<()> {
         let mut test = cmd!(shell, "cargo test --test programs")
@@ -48,8 +44,6 @@ impl Stress {
                 .env("RUSTC_BOOTSTRAP", "1")
                 .env("RUSTFLAGS", format!("-Zsanitizer={name}"));
         }
-        Ok(test
-            .args(["--", "--ignored", "--nocapture", "stress"])
-            .run()?)
+        Ok(test.args(["--", "--ignored", "--nocapture", "stress"]).run()?)
     }
 }

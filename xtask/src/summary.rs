@@ -42,10 +42,7 @@ fn judge(outcome: Result<Outcome>, required: bool) -> (bool, String) {
         Ok(Outcome::Passed) => (true, "passed".to_owned()),
         Ok(Outcome::Skipped { lacks, remedy }) => {
             let verdict = if required { "FAILED" } else { "SKIPPED" };
-            (
-                !required,
-                format!("{verdict} for lack of {lacks}: run `{remedy}`"),
-            )
+            (!required, format!("{verdict} for lack of {lacks}: run `{remedy}`"))
         }
         Err(error) => (false, format!("FAILED: {error:#}")),
     }
@@ -59,10 +56,7 @@ mod tests {
     fn a_skip_names_its_remedy_and_fails_only_if_required() {
         let skip = || {
             let lacks = "a tool".to_owned();
-            Ok(Outcome::Skipped {
-                lacks,
-                remedy: "get it".to_owned(),
-            })
+            Ok(Outcome::Skipped { lacks, remedy: "get it".to_owned() })
         };
         let (good, verdict) = judge(skip(), false);
         assert!(good && verdict == "SKIPPED for lack of a tool: run `get it`");

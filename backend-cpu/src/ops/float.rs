@@ -38,12 +38,8 @@ impl Float for f32 {
     const LEAST_NORMAL: f64 = f32::MIN_POSITIVE as f64;
     const EXP_RANGE: f64 = 105.0;
     const LN_2: [f64; 2] = [0.693115234375, 3.194618329871446e-5];
-    const HALF_PI: [f64; 4] = [
-        1.5703125,
-        4.837512969970703e-4,
-        7.549533620476723e-8,
-        2.5633440682570896e-12,
-    ];
+    const HALF_PI: [f64; 4] =
+        [1.5703125, 4.837512969970703e-4, 7.549533620476723e-8, 2.5633440682570896e-12];
     const ANGLE_RANGE: f64 = 8e3;
     const EXP_TERMS: usize = 6;
     const LN_TERMS: usize = 4;
@@ -65,12 +61,8 @@ impl Float for f64 {
     const LEAST_NORMAL: f64 = f64::MIN_POSITIVE;
     const EXP_RANGE: f64 = 746.0;
     const LN_2: [f64; 2] = [0.6931471806019545, -4.2009150726810846e-11];
-    const HALF_PI: [f64; 4] = [
-        1.5707963267341256,
-        6.077100506303966e-11,
-        2.0222662487111665e-21,
-        8.4784276603689e-32,
-    ];
+    const HALF_PI: [f64; 4] =
+        [1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32];
     const ANGLE_RANGE: f64 = 1e6;
     const EXP_TERMS: usize = 12;
     const LN_TERMS: usize = 10;

@@ -16,19 +16,13 @@ impl<S: Simd> Fold<S> {
     pub unsafe fn clear<T: Float>(self, totals: *mut T, len: usize) {
         for index in 0..len {
             // SAFETY: the index is below `len`.
-            unsafe {
-                totals
-                    .add(index)
-                    .write(T::nearest(self.reduction.identity()))
-            };
+            unsafe { totals.add(index).write(T::nearest(self.reduction.identity())) };
         }
     }
 
     #[inline(always)]
     fn pair<T: Float>(self, x: T, y: T) -> T {
-        self.reduction
-            .combine(Lanes::splat(self.simd, x), Lanes::splat(self.simd, y))
-            .0[0]
+        self.reduction.combine(Lanes::splat(self.simd, x), Lanes::splat(self.simd, y)).0[0]
     }
 
     /// Combines each total with the element of `tile` at the same index.
@@ -39,10 +33,8 @@ impl<S: Simd> Fold<S> {
         // SAFETY: the vectors end by `body`, and the single elements by `len`.
         unsafe {
             for (at, _) in pieces(body, lanes) {
-                let (total, next) = (
-                    Lanes::load(self.simd, totals.add(at)),
-                    Lanes::load(self.simd, tile.at(at)),
-                );
+                let (total, next) =
+                    (Lanes::load(self.simd, totals.add(at)), Lanes::load(self.simd, tile.at(at)));
                 self.reduction.combine(total, next).store(totals.add(at));
             }
             for at in body..len {

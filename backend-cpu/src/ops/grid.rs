@@ -16,11 +16,7 @@ impl Grid {
     pub fn new(shape: Shape, block: [usize; 2]) -> Self {
         let count = |axis: usize| shape[2 + axis].div_ceil(block[axis]).max(1);
         let counts = [shape[0], shape[1], count(0), count(1)];
-        Self {
-            shape,
-            block,
-            counts,
-        }
+        Self { shape, block, counts }
     }
 
     pub fn blocks(&self) -> usize {
@@ -41,11 +37,7 @@ impl Grid {
                 (rest, next[axis]) = (rest / self.counts[axis], rest % self.counts[axis]);
             }
         }
-        Visit {
-            grid: self,
-            next,
-            left: blocks.len(),
-        }
+        Visit { grid: self, next, left: blocks.len() }
     }
 }
 
@@ -62,11 +54,7 @@ impl Iterator for Visit<'_> {
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         self.left = self.left.checked_sub(1)?;
-        let Grid {
-            shape,
-            block,
-            counts,
-        } = self.grid;
+        let Grid { shape, block, counts } = self.grid;
         let [a, b, row, column] = self.next;
         let (row, column) = (row * block[0], column * block[1]);
         for axis in (0..AXES).rev() {
@@ -76,10 +64,7 @@ impl Iterator for Visit<'_> {
             }
             self.next[axis] = 0;
         }
-        let size = [
-            block[0].min(shape[2] - row),
-            block[1].min(shape[3] - column),
-        ];
+        let size = [block[0].min(shape[2] - row), block[1].min(shape[3] - column)];
         Some(([a, b, row, column], size))
     }
 }

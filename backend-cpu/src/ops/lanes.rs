@@ -51,10 +51,7 @@ impl<S: Simd, T: Float> Lanes<S, T> {
     #[inline(always)]
     pub unsafe fn store(self, to: *mut T) {
         // SAFETY: the array is `LEN` elements, and needs only their alignment.
-        unsafe {
-            to.cast::<<Native<S, T> as SimdBase<S>>::Array>()
-                .write(self.0.to_array())
-        }
+        unsafe { to.cast::<<Native<S, T> as SimdBase<S>>::Array>().write(self.0.to_array()) }
     }
 
     /// `self * factor + term`, rounded once where the instruction set can.

@@ -21,10 +21,7 @@ pub(super) struct Map<T> {
 
 impl<T: Float> Map<T> {
     pub fn new(level: Level, shape: Shape, mut steps: Vec<Step>) -> Self {
-        let mut walk = Walk {
-            shape,
-            views: views(&mut steps).collect(),
-        };
+        let mut walk = Walk { shape, views: views(&mut steps).collect() };
         walk.merge(AXES);
         let elements = TILE_BYTES / size_of::<T>();
         let mut widest = elements;
@@ -57,10 +54,7 @@ impl<T: Float> Pass for Map<T> {
         frame.with_room(|registers| {
             for (index, size) in self.grid.visit(units) {
                 // SAFETY: the grid's blocks are tiles of the shape, and these are the caller's alone.
-                unsafe {
-                    self.steps
-                        .run::<T>(self.level, frame, registers, index, size)
-                };
+                unsafe { self.steps.run::<T>(self.level, frame, registers, index, size) };
             }
         });
     }

@@ -157,9 +157,7 @@ pub(super) fn ln<S: Simd, T: Float>(x: Lanes<S, T>) -> Lanes<S, T> {
     // Split into `2^n m`, with `m` between the square roots of a half and of two.
     let (bits, one_bits) = (normal.0.to_bits(), one.0.to_bits());
     let exponent = (bits + one_bits - x.constant(FRAC_1_SQRT_2).0.to_bits()) >> T::FRACTION_BITS;
-    let m = Lanes(SimdFloat::from_bits(
-        bits + one_bits - (exponent << T::FRACTION_BITS),
-    ));
+    let m = Lanes(SimdFloat::from_bits(bits + one_bits - (exponent << T::FRACTION_BITS)));
     let n = Lanes(SimdFloat::from_bits(exponent | spacing.0.to_bits())) - spacing - bias;
 
     // ln(1 + f) is 2 atanh(s), and 2s is f - sf, whose first term is exact.
@@ -170,11 +168,7 @@ pub(super) fn ln<S: Simd, T: Float>(x: Lanes<S, T>) -> Lanes<S, T> {
     let finite = n.mul_add(x.constant(T::LN_2[0]), small);
 
     let positive = Real::select(x.lt(x.constant(f64::INFINITY)), finite, x);
-    let other = Real::select(
-        x.eq(zero),
-        x.constant(f64::NEG_INFINITY),
-        x.constant(f64::NAN),
-    );
+    let other = Real::select(x.eq(zero), x.constant(f64::NEG_INFINITY), x.constant(f64::NAN));
     Real::select(zero.lt(x), positive, other)
 }
 
@@ -215,9 +209,7 @@ fn turned_sine<S: Simd, T: Float>(
     let cosine = (-square).mul_add(polynomial(square, &COS[..=T::ANGLE_TERMS]), x.constant(1.0));
 
     // The last two bits of the quadrant say which of the two it is, and its sign.
-    let quadrant = (n + x.constant(1.5 * unit_spacing::<T>() + quarters))
-        .0
-        .to_bits();
+    let quadrant = (n + x.constant(1.5 * unit_spacing::<T>() + quarters)).0.to_bits();
     let top = T::BITS as u32 - 1;
     let odd = (quadrant << top).simd_eq(x.constant(-0.0).0.to_bits());
     let unsigned = Real::select(odd, cosine, sine).0.to_bits();

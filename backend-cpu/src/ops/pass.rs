@@ -96,21 +96,10 @@ impl Frame<'_> {
     #[inline]
     pub fn prefetch<T>(&self, view: &View, shape: Shape) {
         let span = view.span(shape);
-        let first = self
-            .tile::<T>(
-                &View {
-                    offset: span.start,
-                    ..*view
-                },
-                [0; AXES],
-            )
-            .start
-            .cast::<u8>();
+        let first =
+            self.tile::<T>(&View { offset: span.start, ..*view }, [0; AXES]).start.cast::<u8>();
         let bytes = Some(span.len() * size_of::<T>()).filter(|&bytes| bytes <= PREFETCH_BYTES);
-        for _line in (0..bytes.unwrap_or(0))
-            .step_by(64)
-            .map(|byte| first.wrapping_add(byte))
-        {
+        for _line in (0..bytes.unwrap_or(0)).step_by(64).map(|byte| first.wrapping_add(byte)) {
             #[cfg(target_arch = "x86_64")]
             {
                 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};

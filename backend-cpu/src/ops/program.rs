@@ -27,11 +27,7 @@ pub(crate) struct Program {
 
 impl Program {
     pub fn new(level: Level, routine: &Routine<'_>) -> Result<Self, Fault> {
-        let mut builder = Builder {
-            level,
-            steps: routine.steps,
-            scratch: routine.scratch,
-        };
+        let mut builder = Builder { level, steps: routine.steps, scratch: routine.scratch };
         let mut stages = Vec::new();
         for segments in routine.stages() {
             let first = stages.len();
@@ -46,15 +42,8 @@ impl Program {
                 }
             }
         }
-        let bytes = builder
-            .scratch
-            .saturating_add(table_bytes(routine.bindings));
-        Ok(Self {
-            stages,
-            bindings: routine.bindings,
-            bytes,
-            scratch: Scratch::reserve(bytes)?,
-        })
+        let bytes = builder.scratch.saturating_add(table_bytes(routine.bindings));
+        Ok(Self { stages, bindings: routine.bindings, bytes, scratch: Scratch::reserve(bytes)? })
     }
 
     /// As [`Backend::workspace`](hairspring_core::backend::Backend::workspace).
@@ -108,10 +97,7 @@ fn start(binding: &Binding) -> Result<*mut u8, Fault> {
     let Block::Host(bytes) = binding.block else {
         return Err(Fault::Unsupported);
     };
-    Ok(bytes
-        .as_ptr()
-        .cast::<u8>()
-        .wrapping_add(binding.offset(binding.rect.start)))
+    Ok(bytes.as_ptr().cast::<u8>().wrapping_add(binding.offset(binding.rect.start)))
 }
 
 /// The room for a pointer to each binding.
@@ -135,37 +121,18 @@ impl Builder<'_> {
             Work::Map { steps } => {
                 Box::new(Map::<T>::new(level, shape, self.steps[steps].to_vec()))
             }
-            Work::Product {
-                depth,
-                left,
-                right,
-                panel,
-                to,
-            } => {
-                let mut factors = Factors {
-                    depth,
-                    left,
-                    right,
-                    in_panels: panel.is_some(),
-                    to,
-                };
+            Work::Product { depth, left, right, panel, to } => {
+                let mut factors = Factors { depth, left, right, in_panels: panel.is_some(), to };
                 for (from, shape) in factors.backward(level, shape) {
                     let to = self.temporary::<T>(shape)?;
-                    let steps = vec![
-                        Step::Load { from: *from, to: 0 },
-                        Step::Store { from: 0, to },
-                    ];
+                    let steps =
+                        vec![Step::Load { from: *from, to: 0 }, Step::Store { from: 0, to }];
                     rounds.push(Box::new(Map::<T>::new(level, shape, steps)));
                     *from = to;
                 }
                 factors.pass::<T>(level, shape)
             }
-            Work::Reduce {
-                steps,
-                reduction,
-                axis,
-                to,
-            } => {
+            Work::Reduce { steps, reduction, axis, to } => {
                 let mut steps = self.steps[steps].to_vec();
                 while let chunks @ 2.. = Reduce::<T>::chunks(shape, axis) {
                     let mut totals = shape;
@@ -184,13 +151,8 @@ impl Builder<'_> {
     }
 
     fn temporary<T>(&mut self, shape: Shape) -> Result<View, Fault> {
-        let bytes = shape
-            .into_iter()
-            .fold(size_of::<T>(), usize::saturating_mul);
-        let start = self
-            .scratch
-            .checked_next_multiple_of(64)
-            .ok_or(Fault::OutOfMemory)?;
+        let bytes = shape.into_iter().fold(size_of::<T>(), usize::saturating_mul);
+        let start = self.scratch.checked_next_multiple_of(64).ok_or(Fault::OutOfMemory)?;
         self.scratch = start.saturating_add(bytes);
         Ok(View::dense(Memory::Scratch(start), shape))
     }

@@ -50,18 +50,12 @@ impl<T: Float> Reduce<T> {
 
     fn reach(shape: Shape, axis: usize) -> usize {
         let inner: usize = shape[axis + 1..].iter().product();
-        if shape[axis] < SHORT {
-            1
-        } else {
-            (Self::TILE / inner).max(1)
-        }
+        if shape[axis] < SHORT { 1 } else { (Self::TILE / inner).max(1) }
     }
 
     /// How many totals one round leaves along `axis`.
     pub fn chunks(shape: Shape, axis: usize) -> usize {
-        shape[axis]
-            .div_ceil(Self::reach(shape, axis) * CHUNK_TILES)
-            .max(1)
+        shape[axis].div_ceil(Self::reach(shape, axis) * CHUNK_TILES).max(1)
     }
 
     /// `to` has one index along `axis` for each of the [`chunks`](Self::chunks).
@@ -75,18 +69,12 @@ impl<T: Float> Reduce<T> {
     ) -> Self {
         let reach = Self::reach(shape, axis);
         let along_rows = reach == Self::TILE;
-        let mut walk = Walk {
-            shape,
-            views: views(&mut steps).chain([&mut to]).collect(),
-        };
+        let mut walk = Walk { shape, views: views(&mut steps).chain([&mut to]).collect() };
         walk.move_axis(axis, 3);
         walk.merge(AXES - 1);
         let (transposed, block);
         if along_rows {
-            transposed = walk
-                .transposed_axis()
-                .inspect(|&axis| walk.move_axis(axis, 2))
-                .is_some();
+            transposed = walk.transposed_axis().inspect(|&axis| walk.move_axis(axis, 2)).is_some();
             let rows = (Self::TILE / shape[axis]).max(if transposed { BAND_TILES } else { 1 });
             block = [rows, reach * CHUNK_TILES];
         } else {
@@ -146,9 +134,7 @@ impl<T: Float> Reduce<T> {
                         [a, b, top + row, left + column],
                         [height, width],
                     );
-                    piece
-                        .tile(width)
-                        .copy_to(simd, to.from(row, column), [height, width]);
+                    piece.tile(width).copy_to(simd, to.from(row, column), [height, width]);
                 }
             }
         }

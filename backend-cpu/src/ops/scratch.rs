@@ -30,19 +30,14 @@ impl Scratch {
         if bytes <= STACK_BYTES {
             return Ok(Self(None));
         }
-        let size = bytes
-            .checked_next_power_of_two()
-            .ok_or(Fault::OutOfMemory)?;
+        let size = bytes.checked_next_power_of_two().ok_or(Fault::OutOfMemory)?;
         let mut shelves = SHELVES.lock().unwrap_or_else(PoisonError::into_inner);
         let known = &mut shelves[size.ilog2() as usize];
         if let Some(shelf) = known.upgrade() {
             return Ok(Self(Some(shelf)));
         }
         let layout = Layout::from_size_align(size, 64).map_err(|_| Fault::OutOfMemory)?;
-        let shelf = Arc::new(Shelf {
-            layout,
-            blocks: ArrayQueue::new(SHELF_BLOCKS),
-        });
+        let shelf = Arc::new(Shelf { layout, blocks: ArrayQueue::new(SHELF_BLOCKS) });
         shelf.lend(|_| ())?;
         *known = Arc::downgrade(&shelf);
         Ok(Self(Some(shelf)))

@@ -48,9 +48,7 @@ impl Stage {
     }
 
     pub fn is_self_contained(&self) -> bool {
-        self.passes
-            .iter()
-            .all(|placed| placed.pass.is_self_contained())
+        self.passes.iter().all(|placed| placed.pass.is_self_contained())
     }
 
     /// A frame with a room of its own is run by the caller alone, and touches no thread-local,
@@ -78,12 +76,8 @@ impl Stage {
         // Taken by value, since each pointer that a helper follows into our stack is a cache miss.
         let copy = *frame;
         // SAFETY: the caller's promise, and each part is run once.
-        team.for_each(parts, &move |part| unsafe {
-            self.run_part(&copy, part, parts)
-        });
-        self.passes
-            .iter()
-            .for_each(|placed| placed.pass.prefetch(frame, Side::Results));
+        team.for_each(parts, &move |part| unsafe { self.run_part(&copy, part, parts) });
+        self.passes.iter().for_each(|placed| placed.pass.prefetch(frame, Side::Results));
     }
 
     /// A part too large for the cache is run in alternate directions, so that each run starts with

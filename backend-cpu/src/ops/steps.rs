@@ -45,19 +45,13 @@ impl<T: Float> Operand<T> {
     /// The elements from `index` on.
     #[inline(always)]
     pub fn from(self, index: usize) -> Self {
-        Self {
-            start: self.at(index),
-            ..self
-        }
+        Self { start: self.at(index), ..self }
     }
 
     #[inline(always)]
     pub fn tile(self, columns: usize) -> Tile<T> {
         let strides = [columns, 1].map(|stride| (stride & self.mask).cast_signed());
-        Tile {
-            start: self.start,
-            strides,
-        }
+        Tile { start: self.start, strides }
     }
 }
 
@@ -88,22 +82,14 @@ impl Steps {
             }
             Step::Scalar { .. } | Step::Store { .. } => None,
         };
-        let instruction = |(at, &step)| Instruction {
-            step,
-            home: home(at),
-        };
+        let instruction = |(at, &step)| Instruction { step, home: home(at) };
         Self(steps.iter().enumerate().map(instruction).collect())
     }
 
     /// What is loaded, if that is all that the steps do.
     pub fn only_load(&self) -> Option<&View> {
         match &*self.0 {
-            [
-                Instruction {
-                    step: Step::Load { from, .. },
-                    ..
-                },
-            ] => Some(from),
+            [Instruction { step: Step::Load { from, .. }, .. }] => Some(from),
             _ => None,
         }
     }
@@ -163,9 +149,8 @@ impl Steps {
         let mut last = values[0];
         for Instruction { step, home } in &self.0 {
             let home = home.as_ref().map(|view| frame.tile::<T>(view, index));
-            let home = home
-                .filter(|tile| len >= lanes && tile.is_packed(size))
-                .map(|tile| tile.start);
+            let home =
+                home.filter(|tile| len >= lanes && tile.is_packed(size)).map(|tile| tile.start);
             // SAFETY: the tile of each view is in the frame. A register has room for a tile and one
             // vector behind it, and is written before it is read. The one vector is kept apart
             // from the tile, so an op can write the register that it reads.
@@ -215,10 +200,7 @@ impl Steps {
 /// The positions of the steps that read what the step at `at` puts in `register`.
 fn readers(steps: &[Step], at: usize, register: Register) -> impl Iterator<Item = usize> {
     let overwrites = |step: &Step| matches!(*step, Step::Load { to, .. } | Step::Scalar { to, .. } | Step::Apply { to, .. } if to == register);
-    let end = steps[at + 1..]
-        .iter()
-        .position(overwrites)
-        .map_or(steps.len(), |gap| at + gap + 2);
+    let end = steps[at + 1..].iter().position(overwrites).map_or(steps.len(), |gap| at + gap + 2);
     (at + 1..end).filter(move |&reader| match steps[reader] {
         Step::Apply { operands, .. } => operands.contains(&register),
         Step::Store { from, .. } => from == register,

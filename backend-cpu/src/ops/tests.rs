@@ -23,11 +23,7 @@ macro_rules! everywhere {
 }
 
 fn precision<T>() -> Precision {
-    if size_of::<T>() == 4 {
-        Precision::Single
-    } else {
-        Precision::Double
-    }
+    if size_of::<T>() == 4 { Precision::Single } else { Precision::Double }
 }
 
 fn epsilon<T: Float>() -> f64 {
@@ -51,35 +47,16 @@ fn launch<T: Float>(
         rect: Rect::of_shape([1, 1, data.len()]),
     };
     let bindings: Vec<_> = buffers.iter_mut().map(bind).collect();
-    let segments = &[Segment {
-        stage: 0,
-        precision: precision::<T>(),
-        shape,
-        work,
-    }];
+    let segments = &[Segment { stage: 0, precision: precision::<T>(), shape, work }];
     // SAFETY: every test makes its views lie within its buffers, which nothing else uses.
     unsafe {
         let program = cpu
-            .prepare_ops(&Routine {
-                segments,
-                steps,
-                bindings: bindings.len(),
-                scratch: 0,
-            })
+            .prepare_ops(&Routine { segments, steps, bindings: bindings.len(), scratch: 0 })
             .unwrap();
-        let op = Op::Launch {
-            program,
-            chunk: Rect::of_shape([1; 3]),
-            bindings: &bindings,
-            args: &[],
-        };
-        cpu.submit(
-            Lane(0),
-            &mut [Instruction { op, barrier: false }].into_iter(),
-            &[],
-            &Alone,
-        )
-        .unwrap();
+        let op =
+            Op::Launch { program, chunk: Rect::of_shape([1; 3]), bindings: &bindings, args: &[] };
+        cpu.submit(Lane(0), &mut [Instruction { op, barrier: false }].into_iter(), &[], &Alone)
+            .unwrap();
         cpu.release(program);
     }
 }
@@ -95,11 +72,7 @@ fn scattered<T: Float>(
     if rng.bool() {
         rng.shuffle(&mut order);
     }
-    let mut view = View {
-        memory: Memory::Binding(slot),
-        offset: 0,
-        strides: [0; AXES],
-    };
+    let mut view = View { memory: Memory::Binding(slot), offset: 0, strides: [0; AXES] };
     let mut len = 1;
     for axis in order {
         let stride = match rng.u8(..10) {
@@ -118,21 +91,12 @@ fn scattered<T: Float>(
 }
 
 fn random_shape(rng: &mut Rng) -> Shape {
-    let mut shape = [
-        rng.usize(1..3),
-        rng.usize(1..4),
-        rng.usize(1..40),
-        rng.usize(1..40),
-    ];
+    let mut shape = [rng.usize(1..3), rng.usize(1..4), rng.usize(1..40), rng.usize(1..40)];
     shape[rng.usize(..AXES)] = [1, 16, 64, 513][rng.usize(..4)];
     if rng.bool() {
         shape[rng.usize(..AXES)] = 1;
     }
-    if shape.iter().product::<usize>() > 50_000 {
-        random_shape(rng)
-    } else {
-        shape
-    }
+    if shape.iter().product::<usize>() > 50_000 { random_shape(rng) } else { shape }
 }
 
 #[test]
@@ -149,11 +113,7 @@ fn maps_follow_any_strides() {
             let steps = [
                 Step::Load { from: x, to: 0 },
                 Step::Load { from: y, to: 1 },
-                Step::Apply {
-                    op: Elementwise::Sub,
-                    operands: [0, 1, 0],
-                    to: 0,
-                },
+                Step::Apply { op: Elementwise::Sub, operands: [0, 1, 0], to: 0 },
                 Step::Store { from: 0, to },
             ];
             launch(
@@ -173,11 +133,8 @@ fn maps_follow_any_strides() {
 fn reductions_follow_any_strides_and_keep_nan() {
     fn test<T: Float>(cpu: Cpu, rng: &mut Rng) {
         for case in 0..200 {
-            let shape = if case % 40 == 0 {
-                [1, 2, 33_000, 1 + case % 3]
-            } else {
-                random_shape(rng)
-            };
+            let shape =
+                if case % 40 == 0 { [1, 2, 33_000, 1 + case % 3] } else { random_shape(rng) };
             let axis = if case % 40 == 0 { 2 } else { rng.usize(..AXES) };
             let (reduction, combine) = [
                 (Reduction::Sum, (|x, y| x + y) as fn(f64, f64) -> f64),
@@ -185,10 +142,8 @@ fn reductions_follow_any_strides_and_keep_nan() {
                 (Reduction::Max, f64::max),
             ][case % 3];
             let totals = array::from_fn(|other| if other == axis { 1 } else { shape[other] });
-            let ((from, mut xs), (mut to, mut out)) = (
-                scattered::<T>(rng, 0, shape, true),
-                scattered::<T>(rng, 1, totals, false),
-            );
+            let ((from, mut xs), (mut to, mut out)) =
+                (scattered::<T>(rng, 0, shape, true), scattered::<T>(rng, 1, totals, false));
             to.strides[axis] = 0;
             for special in [-9.0, 9.0, f64::NAN] {
                 let place = rng.usize(..xs.len());
@@ -196,21 +151,12 @@ fn reductions_follow_any_strides_and_keep_nan() {
             }
             let steps = [
                 Step::Load { from, to: 0 },
-                Step::Apply {
-                    op: Elementwise::Floor,
-                    operands: [0; 3],
-                    to: 0,
-                },
+                Step::Apply { op: Elementwise::Floor, operands: [0; 3], to: 0 },
             ];
             launch(
                 cpu,
                 shape,
-                Work::Reduce {
-                    steps: 0..1 + case % 2,
-                    reduction,
-                    axis,
-                    to,
-                },
+                Work::Reduce { steps: 0..1 + case % 2, reduction, axis, to },
                 &steps,
                 &mut [&mut xs, &mut out],
             );
@@ -221,13 +167,7 @@ fn reductions_follow_any_strides_and_keep_nan() {
                     xs[from.place(index)].into()
                 });
                 let expected = elements
-                    .reduce(|x: f64, y| {
-                        if (x + y).is_nan() {
-                            f64::NAN
-                        } else {
-                            combine(x, y)
-                        }
-                    })
+                    .reduce(|x: f64, y| if (x + y).is_nan() { f64::NAN } else { combine(x, y) })
                     .unwrap();
                 assert!(
                     total == expected || (total.is_nan() && expected.is_nan()),
@@ -259,11 +199,8 @@ fn products_are_right_and_their_bits_do_not_depend_on_strides() {
                 .copied()
                 .unwrap_or_else(|| [rng.usize(1..40), rng.usize(1..80), rng.usize(1..140)]);
             let batch = 1 + usize::from(case % 7 == 6);
-            let shapes = [
-                [1, batch, rows, depth],
-                [1, batch, depth, columns],
-                [1, batch, rows, columns],
-            ];
+            let shapes =
+                [[1, batch, rows, depth], [1, batch, depth, columns], [1, batch, rows, columns]];
             let value = |[_, b, i, j]: [usize; AXES]| {
                 T::nearest(((b * 31 + i * 17 + j * 7) % 23) as f64 / 11.0 - 1.0)
             };
@@ -279,13 +216,7 @@ fn products_are_right_and_their_bits_do_not_depend_on_strides() {
                 launch(
                     cpu,
                     shapes[2],
-                    Work::Product {
-                        depth,
-                        left,
-                        right,
-                        panel: None,
-                        to,
-                    },
+                    Work::Product { depth, left, right, panel: None, to },
                     &[],
                     &mut [&mut xs, &mut ys, &mut out],
                 );
@@ -295,10 +226,8 @@ fn products_are_right_and_their_bits_do_not_depend_on_strides() {
                     .collect::<Vec<f64>>()
             });
             assert!(first == second, "{cpu:?} {shapes:?}");
-            for ([_, b, i, j], sum) in Rect::of_shape(shapes[2])
-                .indices()
-                .zip(first)
-                .step_by(1 + depth / 64)
+            for ([_, b, i, j], sum) in
+                Rect::of_shape(shapes[2]).indices().zip(first).step_by(1 + depth / 64)
             {
                 let expected: f64 = (0..depth)
                     .map(|k| value([0, b, i, k]).into() * value([0, b, k, j]).into())
@@ -326,26 +255,11 @@ fn deep_products_lose_little_to_rounding_and_keep_infinities() {
             let shapes = [[rows, depth], [depth, columns], [rows, columns]];
             let [mut xs, mut ys, mut out] = shapes.map(|[rows, columns]| draw(rows * columns));
             let [left, right, to] = array::from_fn(|slot| {
-                View::dense(
-                    Memory::Binding(slot),
-                    [1, 1, shapes[slot][0], shapes[slot][1]],
-                )
+                View::dense(Memory::Binding(slot), [1, 1, shapes[slot][0], shapes[slot][1]])
             });
             ys[100 * columns] = T::nearest(f64::INFINITY);
-            let work = Work::Product {
-                depth,
-                left,
-                right,
-                panel: None,
-                to,
-            };
-            launch(
-                cpu,
-                [1, 1, rows, columns],
-                work,
-                &[],
-                &mut [&mut xs, &mut ys, &mut out],
-            );
+            let work = Work::Product { depth, left, right, panel: None, to };
+            launch(cpu, [1, 1, rows, columns], work, &[], &mut [&mut xs, &mut ys, &mut out]);
             for [i, j] in Rect::of_shape([rows, columns]).indices() {
                 let term = |k: usize| xs[i * depth + k].into() * ys[k * columns + j].into();
                 let (sum, exact): (f64, f64) =
@@ -417,21 +331,11 @@ fn functions_are_within_a_few_units_in_the_last_place() {
         for (op, exact, units) in functions {
             let steps = [
                 Step::Load { from, to: 0 },
-                Step::Apply {
-                    op,
-                    operands: [0; 3],
-                    to: 0,
-                },
+                Step::Apply { op, operands: [0; 3], to: 0 },
                 Step::Store { from: 0, to },
             ];
             let mut ys = xs.clone();
-            launch(
-                cpu,
-                shape,
-                Work::Map { steps: 0..3 },
-                &steps,
-                &mut [&mut xs, &mut ys],
-            );
+            launch(cpu, shape, Work::Map { steps: 0..3 }, &steps, &mut [&mut xs, &mut ys]);
             for (&x, y) in xs.iter().zip(ys) {
                 let (y, exact): (f64, _) = (y.into(), exact(x.into()));
                 let rounded: f64 = T::nearest(exact).into();

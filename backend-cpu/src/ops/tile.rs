@@ -46,10 +46,7 @@ impl<T: Float> Tile<T> {
     /// Rows of `columns` elements, one directly after another.
     #[inline(always)]
     pub fn packed(start: *mut T, columns: usize) -> Self {
-        Self {
-            start,
-            strides: [columns.cast_signed(), 1],
-        }
+        Self { start, strides: [columns.cast_signed(), 1] }
     }
 
     #[inline(always)]
@@ -67,25 +64,18 @@ impl<T: Float> Tile<T> {
     #[inline(always)]
     pub fn at(self, row: usize, column: usize) -> *mut T {
         let [down, right] = self.strides;
-        self.start
-            .wrapping_offset(row.cast_signed() * down + column.cast_signed() * right)
+        self.start.wrapping_offset(row.cast_signed() * down + column.cast_signed() * right)
     }
 
     /// The part from this row and column on.
     #[inline(always)]
     pub fn from(self, row: usize, column: usize) -> Self {
-        Self {
-            start: self.at(row, column),
-            ..self
-        }
+        Self { start: self.at(row, column), ..self }
     }
 
     #[inline(always)]
     pub fn transposed(self) -> Self {
-        Self {
-            strides: [self.strides[1], self.strides[0]],
-            ..self
-        }
+        Self { strides: [self.strides[1], self.strides[0]], ..self }
     }
 
     /// Copies `size` elements to `to`.
@@ -145,11 +135,7 @@ unsafe fn copy<S: Simd, T: Float>(
             }
             [_, 0] if vectors => by_vector!(|row, _column| Lanes::splat(simd, *from.at(row, 0))),
             [_, -1] if vectors => by_vector!(|row, column| {
-                Lanes(
-                    Lanes::load(simd, from.at(row, 0).sub(column + lanes - 1))
-                        .0
-                        .reverse(),
-                )
+                Lanes(Lanes::load(simd, from.at(row, 0).sub(column + lanes - 1)).0.reverse())
             }),
             [1, _] if vectors && rows >= lanes => {
                 for (column, _) in pieces(columns, lanes) {

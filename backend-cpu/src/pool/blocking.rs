@@ -38,11 +38,7 @@ struct State {
 
 impl Blocking {
     pub(super) fn new(threads: Threads) -> Self {
-        Self {
-            state: Mutex::default(),
-            changed: Condvar::new(),
-            threads,
-        }
+        Self { state: Mutex::default(), changed: Condvar::new(), threads }
     }
 
     pub(super) fn spawn(shared: &Arc<Shared>, task: Task) -> io::Result<()> {
@@ -54,9 +50,7 @@ impl Blocking {
         }
         if state.idle <= state.tasks.len() && state.live < MAX_THREADS {
             let shared = Arc::clone(shared);
-            let handle = this
-                .threads
-                .start("blocking", None, move || Self::serve(&shared))?;
+            let handle = this.threads.start("blocking", None, move || Self::serve(&shared))?;
             state.handles.retain(|handle| !handle.is_finished());
             state.handles.push(handle);
             state.live += 1;

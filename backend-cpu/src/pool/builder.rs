@@ -120,11 +120,9 @@ impl Builder {
         let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let threads = self.workers.unwrap_or((cores - 1).clamp(1, MAX_SEATS));
         let guests = self.callers.unwrap_or(threads.max(GUESTS));
-        for (setting, count) in [
-            ("workers", threads),
-            ("lent_workers", self.lent),
-            ("callers", guests),
-        ] {
+        for (setting, count) in
+            [("workers", threads), ("lent_workers", self.lent), ("callers", guests)]
+        {
             if count > MAX_SEATS {
                 return Err(invalid(format!(
                     "{setting}({count}) is over the limit of {MAX_SEATS}"
@@ -133,21 +131,15 @@ impl Builder {
         }
         let (workers, partitions) = (threads + self.lent, self.partitions);
         if !(1..=workers.max(1)).contains(&partitions) {
-            return Err(invalid(format!(
-                "{workers} workers cannot make {partitions} partitions"
-            )));
+            return Err(invalid(format!("{workers} workers cannot make {partitions} partitions")));
         }
         if self.name.contains('\0') {
             return Err(invalid("a thread's name cannot hold a NUL byte".into()));
         }
-        let unpinned = (!self.cores.is_empty())
-            .then(Affinity::current)
-            .transpose()?;
+        let unpinned = (!self.cores.is_empty()).then(Affinity::current).transpose()?;
         let pin = |&core| {
             (unpinned.and_then(|allowed| allowed.only(core))).ok_or_else(|| {
-                invalid(format!(
-                    "cannot pin to core {core}, which this thread may not use"
-                ))
+                invalid(format!("cannot pin to core {core}, which this thread may not use"))
             })
         };
         let pins = self.cores.iter().map(pin).collect::<io::Result<Vec<_>>>()?;
@@ -161,11 +153,7 @@ impl Builder {
             spin_time: self.spin_time,
             crowded: workers >= cores,
         };
-        let starter = Threads {
-            name: self.name,
-            stack_size: self.stack_size,
-            unpinned,
-        };
+        let starter = Threads { name: self.name, stack_size: self.stack_size, unpinned };
         let shared = Shared {
             scheduler: Scheduler::new(host, seats.collect()),
             helpers: Default::default(),

@@ -99,9 +99,7 @@ impl Frame {
     pub(super) fn waits(&self) -> impl Iterator<Item = Waiting> {
         // SAFETY: a parent is a frame of the same pool, so it lives as long as this one.
         let parent = |frame: &&Frame| unsafe { frame.parent.load(Acquire).as_ref() };
-        (iter::successors(Some(self), parent).take(REACH)).map(|frame| Waiting {
-            id: frame.id.load(Relaxed),
-            seat: frame.seat.load(Relaxed),
-        })
+        (iter::successors(Some(self), parent).take(REACH))
+            .map(|frame| Waiting { id: frame.id.load(Relaxed), seat: frame.seat.load(Relaxed) })
     }
 }

@@ -24,10 +24,7 @@ impl Spawner {
             stage: Stage::Queued(Box::new(task)),
             waker: None,
         })));
-        let handle = Handle {
-            promise: Arc::clone(&promise),
-            process: Process::current(),
-        };
+        let handle = Handle { promise: Arc::clone(&promise), process: Process::current() };
         self.spawn(move || promise.fulfil());
         handle
     }
@@ -121,10 +118,7 @@ impl<T> Handle<T> {
     ///
     /// If the process has forked since the task was submitted.
     pub fn is_finished(&self) -> bool {
-        matches!(
-            lock(&self.promise().0).stage,
-            Stage::Finished(_) | Stage::Delivered
-        )
+        matches!(lock(&self.promise().0).stage, Stage::Finished(_) | Stage::Delivered)
     }
 
     fn promise(&self) -> &Promise<T> {

@@ -42,21 +42,13 @@ pub(super) struct Desk {
 
 impl Desk {
     pub(super) fn new() -> Self {
-        Self {
-            parker: Parker::new(),
-            helper: Waiter::new(),
-            frames: Frame::chain(),
-        }
+        Self { parker: Parker::new(), helper: Waiter::new(), frames: Frame::chain() }
     }
 }
 
 impl Platform for Host {
     fn park(&self, seat: usize) {
-        let lead = if self.crowded {
-            Duration::ZERO
-        } else {
-            self.spin_time
-        };
+        let lead = if self.crowded { Duration::ZERO } else { self.spin_time };
         self.desks[seat].parker.park(lead);
     }
 

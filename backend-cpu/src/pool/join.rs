@@ -132,10 +132,7 @@ impl<F: FnOnce(bool) -> B, B> Ticket<'_, F, B> {
             .for_each(|line| prefetch::to_read(half.wrapping_byte_add(line * prefetch::LINE)));
         // SAFETY: we keep the context only for this call, and it is this task's pool's.
         let context = unsafe { Context::innermost() }.expect("a thief has a seat");
-        let waiting = Waiting {
-            id: half.addr(),
-            seat: self.waiter,
-        };
+        let waiting = Waiting { id: half.addr(), seat: self.waiter };
         // SAFETY: the half lives until `done`, and winning the task gave us its closure.
         let closure = unsafe { ManuallyDrop::take(&mut *(*half).closure.get()) };
         let frame = context.push_frame(waiting, self.parent);
@@ -188,9 +185,7 @@ unsafe fn fork<A, B: Send, F: FnOnce(bool) -> B + Send>(
     } else {
         // SAFETY: the thief wrote the result before it set `done`.
         let b = unsafe { half.result.into_inner().assume_init() };
-        both(a, || {
-            b.unwrap_or_else(|payload| panic::resume_unwind(payload))
-        })
+        both(a, || b.unwrap_or_else(|payload| panic::resume_unwind(payload)))
     }
 }
 

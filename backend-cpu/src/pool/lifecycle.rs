@@ -69,21 +69,13 @@ impl Pool {
         start: impl Fn(usize, Box<dyn FnOnce() + Send>) -> io::Result<JoinHandle<()>>,
     ) -> io::Result<Self> {
         let shared = Arc::new(shared);
-        let mut owner = Owner {
-            shared: Arc::clone(&shared),
-            threads: Vec::new(),
-        };
+        let mut owner = Owner { shared: Arc::clone(&shared), threads: Vec::new() };
         for seat in 0..shared.threads {
             let theirs = Arc::clone(&shared);
-            owner
-                .threads
-                .push(start(seat, Box::new(move || theirs.serve(seat)))?);
+            owner.threads.push(start(seat, Box::new(move || theirs.serve(seat)))?);
             shared.life.begin();
         }
-        Ok(Self {
-            spawner: Spawner { shared },
-            _owner: Arc::new(owner),
-        })
+        Ok(Self { spawner: Spawner { shared }, _owner: Arc::new(owner) })
     }
 }
 
@@ -174,10 +166,7 @@ impl Shared {
     /// The life of one of the pool's own threads.
     fn serve(&self, seat: usize) {
         let life = &self.life;
-        let worker = self
-            .scheduler
-            .worker(seat)
-            .expect("a thread's seat is its own");
+        let worker = self.scheduler.worker(seat).expect("a thread's seat is its own");
         Context::enter(self, self.localise(worker), |Context { worker, .. }| {
             worker.run(|| life.has_reached(CLOSING));
             loop {
@@ -198,21 +187,13 @@ impl Shared {
         if Context::find_seat(self, |_| true).is_some() {
             return Err(io::Error::other("this thread works for the pool already"));
         }
-        let _loan = self
-            .life
-            .lenders
-            .read()
-            .unwrap_or_else(PoisonError::into_inner);
+        let _loan = self.life.lenders.read().unwrap_or_else(PoisonError::into_inner);
         let worker = self.take_seat(self.threads..self.workers).ok_or_else(|| {
             io::Error::other("no seat is free for a lent thread: raise `Builder::lent_workers`")
         })?;
         Context::enter(self, self.localise(worker), |context| {
             // Unwinding out of the worker loop would leave this thread counted as searching.
-            let recalled = || {
-                job::catch(&recalled)
-                    .map_err(job::log_unseen)
-                    .unwrap_or(true)
-            };
+            let recalled = || job::catch(&recalled).map_err(job::log_unseen).unwrap_or(true);
             (context.worker).run(|| self.life.has_reached(CLOSED) || recalled());
             while let Some(task) = context.worker.queue().pop() {
                 debug_assert_eq!(task.label(), Label::DETACHED, "no wait's task is left");

@@ -37,9 +37,7 @@ impl Spawner {
     #[inline]
     pub fn parallel_for_each<T: Send>(&self, items: &mut [T], body: impl Fn(usize, &mut T) + Sync) {
         self.parallel_for_slices(items, 1, |start, piece| {
-            (start..)
-                .zip(piece)
-                .for_each(|(index, item)| body(index, item));
+            (start..).zip(piece).for_each(|(index, item)| body(index, item));
         });
     }
 
@@ -60,9 +58,7 @@ impl Spawner {
         min_len: usize,
         body: impl Fn(usize, &mut [T]) + Sync,
     ) {
-        Loop::run(&self.shared, (0, items), min_len, |(start, piece)| {
-            body(start, piece)
-        });
+        Loop::run(&self.shared, (0, items), min_len, |(start, piece)| body(start, piece));
     }
 }
 
@@ -112,12 +108,7 @@ impl<'a, F: Sync> Loop<'a, F> {
             workers => PIECES * (workers + 1),
         };
         if whole.len() > 0 {
-            Self {
-                shared,
-                min_len,
-                body,
-            }
-            .divide(whole, pieces);
+            Self { shared, min_len, body }.divide(whole, pieces);
         }
     }
 

@@ -118,10 +118,7 @@ fn run<'a, 'env, R>(
         late: List::default(),
         marker: PhantomData,
     };
-    let waiting = Waiting {
-        id: (&raw const scope).addr(),
-        seat: scope.waiter,
-    };
+    let waiting = Waiting { id: (&raw const scope).addr(), seat: scope.waiter };
     let frame = context.map(|context| context.push_frame(waiting, context.frame.get()));
     scope.frame = frame;
     let scope = &scope;
@@ -218,9 +215,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         };
         Context::with(self.shared, |context| {
             let context = context.filter(|context| context.works_for(frame));
-            if !context.map_or(self.has_room_for_strays(), |context| {
-                self.room(context).is_some()
-            }) {
+            if !context.map_or(self.has_room_for_strays(), |context| self.room(context).is_some()) {
                 match shared::run_nested(task, |task| self.attempt(task)) {
                     Ok(()) => return,
                     Err(refused) => task = refused,

@@ -53,10 +53,7 @@ impl Spawner {
     pub fn spawn_in(&self, partition: usize, task: impl FnOnce() + Send + 'static) {
         let shared = &self.shared;
         let count = shared.partitions;
-        assert!(
-            partition < count,
-            "there is no partition {partition} in a pool of {count}"
-        );
+        assert!(partition < count, "there is no partition {partition} in a pool of {count}");
         shared.inject(shared.partition(partition), job::detached(task));
     }
 
@@ -136,15 +133,11 @@ impl Spawner {
         }
         let scheduler = &self.shared.scheduler;
         let seats = self.shared.host().desks.len();
-        let other = Some(TURN.get() + 1)
-            .filter(|&next| next < seats)
-            .unwrap_or(0);
+        let other = Some(TURN.get() + 1).filter(|&next| next < seats).unwrap_or(0);
         TURN.set(other);
         scheduler.platform().has_backlog()
             || scheduler.has_work_at(other)
-            || self
-                .current_worker()
-                .is_some_and(|seat| scheduler.has_work_at(seat))
+            || self.current_worker().is_some_and(|seat| scheduler.has_work_at(seat))
     }
 
     /// The number of workers: the pool's own threads, and the seats for lent ones.

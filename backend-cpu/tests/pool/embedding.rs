@@ -21,22 +21,13 @@ fn on_each_worker<T: Send + 'static>(pool: &Pool, probe: fn() -> T) -> Vec<T> {
     }
     let mut answers: Vec<_> = receiver.iter().take(pool.workers()).collect();
     answers.sort_by_key(|&(worker, _)| worker);
-    assert!(
-        answers
-            .iter()
-            .map(|&(worker, _)| worker)
-            .eq((0..pool.workers()).map(Some))
-    );
+    assert!(answers.iter().map(|&(worker, _)| worker).eq((0..pool.workers()).map(Some)));
     answers.into_iter().map(|(_, answer)| answer).collect()
 }
 
 #[test]
 fn workers_have_their_names_and_indices() {
-    let pool = Pool::builder()
-        .workers(2)
-        .thread_name("dsp")
-        .build()
-        .unwrap();
+    let pool = Pool::builder().workers(2).thread_name("dsp").build().unwrap();
     let names = on_each_worker(&pool, || thread::current().name().map(String::from));
     assert_eq!(names, [Some("dsp-0".into()), Some("dsp-1".into())]);
 }
@@ -56,16 +47,9 @@ fn only_a_pools_own_workers_have_an_index() {
 #[test]
 #[cfg_attr(miri, ignore = "Miri has no stack to overflow")]
 fn workers_have_the_stack_that_was_asked_for() {
-    let pool = Pool::builder()
-        .workers(1)
-        .stack_size(32 << 20)
-        .build()
-        .unwrap();
+    let pool = Pool::builder().workers(1).stack_size(32 << 20).build().unwrap();
     assert_eq!(
-        on_each_worker(&pool, || std::hint::black_box(
-            &[thread::panicking(); 8 << 20]
-        )
-        .len()),
+        on_each_worker(&pool, || std::hint::black_box(&[thread::panicking(); 8 << 20]).len()),
         [8 << 20]
     );
 }
@@ -94,17 +78,8 @@ fn a_thread_that_cannot_start_is_an_error() {
     let builder = Pool::builder().stack_size(usize::MAX / 4);
     let error = builder.clone().build().unwrap_err();
     assert!(error.to_string().starts_with("cannot start hairspring-0"));
-    let error = builder
-        .workers(0)
-        .build()
-        .unwrap()
-        .spawn_blocking(|| ())
-        .unwrap_err();
-    assert!(
-        error
-            .to_string()
-            .starts_with("cannot start hairspring-blocking")
-    );
+    let error = builder.workers(0).build().unwrap().spawn_blocking(|| ()).unwrap_err();
+    assert!(error.to_string().starts_with("cannot start hairspring-blocking"));
 }
 
 #[test]
@@ -129,16 +104,8 @@ fn a_lent_thread_works_until_it_is_recalled_or_the_pool_goes() {
         let (spawner, recalls) = (pool.spawner(), Counter::default());
         thread::scope(|threads| {
             let first = threads.spawn(|| spawner.lend(|| recalls.get() > 0));
-            assert_eq!(
-                on_each_worker(&pool, || thread::current().id()),
-                [first.thread().id()]
-            );
-            assert!(
-                pool.lend(|| true)
-                    .unwrap_err()
-                    .to_string()
-                    .contains("no seat is free")
-            );
+            assert_eq!(on_each_worker(&pool, || thread::current().id()), [first.thread().id()]);
+            assert!(pool.lend(|| true).unwrap_err().to_string().contains("no seat is free"));
             recalls.bump();
             pool.wake_workers();
             first.join().unwrap().unwrap();
@@ -170,9 +137,7 @@ mod linux {
 
     fn allowed_cores() -> Vec<usize> {
         let set = sched_getaffinity(None).unwrap();
-        (0..CpuSet::MAX_CPU)
-            .filter(|&core| set.is_set(core))
-            .collect()
+        (0..CpuSet::MAX_CPU).filter(|&core| set.is_set(core)).collect()
     }
 
     #[test]
@@ -181,10 +146,7 @@ mod linux {
         assert_eq!(Pool::new().unwrap().workers(), (allowed - 1).max(1));
         watched(|| {
             let mut two = CpuSet::new();
-            allowed_cores()
-                .into_iter()
-                .take(2)
-                .for_each(|core| two.set(core));
+            allowed_cores().into_iter().take(2).for_each(|core| two.set(core));
             sched_setaffinity(None, &two).unwrap();
             assert_eq!(Pool::new().unwrap().workers(), 1);
         });
@@ -194,20 +156,11 @@ mod linux {
     fn workers_are_pinned_and_the_blocking_threads_that_they_start_are_not() {
         let cores = allowed_cores();
         let last = cores[cores.len() - 1];
-        let pool = Pool::builder()
-            .workers(3)
-            .pin_to([last, cores[0]])
-            .build()
-            .unwrap();
-        assert_eq!(
-            on_each_worker(&pool, allowed_cores),
-            [[last], [cores[0]], [last]]
-        );
+        let pool = Pool::builder().workers(3).pin_to([last, cores[0]]).build().unwrap();
+        assert_eq!(on_each_worker(&pool, allowed_cores), [[last], [cores[0]], [last]]);
         let (spawner, (sender, receiver)) = (pool.spawner(), mpsc::channel());
         pool.spawn(move || {
-            spawner
-                .spawn_blocking(move || sender.send(allowed_cores()).unwrap())
-                .unwrap()
+            spawner.spawn_blocking(move || sender.send(allowed_cores()).unwrap()).unwrap()
         });
         assert_eq!(receiver.recv(), Ok(cores));
     }
@@ -249,9 +202,7 @@ mod linux {
             let mut one = CpuSet::new();
             one.set(allowed_cores()[0]);
             sched_setaffinity(None, &one).unwrap();
-            let builder = Pool::builder()
-                .workers(8)
-                .spin_time(Duration::from_secs(3_600));
+            let builder = Pool::builder().workers(8).spin_time(Duration::from_secs(3_600));
             let pool = builder.build().unwrap();
             // The kernel counts a yield as it does a preemption, but a spinner that yields is
             // switched out after microseconds, and one that does not after a whole time slice.

@@ -101,12 +101,6 @@ fn a_scope_that_unwinds_waits_for_its_tasks_and_their_destructors() {
 #[test]
 fn loops_and_handles_pass_a_panic_to_the_waiter() {
     let pool = pool(2);
-    assert_eq!(
-        panic_of(|| pool.parallel_for(0..99, |i| assert!(i != 77, "item"))),
-        "item"
-    );
-    assert_eq!(
-        panic_of(|| pool.submit(|| panic!("handle")).wait()),
-        "handle"
-    );
+    assert_eq!(panic_of(|| pool.parallel_for(0..99, |i| assert!(i != 77, "item"))), "item");
+    assert_eq!(panic_of(|| pool.submit(|| panic!("handle")).wait()), "handle");
 }

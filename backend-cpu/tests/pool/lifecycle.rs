@@ -11,10 +11,7 @@ use std::{
 
 /// Has each worker bump the returned counter when its thread ends.
 fn count_exits(pool: &Pool) -> Counter {
-    let (exits, meeting) = (
-        Counter::default(),
-        Arc::new(Barrier::new(pool.workers() + 1)),
-    );
+    let (exits, meeting) = (Counter::default(), Arc::new(Barrier::new(pool.workers() + 1)));
     for meeting in vec![meeting.clone(); pool.workers()] {
         let exits = exits.clone();
         pool.spawn(move || {

@@ -47,10 +47,7 @@ fn large_and_strictly_aligned_closures_keep_their_captures() {
 fn tasks_that_wait_for_each_other_all_run_as_the_workers_fall_asleep() {
     type Give = fn(&Spawner, Box<dyn FnOnce() + Send>);
     let ways: [Give; 2] = [|pool, task| pool.spawn(task), |pool, task| pool.defer(task)];
-    for (workers, give) in [2, 3, 12]
-        .into_iter()
-        .flat_map(|n| ways.map(|give| (n, give)))
-    {
+    for (workers, give) in [2, 3, 12].into_iter().flat_map(|n| ways.map(|give| (n, give))) {
         watched(move || {
             let pool = sleepy_pool(workers);
             for round in 0..scaled(100) {

@@ -26,11 +26,7 @@ pub fn sleepy_pool(workers: usize) -> Pool {
 
 /// `count`, or far fewer under Miri.
 pub const fn scaled(count: usize) -> usize {
-    if cfg!(miri) {
-        count.ilog2() as usize + 2
-    } else {
-        count
-    }
+    if cfg!(miri) { count.ilog2() as usize + 2 } else { count }
 }
 
 /// Runs `test`, and fails if it hangs.
@@ -40,14 +36,8 @@ pub fn watched(test: impl FnOnce() + Send + 'static) {
         let _running = running;
         test();
     });
-    assert_ne!(
-        ended.recv_timeout(PATIENCE),
-        Err(RecvTimeoutError::Timeout),
-        "the test hangs"
-    );
-    thread
-        .join()
-        .unwrap_or_else(|payload| panic::resume_unwind(payload));
+    assert_ne!(ended.recv_timeout(PATIENCE), Err(RecvTimeoutError::Timeout), "the test hangs");
+    thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
 }
 
 /// Waits until `condition` holds.
@@ -61,9 +51,7 @@ pub fn until(condition: impl Fn() -> bool) {
 
 /// The message with which `body` panics.
 pub fn panic_of<R>(body: impl FnOnce() -> R) -> String {
-    let payload = panic::catch_unwind(panic::AssertUnwindSafe(body))
-        .err()
-        .expect("a panic");
+    let payload = panic::catch_unwind(panic::AssertUnwindSafe(body)).err().expect("a panic");
     (payload.downcast_ref::<&str>().map(ToString::to_string))
         .or_else(|| payload.downcast_ref::<String>().cloned())
         .expect("a message")

@@ -258,11 +258,7 @@ fn a_scope_takes_tasks_from_other_threads_and_other_pools() {
 fn a_caller_with_no_seat_does_the_work_itself() {
     let pool = Pool::builder().workers(1).callers(0).build().unwrap();
     let (me, count) = (thread::current().id(), Counter::default());
-    let here = || {
-        (thread::current().id() == me)
-            .then(|| count.bump())
-            .unwrap()
-    };
+    let here = || (thread::current().id() == me).then(|| count.bump()).unwrap();
     pool.join(here, here);
     pool.scope(|scope| scope.spawn(here));
     pool.parallel_for(0..10, |_| here());

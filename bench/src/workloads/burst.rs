@@ -47,9 +47,7 @@ fn case(machine: &Machine, piece_us: u64, gap_us: u64) -> Case {
     .aim((gap_us <= 50).then_some(Versus("libomp", 1.0)));
     let cores =
         Figure::new("cores", |run| run["cores"]).must((gap_us == 2000).then_some(Value(1.2)));
-    case.named(format!("{piece_us}us-gap{gap_us}"))
-        .figure(overhead)
-        .figure(cores)
+    case.named(format!("{piece_us}us-gap{gap_us}")).figure(overhead).figure(cores)
 }
 
 fn ours(trial: &Trial) -> Result<()> {
@@ -59,11 +57,8 @@ fn ours(trial: &Trial) -> Result<()> {
 
 /// The whole trial runs on one of rayon's threads, since a caller from outside would sleep.
 fn with_rayon(trial: &Trial) -> Result<()> {
-    pools::rayon(trial.threads())?.install(|| {
-        run(trial, |pieces, piece| {
-            (0..pieces).into_par_iter().for_each(piece)
-        })
-    })
+    pools::rayon(trial.threads())?
+        .install(|| run(trial, |pieces, piece| (0..pieces).into_par_iter().for_each(piece)))
 }
 
 /// Runs a trial in which `parallel_loop(pieces, piece)` calls `piece` with each of `0..pieces`.
@@ -73,11 +68,7 @@ fn run(trial: &Trial, parallel_loop: impl Fn(usize, &(dyn Fn(usize) + Sync))) ->
     let seeds = 1..=trial.get("threads");
     trial.repeat_with_readings(|| {
         // Relaxed: the loop under test orders one burst's pieces before the next one's.
-        let cells: Vec<_> = seeds
-            .clone()
-            .map(AtomicU64::new)
-            .map(CachePadded::new)
-            .collect();
+        let cells: Vec<_> = seeds.clone().map(AtomicU64::new).map(CachePadded::new).collect();
         let piece = |i: usize| cells[i].store(work(cells[i].load(Relaxed), piece_rounds), Relaxed);
 
         let (wall, cpu) = (Instant::now(), ProcessTime::now());
@@ -90,12 +81,7 @@ fn run(trial: &Trial, parallel_loop: impl Fn(usize, &(dyn Fn(usize) + Sync))) ->
         }
         let cores = cpu.elapsed().div_duration_f64(wall.elapsed());
 
-        trial.check(
-            cells
-                .iter()
-                .map(|cell| cell.load(Relaxed))
-                .fold(0, u64::wrapping_add),
-        )?;
+        trial.check(cells.iter().map(|cell| cell.load(Relaxed)).fold(0, u64::wrapping_add))?;
         Ok([("seconds", in_loops.as_secs_f64()), ("cores", cores)])
     })
 }

@@ -15,25 +15,13 @@ use std::{mem, time::Instant};
 
 /// Us, and every peer that takes tasks with dependencies.
 pub const fn subjects(ours: Run) -> [Subject; 8] {
-    [
-        Subject::ours(ours),
-        TBB,
-        TBB_FLOW_GRAPH,
-        TASKFLOW,
-        TASKFLOW_ASYNC,
-        LIBOMP,
-        LIBGOMP,
-        STARPU,
-    ]
+    [Subject::ours(ours), TBB, TBB_FLOW_GRAPH, TASKFLOW, TASKFLOW_ASYNC, LIBOMP, LIBGOMP, STARPU]
 }
 
 /// What task number `id` writes. With no `rounds`, the task counts as empty.
 #[inline]
 pub fn update<const N: usize>(inputs: [u64; N], id: usize, rounds: u64) -> u64 {
-    work(
-        checksum(inputs).wrapping_mul(3).wrapping_add(id as u64),
-        rounds,
-    )
+    work(checksum(inputs).wrapping_mul(3).wrapping_add(id as u64), rounds)
 }
 
 #[inline]

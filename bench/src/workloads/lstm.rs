@@ -21,9 +21,8 @@ use hairspring::Runtime;
 use model::{Lstm, Problem};
 use std::time::Instant;
 
-pub const SMALL: Workload = Workload::new("lstm_128", SUBJECTS, |_| {
-    cases(128, Best(2.0), Versus("builtin", 1.0))
-});
+pub const SMALL: Workload =
+    Workload::new("lstm_128", SUBJECTS, |_| cases(128, Best(2.0), Versus("builtin", 1.0)));
 
 /// Bound by memory: the aim is the time that two cores take to read the weights.
 pub const LARGE: Workload =

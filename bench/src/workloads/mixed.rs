@@ -41,11 +41,7 @@ fn cases(&machine: &Machine) -> Vec<Case> {
 /// The cell that task `id` updates, and its rounds of work.
 #[inline]
 fn task(id: usize, long_rounds: u64) -> (usize, u64) {
-    if (id + 1).is_multiple_of(PERIOD) {
-        ((id + 1) / PERIOD, long_rounds)
-    } else {
-        (0, 0)
-    }
+    if (id + 1).is_multiple_of(PERIOD) { ((id + 1) / PERIOD, long_rounds) } else { (0, 0) }
 }
 
 fn ours(trial: &Trial) -> Result<()> {
@@ -55,9 +51,7 @@ fn ours(trial: &Trial) -> Result<()> {
     graph::run(trial, q, &cells, |q| {
         (0..long_tasks * PERIOD).try_for_each(|id| {
             let (cell, rounds) = task(id, long_rounds);
-            q.task(cells[cell].write(), move |cell| {
-                cell[0] = update([cell[0]], id, rounds)
-            })
+            q.task(cells[cell].write(), move |cell| cell[0] = update([cell[0]], id, rounds))
         })
     })
 }

@@ -44,9 +44,6 @@ pub const ALL: &[Workload] = &[
 pub fn named(name: &str) -> Result<&'static Workload> {
     ALL.iter().find(|each| each.name == name).with_context(|| {
         let names: Vec<_> = ALL.iter().map(|each| each.name).collect();
-        format!(
-            "no workload is called `{name}`; there are {}",
-            names.join(", ")
-        )
+        format!("no workload is called `{name}`; there are {}", names.join(", "))
     })
 }

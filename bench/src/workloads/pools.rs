@@ -12,13 +12,7 @@ use std::time::Instant;
 
 /// Us, and every peer that is a pool.
 pub const fn subjects(ours: Run, rayon: Run) -> [Subject; 5] {
-    [
-        Subject::ours(ours),
-        Subject::peer("rayon", Code::Rust(rayon)),
-        TBB,
-        EIGEN,
-        LIBOMP,
-    ]
+    [Subject::ours(ours), Subject::peer("rayon", Code::Rust(rayon)), TBB, EIGEN, LIBOMP]
 }
 
 /// Our pool, which with its caller has the trial's number of threads.
@@ -28,9 +22,7 @@ pub fn ours(trial: &Trial) -> Result<Pool> {
 }
 
 pub fn rayon(threads: usize) -> Result<rayon::ThreadPool> {
-    Ok(rayon::ThreadPoolBuilder::new()
-        .num_threads(threads)
-        .build()?)
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(threads).build()?)
 }
 
 /// Repeats `run`, and checks its result.

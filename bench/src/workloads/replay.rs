@@ -30,10 +30,7 @@ fn ours(trial: &Trial) -> Result<()> {
     let cells = graph::cells(&q, 2 * width)?;
     let recording = q.record(|r| {
         stencil::program(width).try_for_each(|(id, inputs, output)| {
-            let accesses = (
-                inputs.map(|cell| cells[cell].read()),
-                cells[output].overwrite(),
-            );
+            let accesses = (inputs.map(|cell| cells[cell].read()), cells[output].overwrite());
             r.task(accesses, move |([a, b, c], output), ()| {
                 output[0] = update([a[0], b[0], c[0]], id, 0)
             })

@@ -23,10 +23,8 @@ use std::{
 };
 use tokio::task::JoinSet;
 
-pub const WORKLOAD: Workload = Workload {
-    needs: vad::WORKLOAD.needs,
-    ..Workload::new("serve", SUBJECTS, cases)
-};
+pub const WORKLOAD: Workload =
+    Workload { needs: vad::WORKLOAD.needs, ..Workload::new("serve", SUBJECTS, cases) };
 
 const SUBJECTS: &[Subject] = &[Subject::ours(ours), ONNX_RUNTIME];
 const STREAMS: u64 = 200;
@@ -87,14 +85,8 @@ async fn listen(mut q: Queue, weights: Arc<Weights>, chunks: Arc<[[f32; 512]]>) 
         answered.push(Instant::now());
     }
     vad::check(sum)?;
-    let waits = answered
-        .array_windows()
-        .map(|&[last, next]| next - last)
-        .collect();
-    Ok(Served {
-        waits,
-        _held: (stream, q),
-    })
+    let waits = answered.array_windows().map(|&[last, next]| next - last).collect();
+    Ok(Served { waits, _held: (stream, q) })
 }
 
 fn resident_bytes() -> Result<f64> {

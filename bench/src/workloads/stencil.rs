@@ -51,11 +51,7 @@ pub fn program(width: usize) -> impl Iterator<Item = (usize, [usize; 3], usize)>
         (0..width).map(move |x| {
             let left = if x == 0 { width - 1 } else { x - 1 };
             let right = if x + 1 == width { 0 } else { x + 1 };
-            (
-                step * width + x,
-                [from + left, from + x, from + right],
-                to + x,
-            )
+            (step * width + x, [from + left, from + x, from + right], to + x)
         })
     })
 }
@@ -67,12 +63,9 @@ pub fn ours(trial: &Trial) -> Result<()> {
     graph::run(trial, q, &cells, |q| {
         program(width).try_for_each(|(id, [a, b, c], output)| {
             let inputs = [cells[a].read(), cells[b].read(), cells[c].read()];
-            q.task(
-                (inputs, cells[output].overwrite()),
-                move |([a, b, c], output)| {
-                    output[0] = update([a[0], b[0], c[0]], id, rounds);
-                },
-            )
+            q.task((inputs, cells[output].overwrite()), move |([a, b, c], output)| {
+                output[0] = update([a[0], b[0], c[0]], id, rounds);
+            })
         })
     })
 }

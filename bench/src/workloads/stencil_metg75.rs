@@ -14,15 +14,8 @@ use anyhow::{Result, ensure};
 
 pub const WORKLOAD: Workload = Workload::new("stencil_metg75", SUBJECTS, cases);
 
-const SUBJECTS: &[Subject] = &[
-    Subject::ours(stencil::ours),
-    TBB,
-    TBB_FLOW_GRAPH,
-    TASKFLOW,
-    TASKFLOW_ASYNC,
-    LIBOMP,
-    STARPU,
-];
+const SUBJECTS: &[Subject] =
+    &[Subject::ours(stencil::ours), TBB, TBB_FLOW_GRAPH, TASKFLOW, TASKFLOW_ASYNC, LIBOMP, STARPU];
 const EFFICIENCY: f64 = 0.75;
 
 fn cases(&machine: &Machine) -> Vec<Case> {

@@ -43,8 +43,7 @@ fn case(machine: Machine, side: usize) -> Case {
     let figure = Figure::new("ns overhead/task", move |run| {
         machine.granularity_ns(run["seconds"], (side * side) as u64) - WORK_NS
     });
-    case.named(format!("{side}x{side}"))
-        .figure(figure.must(Best(1.0)).aim(Best(2.0)))
+    case.named(format!("{side}x{side}")).figure(figure.must(Best(1.0)).aim(Best(2.0)))
 }
 
 fn ours(trial: &Trial) -> Result<()> {
@@ -55,11 +54,7 @@ fn ours(trial: &Trial) -> Result<()> {
     graph::run(trial, q, slice::from_ref(&grid), |q| {
         (0..side * side).try_for_each(|id| {
             let (y, x) = ((1 + id / side) * TILE, (1 + id % side) * TILE);
-            let accesses = (
-                tile(y - TILE, x).read(),
-                tile(y, x - TILE).read(),
-                tile(y, x).write(),
-            );
+            let accesses = (tile(y - TILE, x).read(), tile(y, x - TILE).read(), tile(y, x).write());
             q.task(accesses, move |(above, left, mut own)| {
                 own[[y, x]] = update([above[[y - TILE, x]], left[[y, x - TILE]]], id, rounds);
             })

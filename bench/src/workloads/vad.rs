@@ -16,10 +16,8 @@ use hairspring::Runtime;
 use model::{Stream, Weights};
 use std::{array, f64::consts::TAU, fs, time::Instant};
 
-pub const WORKLOAD: Workload = Workload {
-    needs: || weights().map(drop),
-    ..Workload::new("vad", SUBJECTS, cases)
-};
+pub const WORKLOAD: Workload =
+    Workload { needs: || weights().map(drop), ..Workload::new("vad", SUBJECTS, cases) };
 
 const SUBJECTS: &[Subject] = &[Subject::ours(ours), ONNX_RUNTIME, ONNX_RUNTIME_THREADS];
 pub const CHUNKS: u64 = 50;

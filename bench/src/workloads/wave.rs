@@ -48,8 +48,7 @@ fn case(size: usize) -> Case {
         program.trial(&[("size", size as u64), ("steps", steps), ("expect", *expect)])
     });
     let figure = Figure::us_per("us/step", steps).must(Best(1.0));
-    case.named(format!("{size}x{size}"))
-        .figure(figure.aim((size == 128).then_some(Best(2.0))))
+    case.named(format!("{size}x{size}")).figure(figure.aim((size == 128).then_some(Best(2.0))))
 }
 
 fn ours(trial: &Trial) -> Result<()> {
@@ -71,8 +70,7 @@ fn with_rayon(trial: &Trial, fewest_rows: usize) -> Result<()> {
     pools::rayon(trial.threads())?.install(|| {
         run(trial, |size, current, next| {
             let rows = next.par_chunks_exact_mut(size).enumerate();
-            rows.with_min_len(fewest_rows)
-                .for_each(|(y, row)| advance(row, &current[y * size..]));
+            rows.with_min_len(fewest_rows).for_each(|(y, row)| advance(row, &current[y * size..]));
         })
     })
 }
@@ -90,12 +88,7 @@ fn step_serially(size: usize, current: &[f32], next: &mut [f32]) {
 #[inline]
 fn advance(row: &mut [f32], current: &[f32]) {
     let size = row.len();
-    advance_row(
-        &mut row[1..size - 1],
-        current,
-        &current[size..],
-        &current[2 * size..],
-    );
+    advance_row(&mut row[1..size - 1], current, &current[size..], &current[2 * size..]);
 }
 
 fn run(trial: &Trial, step: impl Fn(usize, &[f32], &mut [f32])) -> Result<()> {

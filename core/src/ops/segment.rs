@@ -167,11 +167,7 @@ impl View {
                 stride = stride.wrapping_mul(shape[axis].cast_signed());
             }
         }
-        Self {
-            memory,
-            offset: 0,
-            strides,
-        }
+        Self { memory, offset: 0, strides }
     }
 
     /// From the first place that it reaches over a nonempty shape to just past the last.
@@ -179,9 +175,7 @@ impl View {
     pub fn span(&self, shape: Shape) -> Range<usize> {
         let corner = |forward: bool| {
             let is_far = |axis: usize| (self.strides[axis] > 0) == forward;
-            self.place(core::array::from_fn(|axis| {
-                if is_far(axis) { shape[axis] - 1 } else { 0 }
-            }))
+            self.place(core::array::from_fn(|axis| if is_far(axis) { shape[axis] - 1 } else { 0 }))
         };
         corner(false)..corner(true) + 1
     }

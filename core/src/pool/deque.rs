@@ -132,11 +132,7 @@ impl<const N: usize> Deque<N> {
     pub(super) unsafe fn owner(&self, barrier: Option<Barrier>) -> Option<Owner<'_, N>> {
         // Acquire: pairs with the Release in `Owner::drop`, to carry on where the last owner left.
         let taken = self.owned.load(Relaxed) || self.owned.swap(true, Acquire);
-        (!taken).then(|| Owner {
-            deque: self,
-            barrier,
-            not_sync: PhantomData,
-        })
+        (!taken).then(|| Owner { deque: self, barrier, not_sync: PhantomData })
     }
 
     /// Never too low, but for a task that the owner is popping.
@@ -252,9 +248,7 @@ impl<const N: usize> Deque<N> {
 
     #[inline]
     fn claim(&self, head: usize) -> bool {
-        self.head
-            .compare_exchange(head, head.wrapping_add(1), SeqCst, Relaxed)
-            .is_ok()
+        self.head.compare_exchange(head, head.wrapping_add(1), SeqCst, Relaxed).is_ok()
     }
 }
 
@@ -370,9 +364,7 @@ impl<const N: usize> Owner<'_, N> {
     pub(super) fn capacity(&self, limit: usize) -> usize {
         let tail = self.mark().0;
         let state = |offset| &slot::at(&self.deque.slots, tail.wrapping_add(offset)).state;
-        (0..limit.min(N))
-            .take_while(|&offset| state(offset).load(Relaxed) == VACANT)
-            .count()
+        (0..limit.min(N)).take_while(|&offset| state(offset).load(Relaxed) == VACANT).count()
     }
 }
 

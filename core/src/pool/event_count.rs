@@ -63,10 +63,7 @@ impl EventCount {
         let was_waiting = waiter.waiting.swap(true, AcqRel);
         debug_assert!(!was_waiting, "the waiter is in another wait");
         fence(SeqCst);
-        Wait {
-            event: self,
-            waiter,
-        }
+        Wait { event: self, waiter }
     }
 
     /// Whether there may be anyone to notify.

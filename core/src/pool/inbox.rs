@@ -108,10 +108,7 @@ impl<const N: usize> Inbox<N> {
         if claimed {
             // SAFETY: we claimed this position and saw it full, and the copy is not dropped.
             unsafe {
-                let task = slot::at(&self.slots, head)
-                    .task()
-                    .cast::<ManuallyDrop<Task>>()
-                    .read();
+                let task = slot::at(&self.slots, head).task().cast::<ManuallyDrop<Task>>().read();
                 self.vacate(head);
                 Task::run_at(&raw const *task);
             }
@@ -129,15 +126,10 @@ impl<const N: usize> Inbox<N> {
     ) -> Steal {
         let head = self.head.load(Relaxed);
         if !self.is_full(head) {
-            return if self.is_empty() {
-                Steal::Empty
-            } else {
-                Steal::Lost
-            };
+            return if self.is_empty() { Steal::Empty } else { Steal::Lost };
         }
-        let more = (1..limit())
-            .take_while(|&offset| self.is_full(head.wrapping_add(offset)))
-            .count();
+        let more =
+            (1..limit()).take_while(|&offset| self.is_full(head.wrapping_add(offset))).count();
         if !advance(&self.head, head, 1 + more) {
             return Steal::Lost;
         }
@@ -168,9 +160,7 @@ impl<const N: usize> Inbox<N> {
     #[inline(always)]
     fn vacate(&self, position: usize) {
         let next_lap = Self::vacant(position).wrapping_add(N);
-        slot::at(&self.slots, position)
-            .state
-            .store(next_lap, Release);
+        slot::at(&self.slots, position).state.store(next_lap, Release);
     }
 
     /// Whether the oldest task is completely written, so that it could be taken now.

@@ -53,8 +53,7 @@ impl Slot {
     #[inline(always)]
     pub(super) unsafe fn write(&self, task: Task) {
         // SAFETY: nobody else touches the cell.
-        self.task
-            .with_mut(|cell| unsafe { cell.cast::<Task>().write(task) });
+        self.task.with_mut(|cell| unsafe { cell.cast::<Task>().write(task) });
     }
 
     /// Where the task is. Reading it there needs sole access to a slot that holds one.

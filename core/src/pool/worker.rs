@@ -148,8 +148,7 @@ impl<'a, P: Platform, S: AsRef<[Seat<N, OWN>]>, const N: usize, const OWN: usize
             task.run();
             ran = true;
         }
-        self.overdue
-            .set([queue.inbox.is_ready(), platform.has_backlog()]);
+        self.overdue.set([queue.inbox.is_ready(), platform.has_backlog()]);
         self.round.set(queue.len().max(ROUND));
         ran
     }

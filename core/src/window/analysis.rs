@@ -21,11 +21,7 @@ pub(super) struct Analysis<S: Storage> {
 
 impl<S: Storage> Analysis<S> {
     fn hazards(&mut self) -> Hazards<'_> {
-        Hazards {
-            nodes: self.nodes.as_mut(),
-            buckets: self.buckets.as_mut(),
-            live: &mut self.live,
-        }
+        Hazards { nodes: self.nodes.as_mut(), buckets: self.buckets.as_mut(), live: &mut self.live }
     }
 }
 
@@ -58,9 +54,7 @@ impl<H: Host> Window<H> {
     pub(super) fn is_ready(&self, seq: Seq) -> bool {
         let states = self.states();
         states.stage(seq) == Stage::Waiting
-            && self
-                .predecessors(seq)
-                .all(seq, |earlier| states.is_done(earlier))
+            && self.predecessors(seq).all(seq, |earlier| states.is_done(earlier))
     }
 
     /// Looks for the first ready entry before `end`, analysing one batch if it has to.
@@ -74,15 +68,8 @@ impl<H: Host> Window<H> {
             return Look::Nothing;
         }
         let ready_between = |start: Seq, frontier: Seq| {
-            let stop = if frontier.is_before(end) {
-                frontier
-            } else {
-                end
-            };
-            start
-                .up_to(stop)
-                .find(|&seq| self.is_ready(seq))
-                .map(Look::Ready)
+            let stop = if frontier.is_before(end) { frontier } else { end };
+            start.up_to(stop).find(|&seq| self.is_ready(seq)).map(Look::Ready)
         };
         let analysed = self.analysed.get().or_later(oldest + 1);
         ready_between(oldest + 1, analysed).unwrap_or_else(|| {
@@ -114,10 +101,7 @@ impl<H: Host> Window<H> {
         let mut hazards = analysis.hazards();
         hazards.retire(oldest);
         let mut next = self.analysed.get().or_later(oldest);
-        let count = end
-            .since(next)
-            .min(BATCH)
-            .min((oldest + self.lookahead()).since(next));
+        let count = end.since(next).min(BATCH).min((oldest + self.lookahead()).since(next));
         for _ in 0..count {
             let (seq, record) = (next, self.record(next));
             // Drivers read the slots a lap ago, and every store here would queue behind the miss.
@@ -126,9 +110,7 @@ impl<H: Host> Window<H> {
             // SAFETY: the entry is published. `release` left the frontier at or past every reclaimed
             // entry, and cannot run again while we hold the lock.
             if !unsafe {
-                record.visit(hazards.room(), &mut |access| {
-                    hazards.add(seq, access, &mut found)
-                })
+                record.visit(hazards.room(), &mut |access| hazards.add(seq, access, &mut found))
             } {
                 break;
             }

@@ -34,8 +34,7 @@ impl Seat {
 
     fn deal(&self, parts: Range<usize>) {
         // Release: publishes the loop. Pairs with `take`. Model: `every_part_runs_once`.
-        self.0
-            .store((parts.end << 16 | parts.start) as u32, Ordering::Release);
+        self.0.store((parts.end << 16 | parts.start) as u32, Ordering::Release);
     }
 
     #[inline]
@@ -47,24 +46,13 @@ impl Seat {
     #[inline]
     fn take(&self, from_front: bool) -> Option<usize> {
         let shorter = |word: u32| {
-            (word & 0xffff != word >> 16).then(|| {
-                if from_front {
-                    word + 1
-                } else {
-                    word - (1 << 16)
-                }
-            })
+            (word & 0xffff != word >> 16)
+                .then(|| if from_front { word + 1 } else { word - (1 << 16) })
         };
         // Acquire: pairs with `deal`.
-        let word = self
-            .0
-            .fetch_update(Ordering::Acquire, Ordering::Relaxed, shorter)
-            .ok()? as usize;
-        Some(if from_front {
-            word & 0xffff
-        } else {
-            (word >> 16) - 1
-        })
+        let word =
+            self.0.fetch_update(Ordering::Acquire, Ordering::Relaxed, shorter).ok()? as usize;
+        Some(if from_front { word & 0xffff } else { (word >> 16) - 1 })
     }
 }
 
@@ -120,25 +108,18 @@ impl<S: AsRef<[Seat]>> Board<S> {
             core::mem::transmute::<NonNull<Body<'_>>, NonNull<Body<'static>>>(body.into())
         };
         // SAFETY: we hold `taken`, and no seat has a part that would let anyone read.
-        self.notice
-            .body
-            .with_mut(|slot| unsafe { *slot = Some((body, parts.start)) });
+        self.notice.body.with_mut(|slot| unsafe { *slot = Some((body, parts.start)) });
         let reported = self.reported.load(Ordering::Relaxed);
         let boundary = |seat: usize| (seat * parts.len()).div_ceil(self.seats());
         for (index, seat) in self.seats.as_ref().iter().enumerate() {
             seat.deal(boundary(index)..boundary(index + 1));
         }
         let serial = &self.notice.serial;
-        serial.store(
-            serial.load(Ordering::Relaxed).wrapping_add(1),
-            Ordering::Relaxed,
-        );
+        serial.store(serial.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
         invite();
 
         let mut all_reported = reported.wrapping_add(parts.len());
-        self.take_parts(seat, |count| {
-            all_reported = all_reported.wrapping_sub(count)
-        });
+        self.take_parts(seat, |count| all_reported = all_reported.wrapping_sub(count));
         // Acquire: pairs with `help`, and brings what the other threads' parts wrote.
         wait(&|| self.reported.load(Ordering::Acquire) == all_reported);
         core::mem::forget(unwinding);

@@ -25,10 +25,7 @@ impl<'a, H: Host> Bulk<'a, H> {
     /// If the window has a [barrier](super::Window::with_barrier).
     pub fn take(host: &'a H, queued: Range<Seq>) -> Self {
         let (window, states) = (host.window(), host.window().states());
-        assert!(
-            window.crew.barrier.is_none(),
-            "a window that streams gives no bulks"
-        );
+        assert!(window.crew.barrier.is_none(), "a window that streams gives no bulks");
         let tail = window.tail();
         let frontier = window.analyse_all(tail);
         let analysed = queued.end.is_before(frontier);
@@ -41,16 +38,9 @@ impl<'a, H: Host> Bulk<'a, H> {
         let claim = |&seq: &Seq| {
             states.stage(seq) == Stage::Waiting && can_follow(seq) && states.claim(seq)
         };
-        let count = queued
-            .end
-            .up_to(if analysed { frontier } else { tail })
-            .take_while(claim)
-            .count();
-        Self {
-            host,
-            entries: queued.end..queued.end + count,
-            analysed,
-        }
+        let count =
+            queued.end.up_to(if analysed { frontier } else { tail }).take_while(claim).count();
+        Self { host, entries: queued.end..queued.end + count, analysed }
     }
 
     /// Its place in program order.
@@ -91,10 +81,7 @@ impl<'a, H: Host> Bulk<'a, H> {
     /// Their work is over, and so is that of the entries that they were queued behind.
     pub unsafe fn finish(self) {
         let states = self.host.window().states();
-        self.entries
-            .start
-            .up_to(self.entries.end)
-            .for_each(|seq| states.finish(seq));
+        self.entries.start.up_to(self.entries.end).for_each(|seq| states.finish(seq));
         super::announce(self.host);
     }
 }

@@ -98,10 +98,7 @@ impl Crew {
 
     #[inline]
     fn roll_of(&self, word: usize) -> Roll {
-        Roll {
-            word,
-            barred: self.barred,
-        }
+        Roll { word, barred: self.barred }
     }
 
     #[inline]
@@ -131,14 +128,9 @@ impl Crew {
 
     /// Counts a new lookout if the crew is short of `wanted`. The caller must then recruit one.
     pub(super) fn enlist(&self, wanted: usize) -> bool {
-        let grown = |word| {
-            self.roll_of(word)
-                .is_short_of(wanted)
-                .then(|| word + ATTENDANT + LOOKOUT)
-        };
-        self.word
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, grown)
-            .is_ok()
+        let grown =
+            |word| self.roll_of(word).is_short_of(wanted).then(|| word + ATTENDANT + LOOKOUT);
+        self.word.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grown).is_ok()
     }
 
     /// An attendant has run out of entries.
@@ -154,10 +146,7 @@ impl Crew {
 
     /// An attendant goes back to the pool. Says whether it must look at the entries once more.
     pub(super) fn leave(&self, as_lookout: bool) -> bool {
-        self.word.fetch_sub(
-            ATTENDANT + usize::from(as_lookout) * LOOKOUT,
-            Ordering::SeqCst,
-        );
+        self.word.fetch_sub(ATTENDANT + usize::from(as_lookout) * LOOKOUT, Ordering::SeqCst);
         fence_after_rmw();
         let is_short = self.roll().is_short_of(1);
         if is_short {
@@ -189,14 +178,9 @@ impl Crew {
             return;
         };
         // Acquire: pairs with the Release below, to bring what another settler's barrier showed it.
-        if self
-            .roll_of(self.word.load(Ordering::Acquire))
-            .is_unsettled()
-        {
+        if self.roll_of(self.word.load(Ordering::Acquire)).is_unsettled() {
             let join = |word: usize| Some((word & !STREAMING) + SETTLER);
-            let _always = self
-                .word
-                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, join);
+            let _always = self.word.fetch_update(Ordering::Relaxed, Ordering::Relaxed, join);
             barrier.heavy();
             self.word.fetch_sub(SETTLER, Ordering::Release);
         }

@@ -43,15 +43,8 @@ impl Group {
             let last = access.rect.end[axis] - access.rect.start[axis] - 1;
             (usize::BITS - last.leading_zeros()).min(usize::BITS - 1) << (8 * axis)
         };
-        let writes = if access.mode.writes() {
-            Self::WRITES
-        } else {
-            0
-        };
-        Self {
-            resource: access.resource,
-            kind: scale(0) | scale(1) | scale(2) | writes,
-        }
+        let writes = if access.mode.writes() { Self::WRITES } else { 0 };
+        Self { resource: access.resource, kind: scale(0) | scale(1) | scale(2) | writes }
     }
 
     #[inline]
@@ -71,15 +64,9 @@ impl Group {
 
     #[inline]
     fn hash(self, [z, y, x]: [usize; 3]) -> usize {
-        let place = z
-            .wrapping_mul(0x3b9a_ca07)
-            .wrapping_add(y.wrapping_mul(0x10_0193))
-            .wrapping_add(x);
-        mix(self
-            .resource
-            .wrapping_add(self.kind as usize)
-            .wrapping_mul(0x2c1b_3c6d)
-            ^ place)
+        let place =
+            z.wrapping_mul(0x3b9a_ca07).wrapping_add(y.wrapping_mul(0x10_0193)).wrapping_add(x);
+        mix(self.resource.wrapping_add(self.kind as usize).wrapping_mul(0x2c1b_3c6d) ^ place)
     }
 }
 
@@ -124,10 +111,7 @@ pub(super) struct Live {
 }
 
 impl Live {
-    pub(super) const NONE: Self = Self {
-        retired: 0,
-        newest: 0,
-    };
+    pub(super) const NONE: Self = Self { retired: 0, newest: 0 };
 }
 
 /// The tables, borrowed for one batch of analysis. Both have the same length, a power of two.
@@ -189,20 +173,14 @@ impl Hazards<'_> {
         let (mut retired, mut live) = (self.live.retired, self.live.newest + 1);
         while retired + 1 < live {
             let middle = retired + (live - retired) / 2;
-            *if self.node(middle).seq.is_before(oldest) {
-                &mut retired
-            } else {
-                &mut live
-            } = middle;
+            *if self.node(middle).seq.is_before(oldest) { &mut retired } else { &mut live } =
+                middle;
         }
         self.live.retired = retired;
         if retired == self.live.newest {
             // Starting the ring again keeps a queue that is mostly empty to a few cache lines.
             let lap_end = retired | (self.nodes.len() as Link).saturating_sub(1);
-            *self.live = Live {
-                retired: lap_end,
-                newest: lap_end,
-            };
+            *self.live = Live { retired: lap_end, newest: lap_end };
         }
     }
 
@@ -212,12 +190,7 @@ impl Hazards<'_> {
         if access.rect.is_empty() {
             return;
         }
-        let mut search = Search {
-            access,
-            seq,
-            floor: self.live.retired,
-            found,
-        };
+        let mut search = Search { access, seq, floor: self.live.retired, found };
         let groups = self.bucket(mix(access.resource)).groups;
         // Writes first, since only they can raise the floor.
         self.search_groups(&mut search, groups, true);
@@ -230,9 +203,7 @@ impl Hazards<'_> {
     #[inline(always)]
     fn search_groups(&mut self, search: &mut Search<'_>, mut newest: Link, writes: bool) {
         while newest > search.floor {
-            let &mut Node {
-                group, next_group, ..
-            } = self.node(newest);
+            let &mut Node { group, next_group, .. } = self.node(newest);
             if group.resource == search.access.resource && group.writes() == writes {
                 let older = self.search_group(search, newest, RECENT_NODES);
                 if older > search.floor {
@@ -256,9 +227,7 @@ impl Hazards<'_> {
 
     /// Meets the nodes of a group, from `link` back, that could overlap the box.
     fn search_grid(&mut self, search: &mut Search<'_>, link: Link) {
-        let &mut Node {
-            group, overhangs, ..
-        } = self.node(link);
+        let &mut Node { group, overhangs, .. } = self.node(link);
         let mut cells = group.cells(&search.access.rect);
         for (axis, first) in cells.start.iter_mut().enumerate() {
             *first = first.saturating_sub(usize::from(overhangs >> axis & 1));
@@ -266,9 +235,7 @@ impl Hazards<'_> {
         if cells.len() > MAX_CELLS {
             self.search_group(search, link, usize::MAX);
         } else {
-            cells
-                .indices()
-                .for_each(|cell| self.search_cell(search, group, cell));
+            cells.indices().for_each(|cell| self.search_cell(search, group, cell));
         }
     }
 

@@ -203,11 +203,7 @@ impl<H: Host> Window<H> {
             storage.per_access(),
             storage.per_seat()
         );
-        storage::check_sizes(
-            window.entries(),
-            window.bytes(),
-            window.predecessors.as_ref().len(),
-        );
+        storage::check_sizes(window.entries(), window.bytes(), window.predecessors.as_ref().len());
         window
     }
 
@@ -264,8 +260,7 @@ impl<H: Host> Window<H> {
 
     #[inline]
     fn oldest_from(&self, known: Seq) -> Seq {
-        self.states()
-            .first_unfinished(known.or_later(self.head.get()))
+        self.states().first_unfinished(known.or_later(self.head.get()))
     }
 
     #[inline]
@@ -282,9 +277,7 @@ impl<H: Host> Window<H> {
     #[inline]
     fn offset(&self, seq: Seq) -> usize {
         // SAFETY: the submitter wrote it before publishing, and writes again only after reclaiming.
-        seq.slot(self.offsets.as_ref())
-            .0
-            .with(|offset| unsafe { *offset }) as usize
+        seq.slot(self.offsets.as_ref()).0.with(|offset| unsafe { *offset }) as usize
     }
 
     /// # Safety
@@ -293,9 +286,7 @@ impl<H: Host> Window<H> {
     #[inline]
     unsafe fn set_offset(&self, seq: Seq, offset: usize) {
         // SAFETY: nobody reads a free slot.
-        seq.slot(self.offsets.as_ref())
-            .0
-            .with_mut(|slot| unsafe { *slot = offset as u32 });
+        seq.slot(self.offsets.as_ref()).0.with_mut(|slot| unsafe { *slot = offset as u32 });
     }
 
     /// As for `offset`.

@@ -39,9 +39,7 @@ impl Data {
 
     fn get(&self) -> [usize; 2] {
         // SAFETY: loom checks the access.
-        self.0
-            .each_ref()
-            .map(|cell| cell.with(|value| unsafe { *value }))
+        self.0.each_ref().map(|cell| cell.with(|value| unsafe { *value }))
     }
 
     fn bump(&self, cell: usize) {
@@ -102,11 +100,8 @@ fn streaming(workers: usize) -> Box<Small> {
 #[test]
 fn a_successor_sees_what_its_predecessors_wrote() {
     check(2, || {
-        let (rig, mut submitter, data) = (
-            Arc::<Small>::from(Small::new(0)),
-            Submitter::new(),
-            Data::new(),
-        );
+        let (rig, mut submitter, data) =
+            (Arc::<Small>::from(Small::new(0)), Submitter::new(), Data::new());
         data.submit_bump(&rig, &mut submitter, 0);
         data.submit_bump(&rig, &mut submitter, 1);
         rig.submit(&mut submitter, [cells(Read, 0..2)], move |_| {
@@ -120,11 +115,8 @@ fn a_successor_sees_what_its_predecessors_wrote() {
 #[test]
 fn an_entry_that_runs_ahead_waits_for_its_own_predecessor() {
     check(2, || {
-        let (rig, mut submitter, data) = (
-            Arc::<Small>::from(Small::new(0)),
-            Submitter::new(),
-            Data::new(),
-        );
+        let (rig, mut submitter, data) =
+            (Arc::<Small>::from(Small::new(0)), Submitter::new(), Data::new());
         rig.submit(&mut submitter, [], |_| Progress::HandedOff);
         data.submit_bump(&rig, &mut submitter, 0);
         let last = data.submit_bump(&rig, &mut submitter, 0);
@@ -143,11 +135,8 @@ fn an_entry_that_runs_ahead_waits_for_its_own_predecessor() {
 #[test]
 fn an_inherited_entry_is_never_claimed_too() {
     check(2, || {
-        let (rig, mut submitter, data) = (
-            Arc::<Small>::from(streaming(0)),
-            Submitter::new(),
-            Data::new(),
-        );
+        let (rig, mut submitter, data) =
+            (Arc::<Small>::from(streaming(0)), Submitter::new(), Data::new());
         data.submit_bump(&rig, &mut submitter, 0);
         data.submit_bump(&rig, &mut submitter, 1);
         race(&rig, 2, 1);
@@ -232,13 +221,7 @@ fn a_slot_is_not_reused_while_it_is_run_or_analysed() {
         let other = Arc::clone(&rig);
         let other = thread::spawn(move || {
             other.window.analyse(last + 1);
-            help(
-                &*other,
-                0,
-                &mut Pace::default(),
-                Goal::Entry(Seq::FIRST),
-                |_| false,
-            )
+            help(&*other, 0, &mut Pace::default(), Goal::Entry(Seq::FIRST), |_| false)
         });
         data.submit_bump(&rig, &mut submitter, 0);
         other.join().unwrap();
@@ -250,11 +233,8 @@ fn a_slot_is_not_reused_while_it_is_run_or_analysed() {
 #[test]
 fn an_entry_is_seen_whole_once_it_is_published() {
     check(3, || {
-        let (rig, mut submitter, data) = (
-            Arc::<Small>::from(Small::new(0)),
-            Submitter::new(),
-            Data::new(),
-        );
+        let (rig, mut submitter, data) =
+            (Arc::<Small>::from(Small::new(0)), Submitter::new(), Data::new());
         let other = Arc::clone(&rig);
         let goal = Goal::Before(Seq::FIRST + 1);
         let other = thread::spawn(move || help(&*other, 0, &mut Pace::default(), goal, |_| false));
@@ -328,12 +308,7 @@ fn two_entries_take_turns_at_the_board() {
         let rig = Arc::<Rig<Fixed<2, 1024, 0, 2>>>::from(Rig::new(0));
         let post = |host: &Rig<_>, seat| {
             let data = Data::new();
-            Turn {
-                host,
-                seq: Seq::FIRST,
-                seat,
-            }
-            .for_each(2, &|part| data.bump(part));
+            Turn { host, seq: Seq::FIRST, seat }.for_each(2, &|part| data.bump(part));
             assert_eq!(data.get(), [1, 1]);
         };
         let other = Arc::clone(&rig);

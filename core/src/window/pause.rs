@@ -21,12 +21,7 @@ pub(super) struct Pause<'a, H> {
 impl<'a, H: Host> Pause<'a, H> {
     pub(super) fn begin(host: &'a H) -> Self {
         let now = host.now();
-        Self {
-            host,
-            now,
-            began: now,
-            yielded_at: now,
-        }
+        Self { host, now, began: now, yielded_at: now }
     }
 
     /// Something has happened, so the bound starts again.

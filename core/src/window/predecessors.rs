@@ -8,11 +8,7 @@ use super::Seq;
 use crate::sync::{AtomicU32, Ordering, array_of, const_fn};
 use core::{mem, ops::Range};
 
-const RUNS: usize = if cfg!(any(loom, target_os = "none")) {
-    2
-} else {
-    8
-};
+const RUNS: usize = if cfg!(any(loom, target_os = "none")) { 2 } else { 8 };
 
 /// The entries from `near` to `far` places back, both included.
 #[derive(Clone, Copy)]
@@ -29,28 +25,17 @@ impl Found {
     pub(super) fn add(&mut self, distance: u16) {
         let runs = &mut self.0;
         let at = runs.iter().take_while(|run| run.far + 1 < distance).count();
-        let mut carried = Run {
-            near: distance,
-            far: distance,
-        };
+        let mut carried = Run { near: distance, far: distance };
         match runs.get_mut(at) {
             Some(run) if run.near <= distance + 1 => {
-                *run = Run {
-                    near: run.near.min(distance),
-                    far: run.far.max(distance),
-                };
-                if runs
-                    .get(at + 1)
-                    .is_some_and(|next| next.near == distance + 1)
-                {
+                *run = Run { near: run.near.min(distance), far: run.far.max(distance) };
+                if runs.get(at + 1).is_some_and(|next| next.near == distance + 1) {
                     self.join(at);
                 }
             }
             _ => {
                 // By hand, since `insert` calls `memmove` to shift these few bytes.
-                runs[at..]
-                    .iter_mut()
-                    .for_each(|run| mem::swap(run, &mut carried));
+                runs[at..].iter_mut().for_each(|run| mem::swap(run, &mut carried));
                 if runs.push(carried).is_ok() && runs.is_full() {
                     let closest = (0..RUNS).min_by_key(|&at| runs[at + 1].near - runs[at].far);
                     self.join(closest.unwrap_or(0));
@@ -86,10 +71,7 @@ impl Predecessors {
     }
 
     pub(super) fn set(&self, found: &Found) {
-        let words = found
-            .0
-            .iter()
-            .map(|run| u32::from(run.far) << 16 | u32::from(run.near));
+        let words = found.0.iter().map(|run| u32::from(run.far) << 16 | u32::from(run.near));
         for (slot, word) in self.0.iter().zip(words.chain([0])) {
             slot.store(word, Ordering::Relaxed);
         }
@@ -97,21 +79,15 @@ impl Predecessors {
 
     #[inline]
     fn runs(&self) -> impl Iterator<Item = Range<usize>> {
-        let words = self
-            .0
-            .iter()
-            .map(|word| word.load(Ordering::Relaxed) as usize);
-        words
-            .take_while(|&word| word != 0)
-            .map(|word| word & 0xffff..(word >> 16) + 1)
+        let words = self.0.iter().map(|word| word.load(Ordering::Relaxed) as usize);
+        words.take_while(|&word| word != 0).map(|word| word & 0xffff..(word >> 16) + 1)
     }
 
     /// Whether `test` holds for every predecessor of `seq`. The nearest are asked first, being the
     /// least likely to have finished.
     #[inline]
     pub(super) fn all(&self, seq: Seq, test: impl Fn(Seq) -> bool) -> bool {
-        self.runs()
-            .all(|mut run| run.all(|distance| test(seq - distance)))
+        self.runs().all(|mut run| run.all(|distance| test(seq - distance)))
     }
 }
 
@@ -130,9 +106,7 @@ mod tests {
                 let distance = rng.u16(1..40);
                 found.add(distance);
                 added.insert(usize::from(distance));
-                let runs = added
-                    .iter()
-                    .filter(|&distance| !added.contains(&(distance + 1)));
+                let runs = added.iter().filter(|&distance| !added.contains(&(distance + 1)));
                 most_runs = most_runs.max(runs.count());
             }
             let (published, seen) = (Predecessors::new(), RefCell::new(BTreeSet::new()));

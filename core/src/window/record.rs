@@ -72,11 +72,7 @@ impl<W> Footprint<W> {
         W: Work<H>,
     {
         let (layout, trailer_offset) = Layout::new::<Record<H, W>>().extend(trailer).ok()?;
-        Some(Self {
-            layout,
-            trailer_offset,
-            work: PhantomData,
-        })
+        Some(Self { layout, trailer_offset, work: PhantomData })
     }
 
     /// The room for an entry alone.
@@ -86,11 +82,7 @@ impl<W> Footprint<W> {
         W: Work<H>,
     {
         let layout = Layout::new::<Record<H, W>>();
-        Self {
-            layout,
-            trailer_offset: layout.size(),
-            work: PhantomData,
-        }
+        Self { layout, trailer_offset: layout.size(), work: PhantomData }
     }
 
     /// The most bytes that the entry can take, with the padding before it.
@@ -119,18 +111,9 @@ struct Methods<H: Host> {
 impl<H: Host, W: Work<H>> Record<H, W> {
     #[inline]
     pub(super) fn new(accesses: W::Accesses, work: W) -> Self {
-        let methods = const {
-            &Methods {
-                visit: Self::visit,
-                prefetch: Self::prefetch,
-                run: Self::run,
-            }
-        };
-        Self {
-            methods,
-            accesses,
-            work,
-        }
+        let methods =
+            const { &Methods { visit: Self::visit, prefetch: Self::prefetch, run: Self::run } };
+        Self { methods, accesses, work }
     }
 
     /// # Safety
@@ -144,9 +127,7 @@ impl<H: Host, W: Work<H>> Record<H, W> {
     unsafe fn visit(record: NonNull<u8>, most: usize, visit: Visitor<'_>) -> bool {
         // SAFETY: `Erased` passes the record that these methods came from.
         let accesses = unsafe { Self::accesses(record) };
-        (accesses.count() <= most)
-            .then(|| accesses.visit(visit))
-            .is_some()
+        (accesses.count() <= most).then(|| accesses.visit(visit)).is_some()
     }
 
     unsafe fn prefetch(record: NonNull<u8>, writes: bool) {

@@ -131,9 +131,5 @@ impl<H: Host, A: Accesses, F: FnOnce(Turn<'_, H>) -> Progress + Send> Work<H> fo
 
 /// An access to some cells of a one-dimensional resource.
 pub(super) fn cells(mode: Mode, cells: Range<usize>) -> Access {
-    Access {
-        resource: 0,
-        rect: Rect::from(cells).to_3d(),
-        mode,
-    }
+    Access { resource: 0, rect: Rect::from(cells).to_3d(), mode }
 }

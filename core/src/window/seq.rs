@@ -23,11 +23,7 @@ impl Seq {
     /// The number of places from `earlier` up to this one, or zero if this one comes first.
     #[inline]
     pub const fn since(self, earlier: Self) -> usize {
-        if self.is_before(earlier) {
-            0
-        } else {
-            self.0.wrapping_sub(earlier.0)
-        }
+        if self.is_before(earlier) { 0 } else { self.0.wrapping_sub(earlier.0) }
     }
 
     /// The later of two places.

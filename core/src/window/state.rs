@@ -65,17 +65,14 @@ impl States<'_> {
         // SeqCst: for `fence_after_rmw`, which orders the caller's last `finish` before its look at
         // the crew. The claim carries no data: the tail and the predecessors' states did that.
         let word = &seq.slot(self.0).0;
-        word.compare_exchange(lap, lap + 1, Ordering::SeqCst, Ordering::Relaxed)
-            .is_ok()
+        word.compare_exchange(lap, lap + 1, Ordering::SeqCst, Ordering::Relaxed).is_ok()
     }
 
     /// Takes a waiting entry that nobody else can claim until the caller next finishes one.
     #[inline]
     pub(super) fn inherit(self, seq: Seq) {
         // Relaxed: that `finish` publishes it.
-        seq.slot(self.0)
-            .0
-            .store(self.lap(seq) + 1, Ordering::Relaxed);
+        seq.slot(self.0).0.store(self.lap(seq) + 1, Ordering::Relaxed);
     }
 
     /// Marks a claimed entry done. Its record may be overwritten at once.

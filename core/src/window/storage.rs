@@ -57,10 +57,7 @@ pub(super) const fn check_sizes(entries: usize, bytes: usize, accesses: usize) {
         entries.is_power_of_two() && 2 <= entries && entries <= MAX_ENTRIES,
         "a window's entries must be a power of two from 2 to 32768"
     );
-    assert!(
-        bytes <= u32::MAX as usize,
-        "a window's records must take less than 4 GiB"
-    );
+    assert!(bytes <= u32::MAX as usize, "a window's records must take less than 4 GiB");
     assert!(
         accesses == 0 || accesses.is_power_of_two(),
         "a window's accesses must be zero or a power of two"

@@ -29,24 +29,12 @@ pub struct Submitter {
 impl Submitter {
     /// The submitter of a window that has had no entries.
     pub const fn new() -> Self {
-        Self {
-            tail: Seq(0),
-            slots_end: Seq(0),
-            reclaimed: Seq(0),
-            free_start: 0,
-            free_end: 0,
-        }
+        Self { tail: Seq(0), slots_end: Seq(0), reclaimed: Seq(0), free_start: 0, free_end: 0 }
     }
 
     #[cfg(all(test, not(loom)))]
     pub(super) fn starting_at(tail: Seq) -> Self {
-        Self {
-            tail,
-            slots_end: tail,
-            reclaimed: tail,
-            free_start: 0,
-            free_end: 0,
-        }
+        Self { tail, slots_end: tail, reclaimed: tail, free_start: 0, free_end: 0 }
     }
 
     /// The place that the next entry will take.
@@ -94,11 +82,8 @@ impl Submitter {
         if self.free_start <= used_start {
             self.free_end = used_start;
         } else if bytes <= window.bytes() - self.free_start {
-            let stretch = if used_start < self.free_start / 2 {
-                usize::MAX
-            } else {
-                STRETCH.max(bytes)
-            };
+            let stretch =
+                if used_start < self.free_start / 2 { usize::MAX } else { STRETCH.max(bytes) };
             self.free_end = window.bytes().min(self.free_start.saturating_add(stretch));
         } else {
             (self.free_start, self.free_end) = (0, used_start);

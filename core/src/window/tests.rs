@@ -26,12 +26,8 @@ type Roomy = Rig<Fixed<64, { 32 << 10 }, 256, 0>>;
 /// Moves an unused window on to `start`, as if that many entries had been through it.
 fn fast_forward<S: Storage + Sync>(rig: &Rig<S>, start: Seq) -> Submitter {
     let window = &rig.window;
-    (start - window.entries())
-        .up_to(start)
-        .for_each(|seq| window.states().finish(seq));
-    [&window.tail, &window.head, &window.analysed]
-        .iter()
-        .for_each(|frontier| frontier.set(start));
+    (start - window.entries()).up_to(start).for_each(|seq| window.states().finish(seq));
+    [&window.tail, &window.head, &window.analysed].iter().for_each(|frontier| frontier.set(start));
     Submitter::starting_at(start)
 }
 
@@ -55,8 +51,7 @@ fn ready_after<const N: usize>(program: &[[Access; N]], done: &[usize]) -> Vec<u
     program
         .iter()
         .for_each(|&accesses| _ = rig.submit(&mut submitter, accesses, |_| Progress::Done));
-    done.iter()
-        .for_each(|&index| rig.window.states().finish(Seq(index)));
+    done.iter().for_each(|&index| rig.window.states().finish(Seq(index)));
     ready(&rig).iter().map(|seq| seq.0).collect()
 }
 
@@ -64,11 +59,7 @@ fn random_access(rng: &mut fastrand::Rng) -> Access {
     let is_tile = rng.bool();
     let mut range = |most: usize| {
         let len = if is_tile { 2 } else { rng.usize(..=most) };
-        let start = if is_tile {
-            2 * rng.usize(..most / 2)
-        } else {
-            rng.usize(..=most - len)
-        };
+        let start = if is_tile { 2 * rng.usize(..most / 2) } else { rng.usize(..=most - len) };
         start..start + len
     };
     let rect = Rect::from([range(2), range(8), range(20)]);
@@ -107,13 +98,7 @@ fn a_wavefront_opens_one_diagonal_at_a_time() {
     };
     let tiles = Rect::from([1..4, 1..4]).indices();
     let program: Vec<_> = tiles
-        .map(|[y, x]| {
-            [
-                tile(Read, y - 1, x),
-                tile(Read, y, x - 1),
-                tile(Write, y, x),
-            ]
-        })
+        .map(|[y, x]| [tile(Read, y - 1, x), tile(Read, y, x - 1), tile(Write, y, x)])
         .collect();
     assert_eq!(ready_after(&program, &[0]), [1, 3]);
     assert_eq!(ready_after(&program, &[0, 1, 3]), [2, 4, 6]);
@@ -130,16 +115,13 @@ fn an_entry_is_ready_when_no_unfinished_one_before_it_conflicts() {
         for _ in 0..2 * ROUNDS {
             while rng.u8(..3) > 0 && submitter.has_room(&*rig, 256) {
                 let accesses = [(); 2].map(|()| random_access(&mut rng));
-                unfinished.push((
-                    rig.submit(&mut submitter, accesses, |_| Progress::Done),
-                    accesses,
-                ));
+                unfinished
+                    .push((rig.submit(&mut submitter, accesses, |_| Progress::Done), accesses));
             }
             let ready = ready(&rig);
             for (index, (seq, accesses)) in unfinished.iter().enumerate() {
-                let is_free = !unfinished[..index]
-                    .iter()
-                    .any(|earlier| conflict(&earlier.1, accesses));
+                let is_free =
+                    !unfinished[..index].iter().any(|earlier| conflict(&earlier.1, accesses));
                 assert!(
                     is_free || !ready.contains(seq),
                     "{seq:?} is ready too soon in {unfinished:?}"
@@ -154,10 +136,7 @@ fn an_entry_is_ready_when_no_unfinished_one_before_it_conflicts() {
         }
     }
     // Only an entry with more runs of predecessors than can be kept waits for too much.
-    assert!(
-        held_back * 20 <= free,
-        "{held_back} of {free} free entries were held back"
-    );
+    assert!(held_back * 20 <= free, "{held_back} of {free} free entries were held back");
 }
 
 #[test]
@@ -176,10 +155,7 @@ fn an_entry_with_more_accesses_than_analysis_holds_waits_to_be_the_oldest() {
 fn a_resource_that_was_idle_across_the_wrap_still_orders_its_entries() {
     let rig = Roomy::new(0);
     let mut submitter = fast_forward(&rig, Seq(usize::MAX - 70));
-    let idle = Access {
-        resource: 1,
-        ..cells(Write, 0..1)
-    };
+    let idle = Access { resource: 1, ..cells(Write, 0..1) };
     rig.submit(&mut submitter, [idle], |_| Progress::Done);
     ready(&rig);
     (0..200).for_each(|_| _ = rig.submit(&mut submitter, [cells(Write, 0..1)], |_| Progress::Done));
@@ -194,16 +170,12 @@ fn run_on_threads<S: Storage + Sync>(rig: &Rig<S>) {
     let mut rng = fastrand::Rng::with_seed(6);
     let mut submitter = fast_forward(rig, Seq(usize::MAX - ROUNDS));
     let log = Arc::new(Mutex::new(Vec::new()));
-    let program: Vec<_> = (0..10 * ROUNDS)
-        .map(|_| [(); 2].map(|()| random_access(&mut rng)))
-        .collect();
+    let program: Vec<_> =
+        (0..10 * ROUNDS).map(|_| [(); 2].map(|()| random_access(&mut rng))).collect();
     for (index, &accesses) in program.iter().enumerate() {
         let log = Arc::clone(&log);
         let note = move |ballast: &[usize]| {
-            assert!(
-                ballast.iter().all(|&word| word == index),
-                "a record was overwritten"
-            );
+            assert!(ballast.iter().all(|&word| word == index), "a record was overwritten");
             std::thread::yield_now();
             log.lock().unwrap().push(index);
             Progress::Done
@@ -219,15 +191,10 @@ fn run_on_threads<S: Storage + Sync>(rig: &Rig<S>) {
     let log = log.lock().unwrap();
     assert_eq!(log.len(), program.len());
     for (place, &earlier) in log.iter().enumerate() {
-        for &later in log[place..]
-            .iter()
-            .take(rig.window.entries())
-            .filter(|&&later| later < earlier)
+        for &later in
+            log[place..].iter().take(rig.window.entries()).filter(|&&later| later < earlier)
         {
-            assert!(
-                !conflict(&program[earlier], &program[later]),
-                "{earlier} overtook {later}"
-            );
+            assert!(!conflict(&program[earlier], &program[later]), "{earlier} overtook {later}");
         }
     }
 }
@@ -253,10 +220,7 @@ fn a_shared_loop_runs_each_part_once_however_many_there_are() {
             });
         }
         rig.wait(Goal::Before(submitter.tail()));
-        assert!(
-            runs.iter().all(|runs| runs.load(Relaxed) == 3),
-            "{parts} parts"
-        );
+        assert!(runs.iter().all(|runs| runs.load(Relaxed) == 3), "{parts} parts");
     }
     rig.join();
 }
@@ -264,12 +228,6 @@ fn a_shared_loop_runs_each_part_once_however_many_there_are() {
 #[test]
 fn waiting_for_an_entry_that_is_not_published_runs_nothing() {
     let rig = Roomy::new(0);
-    assert!(!help(
-        &*rig,
-        0,
-        &mut Pace::default(),
-        Goal::Entry(Seq::FIRST),
-        |_| true
-    ));
+    assert!(!help(&*rig, 0, &mut Pace::default(), Goal::Entry(Seq::FIRST), |_| true));
     assert_eq!(rig.window.states().stage(Seq::FIRST), Stage::Waiting);
 }

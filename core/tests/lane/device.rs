@@ -62,11 +62,7 @@ impl Device {
                 state.wakers.drain(..).for_each(Waker::wake);
             }
         });
-        Self {
-            state,
-            lane,
-            capacity,
-        }
+        Self { state, lane, capacity }
     }
 
     pub fn unplug(&self) {
@@ -85,16 +81,7 @@ impl State {
         }
     }
 
-    fn execute(
-        &mut self,
-        Command {
-            body,
-            from,
-            to,
-            argument,
-            ..
-        }: &Command,
-    ) {
+    fn execute(&mut self, Command { body, from, to, argument, .. }: &Command) {
         for (source, target) in from.rect.indices().zip(to.rect.indices()) {
             let input = *self.byte(from, source);
             let output = self.byte(to, target);
@@ -112,11 +99,7 @@ impl State {
 // thread runs the bulks in order, under the lock that `poll` takes.
 unsafe impl Backend for Device {
     fn info(&self) -> &Info {
-        &Info {
-            name: "test device",
-            lanes: 1,
-            host_memory: false,
-        }
+        &Info { name: "test device", lanes: 1, host_memory: false }
     }
 
     fn alloc(&self, layout: Layout) -> Result<Block, Fault> {
@@ -130,11 +113,7 @@ unsafe impl Backend for Device {
     }
 
     unsafe fn free(&self, block: Block) {
-        self.state
-            .lock()
-            .unwrap()
-            .blocks
-            .retain(|&handle, _| Block::Device(handle) != block);
+        self.state.lock().unwrap().blocks.retain(|&handle, _| Block::Device(handle) != block);
     }
 
     fn prepare(&self, body: &dyn Any) -> Result<Program, Fault> {
@@ -158,35 +137,17 @@ unsafe impl Backend for Device {
     ) -> Result<Ticket, Fault> {
         let mut state = self.state.lock().unwrap();
         let commands = bulk.map(|Instruction { op, barrier }| match op {
-            Op::Copy { from, to } => Ok(Command {
-                body: |_, input, _| input,
-                from,
-                to,
-                argument: 0,
-                barrier,
-            }),
-            Op::Launch {
-                program,
-                bindings: &[from, to],
-                args: &[argument],
-                ..
-            } => Ok(Command {
-                body: state.programs[&program.0],
-                from,
-                to,
-                argument,
-                barrier,
-            }),
+            Op::Copy { from, to } => {
+                Ok(Command { body: |_, input, _| input, from, to, argument: 0, barrier })
+            }
+            Op::Launch { program, bindings: &[from, to], args: &[argument], .. } => {
+                Ok(Command { body: state.programs[&program.0], from, to, argument, barrier })
+            }
             Op::Launch { .. } => Err(Fault::Unsupported),
         });
-        self.lane
-            .send(commands.collect::<Result<_, _>>()?)
-            .map_err(|_| Fault::Lost)?;
+        self.lane.send(commands.collect::<Result<_, _>>()?).map_err(|_| Fault::Lost)?;
         state.submitted += 1;
-        Ok(Ticket {
-            lane,
-            serial: state.submitted,
-        })
+        Ok(Ticket { lane, serial: state.submitted })
     }
 
     fn poll(&self, ticket: Ticket, waker: &Waker) -> Poll<Result<(), Fault>> {

@@ -53,12 +53,9 @@ impl Step {
     fn op(&self) -> Op<'_> {
         match self {
             &Self([from, to], None) => Op::Copy { from, to },
-            Self(bindings, Some((program, args))) => Op::Launch {
-                program: *program,
-                chunk: bindings[1].rect,
-                bindings,
-                args,
-            },
+            Self(bindings, Some((program, args))) => {
+                Op::Launch { program: *program, chunk: bindings[1].rect, bindings, args }
+            }
         }
     }
 }
@@ -99,26 +96,16 @@ impl<'a> Feeder<'a> {
                 Block::Host(bytes) => bytes.addr().get(),
                 Block::Device(handle) => handle as usize,
             };
-            Access {
-                resource,
-                rect: binding.rect,
-                mode,
-            }
+            Access { resource, rect: binding.rect, mode }
         };
         let footprint = Footprint::new();
         while !self.submitter.has_room(self.host, footprint.bytes()) {
             self.feed()?;
             self.finish_oldest()?;
         }
-        let accesses = [
-            access(step.0[0], Mode::Read),
-            access(step.0[1], Mode::Write),
-        ];
+        let accesses = [access(step.0[0], Mode::Read), access(step.0[1], Mode::Write)];
         // SAFETY: we are the one submitter, there is room, and a step borrows nothing.
-        unsafe {
-            self.submitter
-                .append(self.host, footprint, |_| (accesses, step))
-        };
+        unsafe { self.submitter.append(self.host, footprint, |_| (accesses, step)) };
         self.submitter.publish(self.host);
         Ok(())
     }
@@ -130,13 +117,9 @@ impl<'a> Feeder<'a> {
         // SAFETY: every entry is a `Step`, whose blocks outlive the feeder's work and which the
         // window has ordered.
         let ticket = unsafe {
-            let steps = bulk
-                .iter::<Step>()
-                .inspect(|&(_, barrier)| self.barriers.push(barrier));
-            let instructions = &mut steps.map(|(step, barrier)| Instruction {
-                op: step.op(),
-                barrier,
-            });
+            let steps = bulk.iter::<Step>().inspect(|&(_, barrier)| self.barriers.push(barrier));
+            let instructions =
+                &mut steps.map(|(step, barrier)| Instruction { op: step.op(), barrier });
             self.backend.submit(Lane(0), instructions, &[], &Alone)
         }?;
         self.in_flight.push_back((bulk, ticket));
@@ -147,9 +130,8 @@ impl<'a> Feeder<'a> {
         let Some((bulk, ticket)) = self.in_flight.pop_front() else {
             return Ok(());
         };
-        let result = pollster::block_on(poll_fn(|cx| -> Poll<_> {
-            self.backend.poll(ticket, cx.waker())
-        }));
+        let result =
+            pollster::block_on(poll_fn(|cx| -> Poll<_> { self.backend.poll(ticket, cx.waker()) }));
         // SAFETY: its ticket is ready, and the earlier ones were.
         unsafe { bulk.finish() };
         result
@@ -162,12 +144,7 @@ impl<'a> Feeder<'a> {
 }
 
 fn binding(block: Block, rect: impl Into<Rect<2>>) -> Binding {
-    Binding {
-        block,
-        origin: [0; 3],
-        strides: [SIDE * SIDE, SIDE, 1],
-        rect: rect.into().to_3d(),
-    }
+    Binding { block, origin: [0; 3], strides: [SIDE * SIDE, SIDE, 1], rect: rect.into().to_3d() }
 }
 
 fn whole(block: Block) -> Binding {
@@ -190,11 +167,8 @@ fn random_programs_give_the_results_of_running_in_order() -> Result<(), Fault> {
         let mut feeder = Feeder::new(&host, &device);
         feeder.append(Step([on_host, whole(blocks[0])], None))?;
         for _ in 0..100 {
-            let (source, argument, shape) = (
-                rng.usize(..2),
-                rng.u8(..),
-                [rng.usize(1..5), rng.usize(1..5)],
-            );
+            let (source, argument, shape) =
+                (rng.usize(..2), rng.u8(..), [rng.usize(1..5), rng.usize(1..5)]);
             let [from, to] = [source, 1 - source].map(|block| {
                 binding(
                     blocks[block],
@@ -204,10 +178,8 @@ fn random_programs_give_the_results_of_running_in_order() -> Result<(), Fault> {
                 )
             });
             for (i, j) in from.rect.indices().zip(to.rect.indices()) {
-                let (input, output) = (
-                    expected[source][from.offset(i)],
-                    &mut expected[1 - source][to.offset(j)],
-                );
+                let (input, output) =
+                    (expected[source][from.offset(i)], &mut expected[1 - source][to.offset(j)]);
                 *output = BLEND(*output, input, argument);
             }
             feeder.append(Step([from, to], Some((program, [argument]))))?;
@@ -227,18 +199,9 @@ fn a_bulk_has_barriers_only_where_there_are_hazards() -> Result<(), Fault> {
     let (device, host) = (Device::new(1 << 10), Fed(Window::new(0)));
     let [a, b] = two_blocks(&device);
     let mut feeder = Feeder::new(&host, &device);
-    for (from, to, row) in [
-        (a, b, 0),
-        (a, b, 1),
-        (b, a, 0),
-        (b, a, 1),
-        (a, b, 2),
-        (a, b, 0),
-    ] {
-        feeder.append(Step(
-            [from, to].map(|block| binding(block, [row..row + 1, 0..SIDE])),
-            None,
-        ))?;
+    for (from, to, row) in [(a, b, 0), (a, b, 1), (b, a, 0), (b, a, 1), (a, b, 2), (a, b, 0)] {
+        feeder
+            .append(Step([from, to].map(|block| binding(block, [row..row + 1, 0..SIDE])), None))?;
     }
     feeder.finish()?;
     assert_eq!(feeder.barriers, [false, false, true, false, false, true]);

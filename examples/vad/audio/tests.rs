@@ -10,13 +10,8 @@ struct Format {
     extensible: bool,
 }
 
-const PLAIN: Format = Format {
-    rate: 16_000,
-    channels: 1,
-    bits: 16,
-    float: false,
-    extensible: false,
-};
+const PLAIN: Format =
+    Format { rate: 16_000, channels: 1, bits: 16, float: false, extensible: false };
 
 impl Format {
     /// A WAV file whose samples are `signal(seconds, channel)`.
@@ -40,19 +35,11 @@ impl Format {
         let frame = self.channels * self.bits / 8;
         let first = if self.extensible { 0xfffe } else { tag };
         let mut header = [first, self.channels].map(u16::to_le_bytes).concat();
-        header.extend(
-            [self.rate, self.rate * u32::from(frame)]
-                .map(u32::to_le_bytes)
-                .concat(),
-        );
+        header.extend([self.rate, self.rate * u32::from(frame)].map(u32::to_le_bytes).concat());
         header.extend([frame, self.bits].map(u16::to_le_bytes).concat());
         if self.extensible {
             let speakers = (1 << self.channels) - 1;
-            header.extend(
-                [22, self.bits, speakers, 0, tag]
-                    .map(u16::to_le_bytes)
-                    .concat(),
-            );
+            header.extend([22, self.bits, speakers, 0, tag].map(u16::to_le_bytes).concat());
             header.extend(b"\0\0\0\0\x10\0\x80\0\0\xaa\0\x38\x9b\x71");
         }
         header
@@ -100,22 +87,10 @@ fn assert_tone_survives(format: Format, tolerance: f64) {
 
 #[test]
 fn every_encoding_gives_the_same_samples() {
-    for (bits, float) in [
-        (8, false),
-        (16, false),
-        (24, false),
-        (32, false),
-        (32, true),
-        (64, true),
-    ] {
+    for (bits, float) in [(8, false), (16, false), (24, false), (32, false), (32, true), (64, true)]
+    {
         for (channels, extensible) in [(1, false), (2, false), (1, true), (2, true), (6, true)] {
-            let format = Format {
-                channels,
-                bits,
-                float,
-                extensible,
-                ..PLAIN
-            };
+            let format = Format { channels, bits, float, extensible, ..PLAIN };
             assert_tone_survives(format, 0.5_f64.powi(bits.min(22).into()));
         }
     }
@@ -123,22 +98,13 @@ fn every_encoding_gives_the_same_samples() {
 
 #[test]
 fn sixteen_bits_are_scaled_exactly() {
-    let file = PLAIN.file(2, |seconds, _| {
-        if seconds == 0.0 {
-            -1.0
-        } else {
-            32767.0 / 32768.0
-        }
-    });
+    let file = PLAIN.file(2, |seconds, _| if seconds == 0.0 { -1.0 } else { 32767.0 / 32768.0 });
     assert_eq!(samples(file), [-1.0, 32767.0 / 32768.0]);
 }
 
 #[test]
 fn channels_are_averaged() {
-    let stereo = Format {
-        channels: 2,
-        ..PLAIN
-    };
+    let stereo = Format { channels: 2, ..PLAIN };
     let file = stereo.file(3, |_, channel| f64::from(channel) / 2.0);
     assert_eq!(samples(file), [0.25; 3]);
 }
@@ -153,26 +119,16 @@ fn other_rates_keep_their_pitch_and_timing() {
 
 #[test]
 fn sound_above_8_khz_does_not_fold_back() {
-    let format = Format {
-        rate: 48_000,
-        ..PLAIN
-    };
+    let format = Format { rate: 48_000, ..PLAIN };
     let samples = samples(format.file(9600, |seconds, _| tone(seconds * 110.0, 0)));
     assert!(samples[200..3000].iter().all(|sample| sample.abs() < 1e-3));
 }
 
 #[test]
 fn empty_and_tiny_recordings_keep_their_length() {
-    for (rate, frames, expected) in [
-        (16_000, 0, 0),
-        (44_100, 0, 0),
-        (16_000, 1, 1),
-        (8_000, 1, 2),
-    ] {
-        assert_eq!(
-            samples(Format { rate, ..PLAIN }.file(frames, tone)).len(),
-            expected
-        );
+    for (rate, frames, expected) in [(16_000, 0, 0), (44_100, 0, 0), (16_000, 1, 1), (8_000, 1, 2)]
+    {
+        assert_eq!(samples(Format { rate, ..PLAIN }.file(frames, tone)).len(), expected);
     }
 }
 
@@ -192,35 +148,21 @@ fn a_file_that_was_written_to_a_pipe_is_read_to_its_end() {
 fn broken_files_are_refused_with_the_reason() {
     let good = PLAIN.file(2000, tone);
     assert_refused(Vec::new(), "not a usable WAV file");
-    assert_refused(
-        b"Four score and seven years ago".into(),
-        "not a usable WAV file",
-    );
+    assert_refused(b"Four score and seven years ago".into(), "not a usable WAV file");
     assert_refused(good[..30].into(), "not a usable WAV file");
     assert_refused(good[..good.len() - 4000].into(), "after 0 of 2000 samples");
-    assert_refused(
-        good[..good.len() - 1000].into(),
-        "after 1500 of 2000 samples",
-    );
+    assert_refused(good[..good.len() - 1000].into(), "after 1500 of 2000 samples");
     for rate in [0, 1, 100_000_007] {
         assert_refused(Format { rate, ..PLAIN }.file(0, tone), "sample rate");
     }
-    let float = Format {
-        bits: 32,
-        float: true,
-        ..PLAIN
-    };
+    let float = Format { bits: 32, float: true, ..PLAIN };
     assert_refused(float.file(9, |_, _| f64::NAN), "not finite");
 }
 
 #[test]
 fn a_damaged_header_gives_an_error_or_finite_samples() {
     for extensible in [false, true] {
-        let good = Format {
-            extensible,
-            ..PLAIN
-        }
-        .file(20, tone);
+        let good = Format { extensible, ..PLAIN }.file(20, tone);
         for index in 0..good.len() - 40 {
             for byte in [0, 1, 2, 3, 0x11, 0x80, 0xff] {
                 let mut file = good.clone();

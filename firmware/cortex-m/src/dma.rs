@@ -100,14 +100,9 @@ impl Dma {
 fn row(binding: &Binding) -> Result<(NonNull<u8>, usize), Fault> {
     match (binding.block, binding.rect.shape()) {
         (Block::Host(block), [1, 1, len]) => {
-            let first = block
-                .cast::<u8>()
-                .as_ptr()
-                .wrapping_add(binding.offset(binding.rect.start));
-            Ok((
-                NonNull::new(first).ok_or(Fault::Unsupported)?,
-                len * binding.strides[2],
-            ))
+            let first =
+                block.cast::<u8>().as_ptr().wrapping_add(binding.offset(binding.rect.start));
+            Ok((NonNull::new(first).ok_or(Fault::Unsupported)?, len * binding.strides[2]))
         }
         _ => Err(Fault::Unsupported),
     }
@@ -118,11 +113,7 @@ fn row(binding: &Binding) -> Result<(NonNull<u8>, usize), Fault> {
 // left the queue, and a refused bulk takes its own out again (5). They hold only addresses (6).
 unsafe impl Backend for Dma {
     fn info(&self) -> &Info {
-        &Info {
-            name: "dma",
-            lanes: 1,
-            host_memory: true,
-        }
+        &Info { name: "dma", lanes: 1, host_memory: true }
     }
 
     fn alloc(&self, _layout: Layout) -> Result<Block, Fault> {

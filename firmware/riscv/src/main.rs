@@ -89,10 +89,7 @@ fn run_graph(q: &mut Queue<32, 2048, 64>) -> Result {
     for step in 0..STEPS {
         let (from, to) = (&ROWS[step as usize % 2], &ROWS[(step as usize + 1) % 2]);
         for cell in 0..CELLS {
-            let accesses = (
-                from.at(neighbours(cell)).read(),
-                to.at(cell..cell + 1).overwrite(),
-            );
+            let accesses = (from.at(neighbours(cell)).read(), to.at(cell..cell + 1).overwrite());
             q.task(accesses, move |(neighbours, next)| {
                 next[0] = evolve(neighbours, step + cell as u32);
                 SHARES[hart()].add(1, Relaxed);

@@ -25,9 +25,7 @@ static SHOWN: AtomicU32 = AtomicU32::new(0);
 pub extern "C" fn start() -> bool {
     WINDOW.queue(&POOL, 0).is_some_and(|mut q| {
         let recorded = q.record(&STEP, |r| {
-            r.task(POWERS.at(0..1).overwrite(), |square, x| {
-                square[0] = x.pow(2)
-            })?;
+            r.task(POWERS.at(0..1).overwrite(), |square, x| square[0] = x.pow(2))?;
             r.task(POWERS.at(1..2).overwrite(), |cube, x| cube[0] = x.pow(3))?;
             r.task((POWERS.read(), SUM.write()), |(powers, sum), _| {
                 *sum += powers[0] + powers[1];

@@ -25,11 +25,7 @@ impl Accesses {
                 if edge.array < flow.slots.len() {
                     let (resource, rect) = (edge.array, edge.map.reach());
                     let read = *numbers.entry((resource, rect)).or_insert_with(|| {
-                        list.push(Access {
-                            resource,
-                            rect,
-                            mode: Mode::Read,
-                        });
+                        list.push(Access { resource, rect, mode: Mode::Read });
                         list.len() - 1
                     });
                     insert(&mut bits, read / 64, 1 << (read % 64));
@@ -44,11 +40,8 @@ impl Accesses {
             let operands = if uses > 0 { array.expr.operands() } else { &[] };
             of_arrays.push(sources(operands, &of_arrays));
         }
-        let sources = flow
-            .outputs
-            .iter()
-            .map(|output| sources(&[output.value], &of_arrays))
-            .collect();
+        let sources =
+            flow.outputs.iter().map(|output| sources(&[output.value], &of_arrays)).collect();
         // A slot that no segment names must still be checked, and kept alive for its layouts.
         let mut is_named = vec![false; flow.slots.len()];
         let named = list
@@ -68,11 +61,7 @@ impl Accesses {
             rect: output.rect,
             mode: Mode::Overwrite,
         }));
-        Self {
-            list,
-            reads,
-            sources,
-        }
+        Self { list, reads, sources }
     }
 
     /// Whether what one access writes depends on what another reads.

@@ -22,12 +22,7 @@ pub(super) fn elements(shape: Shape) -> usize {
 
 impl Affine {
     pub fn identity(shape: Shape) -> Self {
-        Self {
-            shape,
-            start: [0; AXES],
-            moves: array::from_fn(|axis| (axis, 1)),
-        }
-        .normalised()
+        Self { shape, start: [0; AXES], moves: array::from_fn(|axis| (axis, 1)) }.normalised()
     }
 
     /// Gives axes that never move one form, so that equal maps compare equal.
@@ -49,24 +44,13 @@ impl Affine {
         let moves = outer
             .moves
             .map(|(axis, steps)| (self.moves[axis].0, self.moves[axis].1.wrapping_mul(steps)));
-        Self {
-            shape: outer.shape,
-            start,
-            moves,
-        }
-        .normalised()
+        Self { shape: outer.shape, start, moves }.normalised()
     }
 
     /// `view` of the target, as seen through this map.
     pub fn view(&self, view: View) -> View {
-        let strides = self
-            .moves
-            .map(|(axis, steps)| view.strides[axis].wrapping_mul(steps));
-        View {
-            offset: view.place(self.start),
-            strides,
-            ..view
-        }
+        let strides = self.moves.map(|(axis, steps)| view.strides[axis].wrapping_mul(steps));
+        View { offset: view.place(self.start), strides, ..view }
     }
 
     /// `length` indices of an axis, from `first` on and `step` apart.
@@ -120,22 +104,14 @@ impl Affine {
     pub fn inverse(&self, target: Shape) -> Option<Self> {
         let same = elements(target) == elements(self.shape)
             && Self::identity(target).reshape(self.shape) == Some(*self);
-        same.then(|| Self::identity(self.shape).reshape(target))
-            .flatten()
+        same.then(|| Self::identity(self.shape).reshape(target)).flatten()
     }
 
     /// The box of the target's last three axes that a map of a nonempty shape reaches.
     pub fn reach(&self) -> Rect {
-        let mut reach = Rect {
-            start: self.start,
-            end: self.start.map(|first| first + 1),
-        };
+        let mut reach = Rect { start: self.start, end: self.start.map(|first| first + 1) };
         for (&(axis, step), length) in self.moves.iter().zip(self.shape) {
-            let bound = if step < 0 {
-                &mut reach.start[axis]
-            } else {
-                &mut reach.end[axis]
-            };
+            let bound = if step < 0 { &mut reach.start[axis] } else { &mut reach.end[axis] };
             *bound = bound.wrapping_add_signed(step * (length - 1).cast_signed());
         }
         Rect::from([1, 2, 3].map(|axis| reach.range(axis)))
@@ -143,9 +119,7 @@ impl Affine {
 
     /// The part at `rect`, a box of the last three axes.
     pub fn part(&self, rect: &Rect) -> Self {
-        (0..3).fold(*self, |map, axis| {
-            map.slice(1 + axis, rect.start[axis], rect.shape()[axis], 1)
-        })
+        (0..3).fold(*self, |map, axis| map.slice(1 + axis, rect.start[axis], rect.shape()[axis], 1))
     }
 }
 

@@ -91,14 +91,8 @@ pub(super) struct Output {
 
 impl Output {
     fn part(&self, rect: Rect) -> Self {
-        let value = self
-            .value
-            .with(self.value.map.part(&relative(rect, self.rect.start)));
-        Self {
-            rect,
-            value,
-            ..*self
-        }
+        let value = self.value.with(self.value.map.part(&relative(rect, self.rect.start)));
+        Self { rect, value, ..*self }
     }
 }
 
@@ -122,20 +116,9 @@ impl Dataflow {
             layouts: Vec::new(),
             slots: tape.slots.clone(),
         };
-        let mut builder = Builder {
-            flow,
-            tape,
-            dims,
-            preference,
-            values: Vec::new(),
-            scalars: 0,
-        };
+        let mut builder = Builder { flow, tape, dims, preference, values: Vec::new(), scalars: 0 };
         for (number, &slot) in tape.slots.iter().enumerate() {
-            builder.flow.push(
-                Expr::Buffer(number),
-                Dims::new(&slot.shape).shape,
-                slot.precision,
-            );
+            builder.flow.push(Expr::Buffer(number), Dims::new(&slot.shape).shape, slot.precision);
         }
         for id in 0..tape.nodes.len() {
             let value = builder.value(id);
@@ -147,16 +130,10 @@ impl Dataflow {
     /// How many times the outputs and the arrays that they depend on use each array.
     pub fn uses(&self) -> Vec<usize> {
         let mut uses = vec![0; self.arrays.len()];
-        self.outputs
-            .iter()
-            .for_each(|output| uses[output.value.array] += 1);
+        self.outputs.iter().for_each(|output| uses[output.value.array] += 1);
         for (id, array) in self.arrays.iter().enumerate().rev() {
             if uses[id] > 0 {
-                array
-                    .expr
-                    .operands()
-                    .iter()
-                    .for_each(|edge| uses[edge.array] += 1);
+                array.expr.operands().iter().for_each(|edge| uses[edge.array] += 1);
             }
         }
         uses
@@ -164,10 +141,7 @@ impl Dataflow {
 
     /// Where an output goes, if `memory` stands for its slot.
     pub fn target(&self, output: &Output, memory: Memory) -> View {
-        self.all_of(output.slot)
-            .map
-            .part(&output.rect)
-            .view(self.slots[output.slot].view(memory))
+        self.all_of(output.slot).map.part(&output.rect).view(self.slots[output.slot].view(memory))
     }
 
     pub fn precision(&self, edge: Edge) -> Precision {
@@ -175,18 +149,11 @@ impl Dataflow {
     }
 
     pub fn all_of(&self, array: usize) -> Edge {
-        Edge {
-            array,
-            map: Affine::identity(self.arrays[array].shape),
-        }
+        Edge { array, map: Affine::identity(self.arrays[array].shape) }
     }
 
     fn push(&mut self, expr: Expr, shape: Shape, precision: Precision) -> Edge {
-        self.arrays.push(Array {
-            expr,
-            shape,
-            precision,
-        });
+        self.arrays.push(Array { expr, shape, precision });
         self.all_of(self.arrays.len() - 1)
     }
 
@@ -204,33 +171,20 @@ impl Dataflow {
             (0, _) => second,
             (_, more) => {
                 shape[axis] += more;
-                self.push(
-                    Expr::Concat(axis, [first, second]),
-                    shape,
-                    self.precision(first),
-                )
+                self.push(Expr::Concat(axis, [first, second]), shape, self.precision(first))
             }
         }
     }
 
     fn identity(&mut self, reduction: Reduction, shape: Shape, precision: Precision) -> Edge {
-        self.push(Expr::Identity(reduction), [1; AXES], precision)
-            .broadcast(shape)
+        self.push(Expr::Identity(reduction), [1; AXES], precision).broadcast(shape)
     }
 
     /// A box of a slot, with all that has been set so far laid over it.
     fn get(&mut self, slot: usize, rect: Rect) -> Edge {
-        let sets = self
-            .outputs
-            .iter()
-            .filter(|set| set.slot == slot && set.rect.overlaps(&rect));
-        let sets: Vec<_> = sets
-            .map(|set| set.part(set.rect.intersection(&rect)))
-            .collect();
-        let old = Edge {
-            array: slot,
-            map: self.all_of(slot).map.part(&rect),
-        };
+        let sets = self.outputs.iter().filter(|set| set.slot == slot && set.rect.overlaps(&rect));
+        let sets: Vec<_> = sets.map(|set| set.part(set.rect.intersection(&rect))).collect();
+        let old = Edge { array: slot, map: self.all_of(slot).map.part(&rect) };
         sets.iter().fold(old, |under, set| {
             self.overlay(under, set.value, relative(set.rect, rect.start), 1)
         })
@@ -242,26 +196,17 @@ impl Dataflow {
             return value;
         }
         let (range, length) = (rect.range(axis - 1), under.map.shape[axis]);
-        let middle = self.overlay(
-            under.slice(axis, range.start, range.len()),
-            value,
-            rect,
-            axis + 1,
-        );
+        let middle =
+            self.overlay(under.slice(axis, range.start, range.len()), value, rect, axis + 1);
         let front = self.concat(axis, under.slice(axis, 0, range.start), middle);
-        self.concat(
-            axis,
-            front,
-            under.slice(axis, range.end, length - range.end),
-        )
+        self.concat(axis, front, under.slice(axis, range.end, length - range.end))
     }
 
     /// Adds an output, and cuts its box out of the earlier ones.
     fn set(&mut self, new: Output) {
         let hit = |old: &mut Output| old.slot == new.slot && old.rect.overlaps(&new.rect);
         for old in self.outputs.extract_if(.., hit).collect::<Vec<_>>() {
-            self.outputs
-                .extend(old.rect.without(&new.rect).map(|rect| old.part(rect)));
+            self.outputs.extend(old.rect.without(&new.rect).map(|rect| old.part(rect)));
         }
         self.outputs.extend((!new.rect.is_empty()).then_some(new));
     }
@@ -279,9 +224,7 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn value(&mut self, id: Id) -> Edge {
-        let Self {
-            flow, values, dims, ..
-        } = self;
+        let Self { flow, values, dims, .. } = self;
         let shape = dims[id].shape;
         match self.tape.nodes[id] {
             Node::Get { slot, rect } => flow.get(slot, rect),
@@ -290,9 +233,8 @@ impl Builder<'_> {
                 flow.push(Expr::Scalar(self.scalars - 1), shape, precision)
             }
             Node::Apply(op, operands) => {
-                let edges = operands[..op.arity()]
-                    .iter()
-                    .map(|&operand| values[operand].broadcast(shape));
+                let edges =
+                    operands[..op.arity()].iter().map(|&operand| values[operand].broadcast(shape));
                 flow.push(
                     Expr::Apply(op, edges.collect()),
                     shape,
@@ -300,38 +242,25 @@ impl Builder<'_> {
                 )
             }
             Node::View(of, viewing) => self.view(of, viewing, shape),
-            Node::Pad {
-                of,
-                axis,
-                before,
-                after,
-                fill,
-            } => {
+            Node::Pad { of, axis, before, after, fill } => {
                 let (axis, fill) = (dims[of].position(axis), values[fill].broadcast(shape));
                 let front = flow.concat(axis, fill.slice(axis, 0, before), values[of]);
                 flow.concat(axis, front, fill.slice(axis, 0, after))
             }
-            Node::Concat {
-                axis,
-                parts: [first, second],
-            } => flow.concat(dims[id].position(axis), values[first], values[second]),
+            Node::Concat { axis, parts: [first, second] } => {
+                flow.concat(dims[id].position(axis), values[first], values[second])
+            }
             Node::Matmul(factors) => {
                 let product = self.product(factors);
                 self.flow.reshape(product, shape)
             }
-            Node::Reduce {
-                of,
-                axis,
-                reduction,
-            } => {
+            Node::Reduce { of, axis, reduction } => {
                 let (axis, edge) = (dims[of].position(axis), values[of]);
                 match edge.map.shape[axis] {
                     0 => flow.identity(reduction, shape, flow.precision(edge)),
-                    _ => flow.push(
-                        Expr::Reduce(reduction, axis, edge),
-                        shape,
-                        flow.precision(edge),
-                    ),
+                    _ => {
+                        flow.push(Expr::Reduce(reduction, axis, edge), shape, flow.precision(edge))
+                    }
                 }
             }
             Node::Set { slot, value, rect } => self.set(id, slot, rect, value),
@@ -360,9 +289,7 @@ impl Builder<'_> {
     }
 
     fn product(&mut self, [left, right]: [Id; 2]) -> Edge {
-        let Self {
-            flow, values, dims, ..
-        } = self;
+        let Self { flow, values, dims, .. } = self;
         let shape @ [a, b, rows, columns] =
             full_product(dims[left], dims[right]).expect("shapes are checked first");
         let (depth, precision) = (dims[left].shape[3], flow.precision(values[left]));
@@ -378,11 +305,7 @@ impl Builder<'_> {
             let known = flow.layouts.iter().position(|known| *known == layout);
             let binding = self.tape.slots.len() + known.unwrap_or(flow.layouts.len());
             flow.layouts.extend(known.is_none().then_some(layout));
-            Expr::PanelProduct {
-                left,
-                binding,
-                width,
-            }
+            Expr::PanelProduct { left, binding, width }
         } else {
             let right = flow.reshape(values[right], dims[right].as_right_factor());
             Expr::Product([left, right.broadcast([a, b, depth, columns])])

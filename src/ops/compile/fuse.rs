@@ -63,19 +63,9 @@ pub(super) fn fuse(flow: &Dataflow) -> Draft {
     let count = flow.arrays.len();
     let wants = vec![Wants::default(); count];
     let uses = flow.uses();
-    let mut fuser = Fuser {
-        flow,
-        views: locate(flow, &uses),
-        uses,
-        wants,
-        groups: Vec::new(),
-    };
+    let mut fuser = Fuser { flow, views: locate(flow, &uses), uses, wants, groups: Vec::new() };
     for (number, output) in flow.outputs.iter().enumerate() {
-        fuser.write(
-            output.value,
-            flow.target(output, Memory::Scratch(count + number)),
-            0,
-        );
+        fuser.write(output.value, flow.target(output, Memory::Scratch(count + number)), 0);
     }
     for id in (0..count).rev() {
         if fuser.uses[id] > 0 {
@@ -83,17 +73,8 @@ pub(super) fn fuse(flow: &Dataflow) -> Draft {
         }
     }
 
-    let mut draft = Draft {
-        segments: Vec::new(),
-        steps: Vec::new(),
-    };
-    for Group {
-        mut segment,
-        roots,
-        ops,
-        ..
-    } in fuser.groups.into_iter().rev()
-    {
+    let mut draft = Draft { segments: Vec::new(), steps: Vec::new() };
+    for Group { mut segment, roots, ops, .. } in fuser.groups.into_iter().rev() {
         if let Work::Map { steps } | Work::Reduce { steps, .. } = &mut segment.work {
             steps.start = draft.steps.len();
             registers::emit(flow, &fuser.views, &ops, &roots, &mut draft.steps);
@@ -110,11 +91,9 @@ fn locate(flow: &Dataflow, uses: &[usize]) -> Vec<View> {
     for (id, array) in flow.arrays.iter().enumerate() {
         let shared = match array.expr {
             Expr::Buffer(slot) => Some(flow.slots[slot].view(Memory::Binding(slot))),
-            Expr::Merge(edge) if uses[id] > 0 => reshape_view(
-                edge.map.view(views[edge.array]),
-                edge.map.shape,
-                array.shape,
-            ),
+            Expr::Merge(edge) if uses[id] > 0 => {
+                reshape_view(edge.map.view(views[edge.array]), edge.map.shape, array.shape)
+            }
             _ => None,
         };
         views.push(shared.unwrap_or(View::dense(Memory::Scratch(id), array.shape)));
@@ -136,9 +115,7 @@ impl Fuser<'_> {
             Expr::Apply(_, ref operands) => {
                 let mut joins = wants.fused;
                 let fits = !wants.in_memory && self.fits(&joins, operands, shape);
-                joins
-                    .iter()
-                    .for_each(|&(group, _)| self.groups[group].open -= 1);
+                joins.iter().for_each(|&(group, _)| self.groups[group].open -= 1);
                 if !fits {
                     let group = self.start(shape, precision, Work::Map { steps: 0..0 });
                     self.groups[group].roots.push((all, Some(to)));
@@ -146,9 +123,7 @@ impl Fuser<'_> {
                 }
                 for (group, map) in joins {
                     self.groups[group].ops.push(Edge { array: id, map });
-                    operands
-                        .iter()
-                        .for_each(|operand| self.want(group, operand.through(&map)));
+                    operands.iter().for_each(|operand| self.want(group, operand.through(&map)));
                 }
             }
             Expr::Merge(edge) if to.memory == Memory::Scratch(id) => {
@@ -163,23 +138,9 @@ impl Fuser<'_> {
             }
             Expr::Product([left, right]) => {
                 let (depth, left, right) = (left.map.shape[3], self.read(left), self.read(right));
-                self.start(
-                    shape,
-                    precision,
-                    Work::Product {
-                        depth,
-                        left,
-                        right,
-                        panel: None,
-                        to,
-                    },
-                );
+                self.start(shape, precision, Work::Product { depth, left, right, panel: None, to });
             }
-            Expr::PanelProduct {
-                left,
-                binding,
-                width,
-            } => {
+            Expr::PanelProduct { left, binding, width } => {
                 let (depth, left) = (left.map.shape[3], self.read(left));
                 let right = View {
                     memory: Memory::Binding(binding),
@@ -189,25 +150,14 @@ impl Fuser<'_> {
                 self.start(
                     shape,
                     precision,
-                    Work::Product {
-                        depth,
-                        left,
-                        right,
-                        panel: Some(width),
-                        to,
-                    },
+                    Work::Product { depth, left, right, panel: Some(width), to },
                 );
             }
             Expr::Reduce(reduction, axis, edge) => {
                 let group = self.start(
                     edge.map.shape,
                     precision,
-                    Work::Reduce {
-                        steps: 0..0,
-                        reduction,
-                        axis,
-                        to,
-                    },
+                    Work::Reduce { steps: 0..0, reduction, axis, to },
                 );
                 self.groups[group].roots.push((edge, None));
                 self.want(group, edge);
@@ -216,12 +166,7 @@ impl Fuser<'_> {
                 self.start(
                     [1, 1, 1, 0],
                     precision,
-                    Work::Reduce {
-                        steps: 0..0,
-                        reduction,
-                        axis: AXES - 1,
-                        to,
-                    },
+                    Work::Reduce { steps: 0..0, reduction, axis: AXES - 1, to },
                 );
             }
         }
@@ -229,17 +174,10 @@ impl Fuser<'_> {
 
     /// Whether an op can be computed inside the groups that want it.
     fn fits(&self, joins: &[(usize, Affine)], operands: &[Edge], shape: Shape) -> bool {
-        let opened = operands
-            .iter()
-            .filter(|operand| self.is_op(operand))
-            .count();
+        let opened = operands.iter().filter(|operand| self.is_op(operand)).count();
         let growth = opened.saturating_sub(1) * joins.len();
         joins.len() <= FAN_OUT
-            && joins
-                .iter()
-                .map(|(_, map)| elements(map.shape))
-                .sum::<usize>()
-                <= elements(shape)
+            && joins.iter().map(|(_, map)| elements(map.shape)).sum::<usize>() <= elements(shape)
             && joins.iter().all(|&(group, _)| {
                 self.groups[group].open + growth + WORKING_REGISTERS <= REGISTERS
             })
@@ -250,18 +188,8 @@ impl Fuser<'_> {
     }
 
     fn start(&mut self, shape: Shape, precision: Precision, work: Work) -> usize {
-        let segment = Segment {
-            stage: 0,
-            precision,
-            shape,
-            work,
-        };
-        self.groups.push(Group {
-            segment,
-            roots: Vec::new(),
-            ops: Vec::new(),
-            open: 0,
-        });
+        let segment = Segment { stage: 0, precision, shape, work };
+        self.groups.push(Group { segment, roots: Vec::new(), ops: Vec::new(), open: 0 });
         self.groups.len() - 1
     }
 

@@ -43,14 +43,7 @@ impl Panels {
                 if tape.slots[slot].frozen
                     && Dims::new(&rect.shape()).shape == tape.slots[slot].buffer.shape =>
             {
-                Some((
-                    slot,
-                    Self {
-                        views,
-                        shape,
-                        columns,
-                    },
-                ))
+                Some((slot, Self { views, shape, columns }))
             }
             _ => None,
         }
@@ -59,42 +52,26 @@ impl Panels {
     /// A block that reads the buffer in slot 0 and writes the panels into the zeros of slot 1.
     pub fn tape(&self, source: Slot) -> Tape {
         let [_, rows, width] = self.shape;
-        let panels = Slot {
-            shape: self.shape,
-            buffer: Dims::new(&self.shape),
-            frozen: false,
-            ..source
-        };
+        let panels =
+            Slot { shape: self.shape, buffer: Dims::new(&self.shape), frozen: false, ..source };
         let mut tape = Tape {
-            nodes: vec![Node::Get {
-                slot: 0,
-                rect: Rect::of_shape(source.shape),
-            }],
+            nodes: vec![Node::Get { slot: 0, rect: Rect::of_shape(source.shape) }],
             slots: vec![source, panels],
         };
-        let matrix = self
-            .views
-            .iter()
-            .rev()
-            .fold(0, |of, &viewing| tape.push(Node::View(of, viewing)));
+        let matrix =
+            self.views.iter().rev().fold(0, |of, &viewing| tape.push(Node::View(of, viewing)));
         let full = self.columns / width;
-        for (first, count, across) in [
-            (0, full, width),
-            (full, self.shape[0] - full, self.columns % width),
-        ] {
+        for (first, count, across) in
+            [(0, full, width), (full, self.shape[0] - full, self.columns % width)]
+        {
             let start = first * width;
             let views = [
-                Viewing::Slice {
-                    axis: 1,
-                    start,
-                    end: Some(start + count * across),
-                },
+                Viewing::Slice { axis: 1, start, end: Some(start + count * across) },
                 Viewing::Reshape(Dims::new(&[rows, count, across])),
                 Viewing::SwapAxes([0, 1]),
             ];
-            let value = views
-                .into_iter()
-                .fold(matrix, |of, viewing| tape.push(Node::View(of, viewing)));
+            let value =
+                views.into_iter().fold(matrix, |of, viewing| tape.push(Node::View(of, viewing)));
             tape.push(Node::Set {
                 slot: 1,
                 value,

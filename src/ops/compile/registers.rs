@@ -25,13 +25,7 @@ pub(super) fn emit(
             .collect()
     };
     let values: Vec<_> = roots.iter().map(|&(value, _)| value).collect();
-    let mut file = File {
-        flow,
-        views,
-        steps,
-        held: [None; REGISTERS],
-        uses_left: HashMap::new(),
-    };
+    let mut file = File { flow, views, steps, held: [None; REGISTERS], uses_left: HashMap::new() };
     for value in ops.iter().flat_map(operands).chain(values.iter().copied()) {
         *file.uses_left.entry(value).or_default() += 1;
     }
@@ -72,10 +66,7 @@ impl File<'_> {
             .map(|&value| self.find(value).unwrap_or_else(|| self.load(value, values)))
             .collect();
         for (value, &register) in values.iter().zip(&registers) {
-            let left = self
-                .uses_left
-                .get_mut(value)
-                .expect("every use was counted");
+            let left = self.uses_left.get_mut(value).expect("every use was counted");
             *left -= 1;
             if *left == 0 {
                 self.held[usize::from(register)] = None;
@@ -89,19 +80,14 @@ impl File<'_> {
     }
 
     fn position(&self, test: impl Fn(Option<Held>) -> bool) -> Option<Register> {
-        (0..)
-            .zip(self.held)
-            .find_map(|(register, held)| test(held).then_some(register))
+        (0..).zip(self.held).find_map(|(register, held)| test(held).then_some(register))
     }
 
     fn load(&mut self, value: Edge, keep: &[Edge]) -> Register {
         let to = self.claim(value, false, keep);
         self.steps.push(match self.flow.arrays[value.array].expr {
             Expr::Scalar(index) => Step::Scalar { index, to },
-            _ => Step::Load {
-                from: value.map.view(self.views[value.array]),
-                to,
-            },
+            _ => Step::Load { from: value.map.view(self.views[value.array]), to },
         });
         to
     }
@@ -111,9 +97,7 @@ impl File<'_> {
         let spare = |held: Option<Held>| {
             held.is_some_and(|held| !held.computed && !keep.contains(&held.value))
         };
-        let register = self
-            .position(|held| held.is_none())
-            .or_else(|| self.position(spare));
+        let register = self.position(|held| held.is_none()).or_else(|| self.position(spare));
         let register = register.expect("the fuser leaves registers for loads");
         self.held[usize::from(register)] = Some(Held { value, computed });
         register

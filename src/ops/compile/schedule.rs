@@ -15,11 +15,8 @@ type Lifetimes = BTreeMap<usize, Range<u64>>;
 
 /// The segments in order of stage, their steps, and the bytes of scratch.
 pub(super) fn schedule(flow: &Dataflow, mut draft: Draft) -> (Vec<Segment>, Vec<Step>, usize) {
-    let mut sizes: Vec<_> = flow
-        .arrays
-        .iter()
-        .map(|array| elements(array.shape) * array.precision.bytes())
-        .collect();
+    let mut sizes: Vec<_> =
+        flow.arrays.iter().map(|array| elements(array.shape) * array.precision.bytes()).collect();
     sizes.extend(bind_outputs(flow, &mut draft));
     let lifetimes = assign_stages(&mut draft);
     let (starts, scratch) = pack(lifetimes, &sizes);
@@ -44,12 +41,7 @@ struct Touch<'a> {
 /// The views of a segment, those that it reads first.
 fn touches<'a>(segment: &'a mut Segment, all_steps: &'a mut [Step]) -> Vec<Touch<'a>> {
     let shape @ [a, b, rows, columns] = segment.shape;
-    let touch = |view, shape, writes, in_step| Touch {
-        view,
-        shape,
-        writes,
-        in_step,
-    };
+    let touch = |view, shape, writes, in_step| Touch { view, shape, writes, in_step };
     let of_steps = |steps: &'a mut [Step], in_step| {
         steps.iter_mut().filter_map(move |step| match step {
             Step::Load { from, .. } => Some(touch(from, shape, false, in_step)),
@@ -62,13 +54,7 @@ fn touches<'a>(segment: &'a mut Segment, all_steps: &'a mut [Step]) -> Vec<Touch
         Work::Reduce { steps, to, .. } => of_steps(&mut all_steps[steps.clone()], false)
             .chain([touch(to, shape, true, false)])
             .collect(),
-        Work::Product {
-            depth,
-            left,
-            right,
-            to,
-            ..
-        } => vec![
+        Work::Product { depth, left, right, to, .. } => vec![
             touch(left, [a, b, rows, *depth], false, false),
             touch(right, [a, b, *depth, columns], false, false),
             touch(to, shape, true, false),
@@ -79,9 +65,7 @@ fn touches<'a>(segment: &'a mut Segment, all_steps: &'a mut [Step]) -> Vec<Touch
 impl Draft {
     fn for_each_view(&mut self, mut visit: impl FnMut(usize, Touch<'_>)) {
         for (position, segment) in self.segments.iter_mut().enumerate() {
-            touches(segment, &mut self.steps)
-                .into_iter()
-                .for_each(|touch| visit(position, touch));
+            touches(segment, &mut self.steps).into_iter().for_each(|touch| visit(position, touch));
         }
     }
 }
@@ -93,15 +77,10 @@ fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
     let mut reads = HashMap::<usize, Vec<_>>::new();
     let mut writes = vec![Vec::new(); flow.outputs.len()];
     draft.for_each_view(|position, touch| {
-        let walk = touch
-            .in_step
-            .then_some((position, touch.view.offset, touch.view.strides));
+        let walk = touch.in_step.then_some((position, touch.view.offset, touch.view.strides));
         match touch.view.memory {
             Memory::Binding(slot) => {
-                reads
-                    .entry(slot)
-                    .or_default()
-                    .push((position, walk, touch.view.span(touch.shape)))
+                reads.entry(slot).or_default().push((position, walk, touch.view.span(touch.shape)))
             }
             Memory::Scratch(number) if number >= first => {
                 writes[number - first].push((position, walk))
@@ -113,29 +92,19 @@ fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
     let mut copies = Vec::new();
     let mut homes = Vec::new();
     for (number, (output, writes)) in (first..).zip(flow.outputs.iter().zip(&writes)) {
-        let (to, shape) = (
-            flow.target(output, Memory::Binding(output.slot)),
-            output.value.map.shape,
-        );
+        let (to, shape) =
+            (flow.target(output, Memory::Binding(output.slot)), output.value.map.shape);
         let written = to.span(shape);
         let clobbers =
-            reads
-                .get(&output.slot)
-                .into_iter()
-                .flatten()
-                .any(|(position, walk, read)| {
-                    let one_to_one = walk.is_some() && writes.contains(&(*position, *walk));
-                    *position >= writes[0].0
-                        && read.start < written.end
-                        && written.start < read.end
-                        && !one_to_one
-                });
+            reads.get(&output.slot).into_iter().flatten().any(|(position, walk, read)| {
+                let one_to_one = walk.is_some() && writes.contains(&(*position, *walk));
+                *position >= writes[0].0
+                    && read.start < written.end
+                    && written.start < read.end
+                    && !one_to_one
+            });
         if clobbers {
-            let from = View {
-                memory: Memory::Scratch(number),
-                offset: 0,
-                ..to
-            };
+            let from = View { memory: Memory::Scratch(number), offset: 0, ..to };
             copies.push((from, to, shape, flow.precision(output.value)));
             homes.push((from.memory, written));
         } else {
@@ -152,25 +121,11 @@ fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
     });
     for (from, to, shape, precision) in copies {
         let steps = draft.steps.len()..draft.steps.len() + 2;
-        draft
-            .steps
-            .extend([Step::Load { from, to: 0 }, Step::Store { from: 0, to }]);
-        draft.segments.push(Segment {
-            stage: 0,
-            precision,
-            shape,
-            work: Work::Map { steps },
-        });
+        draft.steps.extend([Step::Load { from, to: 0 }, Step::Store { from: 0, to }]);
+        draft.segments.push(Segment { stage: 0, precision, shape, work: Work::Map { steps } });
     }
-    let bytes = flow
-        .outputs
-        .iter()
-        .map(|output| flow.precision(output.value).bytes());
-    homes
-        .iter()
-        .zip(bytes)
-        .map(|((_, kept), bytes)| kept.len() * bytes)
-        .collect()
+    let bytes = flow.outputs.iter().map(|output| flow.precision(output.value).bytes());
+    homes.iter().zip(bytes).map(|((_, kept), bytes)| kept.len() * bytes).collect()
 }
 
 /// Puts each segment in the first stage that it can have: after the writers of its temporaries,

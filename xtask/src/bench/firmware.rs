@@ -69,18 +69,11 @@ fn measure(shell: &Shell, machine: Machine, profile: &str) -> Result<Vec<Figure>
     let mut figures = Vec::new();
     for line in machine.emulate(shell, images.join("count")).read()?.lines() {
         if let [workload, subject, value] = *line.split(' ').collect::<Vec<_>>() {
-            figures.push(figure(
-                workload,
-                subject,
-                value.parse()?,
-                "instructions/task",
-            ));
+            figures.push(figure(workload, subject, value.parse()?, "instructions/task"));
         }
     }
     let flash = |program| -> Result<f64> {
-        let bytes = firmware::tool(shell, "flash")
-            .arg(images.join(program))
-            .read()?;
+        let bytes = firmware::tool(shell, "flash").arg(images.join(program)).read()?;
         bytes.parse().context("`flash` printed no size")
     };
     let empty = flash("empty")?;
@@ -91,12 +84,7 @@ fn measure(shell: &Shell, machine: Machine, profile: &str) -> Result<Vec<Figure>
 }
 
 fn print_json(core: &str, figure: &Figure) {
-    let Figure {
-        workload,
-        subject,
-        value,
-        unit,
-    } = figure;
+    let Figure { workload, subject, value, unit } = figure;
     println!(
         r#"{{"workload": "firmware", "case": "{core}/{workload}", "subject": "{subject}", "value": {value:.0}, "unit": "{unit}"}}"#
     );
@@ -109,15 +97,7 @@ fn print_table(core: &str, figures: &[Figure]) {
             (figures.iter()).find(|peer| peer.subject == PEER && peer.workload == ours.workload);
         let beside =
             peer.map(|peer| format!("{:>9.0}{:>7.2}", peer.value, ours.value / peer.value));
-        let Figure {
-            workload,
-            value,
-            unit,
-            ..
-        } = ours;
-        println!(
-            "{workload:<20}{value:>11.0}{:16}  {unit}",
-            beside.unwrap_or_default()
-        );
+        let Figure { workload, value, unit, .. } = ours;
+        println!("{workload:<20}{value:>11.0}{:16}  {unit}", beside.unwrap_or_default());
     }
 }

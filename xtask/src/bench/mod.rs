@@ -17,11 +17,7 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(self, shell: &Shell) -> Result<()> {
-        if self
-            .arguments
-            .first()
-            .is_some_and(|first| first == "firmware")
-        {
+        if self.arguments.first().is_some_and(|first| first == "firmware") {
             return firmware::Options::parse_from(self.arguments).run(shell);
         }
         let harness = cmd!(shell, "cargo run --release --package hairspring-bench --");

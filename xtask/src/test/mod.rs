@@ -79,10 +79,7 @@ impl Test {
 
     pub fn run(self, shell: &Shell) -> Result<()> {
         let mut summary = Summary::default();
-        for &check in Check::value_variants()
-            .iter()
-            .filter(|check| self.wants(check))
-        {
+        for &check in Check::value_variants().iter().filter(|check| self.wants(check)) {
             summary.is_required = self.require.contains(&check);
             self.perform(check, shell, &mut summary);
         }
@@ -101,9 +98,8 @@ impl Test {
                 summary.row(check, || Stress::SHORT.run(shell).map(|()| Outcome::Passed))
             }
             Check::Examples => summary.row(check, || examples(shell)),
-            Check::Vad => summary.row(check, || {
-                vad::against_references(shell, self.vad_references.as_deref())
-            }),
+            Check::Vad => summary
+                .row(check, || vad::against_references(shell, self.vad_references.as_deref())),
             Check::VadOnnx => summary.row(check, || vad::against_onnx_runtime(shell)),
             Check::CortexM0 => Board::CortexM0.check(shell, summary),
             Check::CortexM4 => Board::CortexM4.check(shell, summary),
@@ -125,12 +121,9 @@ fn tests(shell: &Shell) -> Result<Outcome> {
 
 fn loom(shell: &Shell) -> Result<Outcome> {
     // A directory of its own, or each change of flags would rebuild everything.
-    cmd!(
-        shell,
-        "cargo test --package hairspring-core --release --lib --target-dir target/loom"
-    )
-    .env("RUSTFLAGS", "--cfg loom")
-    .run()?;
+    cmd!(shell, "cargo test --package hairspring-core --release --lib --target-dir target/loom")
+        .env("RUSTFLAGS", "--cfg loom")
+        .run()?;
     Ok(Outcome::Passed)
 }
 

@@ -29,21 +29,9 @@ pub fn against_onnx_runtime(shell: &Shell) -> Result<Outcome> {
     let (python, model) = (cache::dir("python").join("bin/python"), cache::dir("vad"));
     let espeak = cmd!(shell, "espeak-ng --version").quiet().output();
     let needs = [
-        (
-            model.join(WEIGHTS).exists(),
-            "Silero VAD",
-            "cargo xtask fetch-vad",
-        ),
-        (
-            python.exists(),
-            "ONNX Runtime",
-            "cargo xtask install-peers pypi",
-        ),
-        (
-            espeak.is_ok(),
-            "espeak-ng",
-            "sudo apt-get install espeak-ng",
-        ),
+        (model.join(WEIGHTS).exists(), "Silero VAD", "cargo xtask fetch-vad"),
+        (python.exists(), "ONNX Runtime", "cargo xtask install-peers pypi"),
+        (espeak.is_ok(), "espeak-ng", "sudo apt-get install espeak-ng"),
     ];
     if let Some((_, lacks, remedy)) = needs.into_iter().find(|(present, ..)| !present) {
         let lacks = lacks.to_owned();
@@ -68,22 +56,14 @@ pub fn against_onnx_runtime(shell: &Shell) -> Result<Outcome> {
 fn compare_all(shell: &Shell, directory: &Path, weights: &Path) -> Result<Outcome> {
     let mut recordings = shell.read_dir(directory)?;
     recordings.retain(|file| file.extension().is_some_and(|extension| extension == "wav"));
-    ensure!(
-        !recordings.is_empty(),
-        "{} has no recordings",
-        directory.display()
-    );
+    ensure!(!recordings.is_empty(), "{} has no recordings", directory.display());
 
     cmd!(shell, "cargo build --release --example vad").run()?;
     for recording in recordings {
         let name = recording.file_name().unwrap_or_default().display();
         let expected = shell.read_file(recording.with_extension("probs.txt"))?;
         let example = cmd!(shell, "cargo run --quiet --release --example vad --");
-        let actual = example
-            .arg(&recording)
-            .arg("--weights")
-            .arg(weights)
-            .arg("--probabilities");
+        let actual = example.arg(&recording).arg("--weights").arg(weights).arg("--probabilities");
         let (actual, exact) = (actual.read()?, recording.with_extension("f64.txt"));
         let distances = if shell.path_exists(&exact) {
             compare_with_exact(&actual, &expected, &shell.read_file(exact)?)
@@ -109,17 +89,11 @@ fn compare_with_exact(actual: &str, reference: &str, exact: &str) -> Result<Stri
 /// The largest difference between two lists of numbers, if it is within the tolerance.
 fn compare(actual: &str, expected: &str, tolerance: f64) -> Result<f64> {
     let [count, expected_count] = [actual, expected].map(|text| text.lines().count());
-    ensure!(
-        count == expected_count,
-        "{count} probabilities, not {expected_count}"
-    );
+    ensure!(count == expected_count, "{count} probabilities, not {expected_count}");
     let mut largest = 0.0;
     for (chunk, (actual, expected)) in actual.lines().zip(expected.lines()).enumerate() {
         let error = (actual.parse::<f64>()? - expected.trim().parse::<f64>()?).abs();
-        ensure!(
-            error <= tolerance,
-            "chunk {chunk} gives {actual}, not {expected}"
-        );
+        ensure!(error <= tolerance, "chunk {chunk} gives {actual}, not {expected}");
         largest = error.max(largest);
     }
     Ok(largest)
@@ -141,13 +115,7 @@ mod tests {
     fn only_as_many_numbers_that_are_all_close_agree() {
         let expected = "0.25\n0.5\n";
         assert!(compare("0.25\n0.500009", expected, 1e-5).is_ok());
-        for wrong in [
-            "0.25\n0.500011",
-            "0.25\nNaN",
-            "0.25",
-            "0.25\n0.5\n0.5",
-            "0.25\nspeech",
-        ] {
+        for wrong in ["0.25\n0.500011", "0.25\nNaN", "0.25", "0.25\n0.5\n0.5", "0.25\nspeech"] {
             assert!(compare(wrong, expected, 1e-5).is_err(), "{wrong}");
         }
     }

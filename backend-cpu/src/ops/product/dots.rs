@@ -21,10 +21,7 @@ const ROWS: usize = 16;
 const STRETCH_BYTES: usize = 2048;
 
 /// Room for a stretch of each factor.
-type Rooms = (
-    Room<{ ROWS * STRETCH_BYTES }>,
-    Room<{ COLUMNS * STRETCH_BYTES }>,
-);
+type Rooms = (Room<{ ROWS * STRETCH_BYTES }>, Room<{ COLUMNS * STRETCH_BYTES }>);
 
 /// A pass whose units are a few whole rows of the product.
 pub(super) struct Dots<T> {
@@ -36,12 +33,7 @@ pub(super) struct Dots<T> {
 
 impl<T: Float> Dots<T> {
     pub fn new(level: Level, shape: Shape, factors: Factors) -> Self {
-        Self {
-            level,
-            grid: Grid::new(shape, [ROWS, COLUMNS]),
-            factors,
-            element: PhantomData,
-        }
+        Self { level, grid: Grid::new(shape, [ROWS, COLUMNS]), factors, element: PhantomData }
     }
 
     /// # Safety

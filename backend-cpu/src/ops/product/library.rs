@@ -30,16 +30,10 @@ impl<T: Float> Library<T> {
     pub fn new(shape: Shape, factors: Factors) -> Self {
         // Each block packs its factors anew, so larger blocks waste less; more of them occupy more
         // threads. A side gets about the square root of its length in 64s as blocks.
-        let side = |len: usize| {
-            len.div_ceil((len / 64).isqrt().next_multiple_of(2))
-                .next_multiple_of(16)
-        };
+        let side =
+            |len: usize| len.div_ceil((len / 64).isqrt().next_multiple_of(2)).next_multiple_of(16);
         let grid = Grid::new(shape, [side(shape[2]), side(shape[3])]);
-        Self {
-            grid,
-            factors,
-            element: PhantomData,
-        }
+        Self { grid, factors, element: PhantomData }
     }
 }
 

@@ -88,11 +88,7 @@ impl Factors {
     /// How far along the last axis of `right` the panel at `column` starts.
     #[inline(always)]
     fn skip(&self, column: usize) -> usize {
-        if self.in_panels {
-            column * self.depth
-        } else {
-            column
-        }
+        if self.in_panels { column * self.depth } else { column }
     }
 
     /// The rows of `left`, the columns of `right`, and the part of `to`, from `index` on.

@@ -34,10 +34,7 @@ const LONG_RUN: usize = 32;
 const FEW_ROWS: usize = 2;
 
 /// Room for a unit's totals, for what they have lost, and for the gathered rows of a panel.
-type Rooms = (
-    [Room<{ SUMS * VECTORS * WIDEST }>; 2],
-    Room<{ GATHERED * VECTORS * WIDEST }>,
-);
+type Rooms = ([Room<{ SUMS * VECTORS * WIDEST }>; 2], Room<{ GATHERED * VECTORS * WIDEST }>);
 
 /// A pass whose units are a few rows of a few panels.
 pub(super) struct Panels<T> {
@@ -56,16 +53,9 @@ impl<T: Float> Panels<T> {
         let width = VECTORS * register_bytes(level) / size_of::<T>();
         let (rows, columns) = (shape[2].min(SUMS), shape[3]);
         let large = factors.depth.saturating_mul(columns) > CACHED_BYTES / size_of::<T>();
-        let run = if rows <= FEW_ROWS {
-            SHORT_RUN
-        } else {
-            LONG_RUN
-        };
+        let run = if rows <= FEW_ROWS { SHORT_RUN } else { LONG_RUN };
         let (panels, stretch) = if large && !factors.in_panels && factors.right.strides[3] == 1 {
-            (
-                (columns / width / 2).clamp(1, SUMS / rows),
-                STREAMS.max(run),
-            )
+            ((columns / width / 2).clamp(1, SUMS / rows), STREAMS.max(run))
         } else if large && factors.in_panels && rows == 1 {
             // One row waits for memory, which serves two streams faster than one.
             (2, factors.depth)
@@ -73,14 +63,7 @@ impl<T: Float> Panels<T> {
             (1, factors.depth)
         };
         let grid = Grid::new(shape, [rows, panels * width]);
-        Self {
-            level,
-            grid,
-            factors,
-            stretch,
-            run,
-            element: PhantomData,
-        }
+        Self { level, grid, factors, stretch, run, element: PhantomData }
     }
 
     /// How many rows of a panel can be read in place, if their last vector reaches `overhang`
@@ -110,9 +93,8 @@ impl<T: Float> Panels<T> {
     ) {
         let lanes = Lanes::<S, T>::LEN;
         let width = VECTORS * lanes;
-        let [sums, lost] = totals
-            .each_mut()
-            .map(|room| Tile::packed(room.start::<T>(), self.grid.block[1]));
+        let [sums, lost] =
+            totals.each_mut().map(|room| Tile::packed(room.start::<T>(), self.grid.block[1]));
         let gathered = Tile::packed(gathered.start::<T>(), width);
         let (depth, zero) = (self.factors.depth, Lanes::splat(simd, T::default()));
         for (index, [rows, columns]) in self.grid.visit(units) {

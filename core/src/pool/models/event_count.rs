@@ -45,18 +45,14 @@ fn waiters_return(count: usize, notify: fn(&World)) {
         };
         let threads: std::vec::Vec<_> = (0..count).map(start).collect();
         notify(&world);
-        threads
-            .into_iter()
-            .for_each(|thread| thread.join().unwrap());
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
         assert!(!world.event.has_waiters());
     });
 }
 
 #[test]
 fn a_waiter_sees_the_condition_or_is_woken() {
-    waiters_return(1, |world| {
-        world.event.notify_one(world.make_true(), Notify::notify)
-    });
+    waiters_return(1, |world| world.event.notify_one(world.make_true(), Notify::notify));
 }
 
 #[test]
@@ -68,7 +64,5 @@ fn two_notifications_reach_two_waiters() {
 
 #[test]
 fn notifying_all_reaches_both_waiters() {
-    waiters_return(2, |world| {
-        world.event.notify_all(world.make_true(), Notify::notify)
-    });
+    waiters_return(2, |world| world.event.notify_all(world.make_true(), Notify::notify));
 }

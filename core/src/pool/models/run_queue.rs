@@ -19,9 +19,7 @@ fn spawn<const N: usize>(
 }
 
 fn steal<const N: usize>(queue: &RunQueue<N>, times: usize) {
-    (0..times)
-        .flat_map(|_| queue.steal(|_| true).taken())
-        .for_each(Task::run);
+    (0..times).flat_map(|_| queue.steal(|_| true).taken()).for_each(Task::run);
 }
 
 /// Joins the threads, runs what is left, and checks that no task was lost.
@@ -31,9 +29,7 @@ fn finish<const N: usize>(
     tally: &Tally,
     tasks: usize,
 ) {
-    threads
-        .into_iter()
-        .for_each(|thread| thread.join().unwrap());
+    threads.into_iter().for_each(|thread| thread.join().unwrap());
     steal(queue, queue.len());
     assert_eq!(tally.count() as usize, tasks);
 }
@@ -50,9 +46,7 @@ fn owner_against_thieves(
         (0..tasks).for_each(|number| owner.push(Label::DETACHED, tally.task(number)).unwrap());
         let thief = |&times| spawn(&queue, move |queue| steal(queue, times));
         let threads: Vec<_> = thieves.iter().map(thief).collect();
-        (0..tasks)
-            .flat_map(|_| owner.pop())
-            .for_each(|task| task.run());
+        (0..tasks).flat_map(|_| owner.pop()).for_each(|task| task.run());
         finish(&queue, threads, &tally, tasks);
     });
 }
@@ -89,10 +83,7 @@ fn a_task_is_retracted_or_stolen_but_not_both() {
                 mark
             });
             let thief = spawn(&queue, |queue| steal(queue, 2));
-            for number in [1, 0]
-                .into_iter()
-                .filter(|&number| owner.retract(marks[number]))
-            {
+            for number in [1, 0].into_iter().filter(|&number| owner.retract(marks[number])) {
                 tally.task(number).run();
             }
             finish(&queue, [thief], &tally, 2);
@@ -109,10 +100,7 @@ fn a_slot_is_written_before_it_is_stolen_and_read_before_it_is_reused() {
             let owner = queue.owner().unwrap();
             for number in 0..4 {
                 (owner.push(Label::DETACHED, tally.task(number))).unwrap_or_else(Task::run);
-                owner
-                    .pop_if(|_| number == 1)
-                    .into_iter()
-                    .for_each(|task| task.run());
+                owner.pop_if(|_| number == 1).into_iter().for_each(|task| task.run());
             }
             finish(&queue, [thief], &tally, 4);
         });

@@ -64,10 +64,7 @@ const BARRIERS: [fn() -> Option<Barrier>; 2] = [|| None, barrier];
 
 fn pool<const SEATS: usize>(barrier: Option<Barrier>) -> Pool<SEATS> {
     let seats = core::array::from_fn(|_| Seat::with_barrier(barrier));
-    let threads = Threads {
-        yields: SEATS > 1,
-        ..Threads::default()
-    };
+    let threads = Threads { yields: SEATS > 1, ..Threads::default() };
     Arc::new(Scheduler::new(threads, seats))
 }
 
@@ -102,10 +99,7 @@ fn every_task_of_an_owner_that_never_pops_is_stolen() {
             let (pool, tally) = (pool::<2>(barrier()), Tally::default());
             let (owner, thief) = (pool.worker(0).unwrap(), work_until(&pool, 1, &tally, 3));
             for number in 0..3 {
-                owner
-                    .queue()
-                    .push(Label::single(0), tally.task(number))
-                    .unwrap();
+                owner.queue().push(Label::single(0), tally.task(number)).unwrap();
                 pool.notify(0);
             }
             thief.join().unwrap();
@@ -130,9 +124,7 @@ fn two_tasks_that_meet_reach_two_workers_as_they_fall_asleep() {
             };
             pool.push(0, Task::new(meet)).unwrap();
         }
-        workers
-            .into_iter()
-            .for_each(|worker| worker.join().unwrap());
+        workers.into_iter().for_each(|worker| worker.join().unwrap());
     });
 }
 
@@ -152,10 +144,7 @@ fn a_task_on_its_way_from_an_inbox_to_a_deque_is_not_slept_through() {
                 others_done.give();
             })
         };
-        [0, 1]
-            .map(start)
-            .into_iter()
-            .for_each(|thread| thread.join().unwrap());
+        [0, 1].map(start).into_iter().for_each(|thread| thread.join().unwrap());
     });
 }
 
@@ -180,10 +169,7 @@ fn a_worker_that_is_told_to_stop_does() {
         let pool = pool::<1>(None);
         let theirs = Arc::clone(&pool);
         let worker = thread::spawn(move || {
-            theirs
-                .worker(0)
-                .unwrap()
-                .run(|| theirs.platform().stop.load(Relaxed));
+            theirs.worker(0).unwrap().run(|| theirs.platform().stop.load(Relaxed));
         });
         pool.platform().stop.store(true, Relaxed);
         pool.notify_all();
@@ -204,15 +190,10 @@ fn a_push_wakes_a_worker_that_is_a_future() {
         let (pool, tally) = (pool::<1>(None), Tally::default());
         let (theirs, task) = (Arc::clone(&pool), tally.task(0));
         let pusher = thread::spawn(move || theirs.push(0, task).unwrap());
-        let (worker, waker) = (
-            pool.worker(0).unwrap(),
-            Waker::from(Arc::new(Unpark(Arc::clone(&pool)))),
-        );
+        let (worker, waker) =
+            (pool.worker(0).unwrap(), Waker::from(Arc::new(Unpark(Arc::clone(&pool)))));
         let mut future = pin!(worker.run_async(|_| ()));
-        while future
-            .as_mut()
-            .poll(&mut Context::from_waker(&waker))
-            .is_pending()
+        while future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending()
             && tally.count() == 0
         {
             pool.platform().park(0);

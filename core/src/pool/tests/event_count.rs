@@ -10,10 +10,7 @@ fn a_notification_ends_one_wait_and_is_not_kept_for_a_later_one() {
     assert!(woken.is_empty() && !waits[0].is_notified());
 
     event.notify_one(waiters.iter().enumerate(), |key| woken.push(key));
-    assert_eq!(
-        waits.each_ref().map(|wait| wait.is_notified()),
-        [true, false]
-    );
+    assert_eq!(waits.each_ref().map(|wait| wait.is_notified()), [true, false]);
     event.notify_all(waiters.iter().enumerate(), |key| woken.push(key));
     assert_eq!(woken, [0, 1]);
     assert!(!event.has_waiters());

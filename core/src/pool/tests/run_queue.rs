@@ -36,23 +36,15 @@ fn random_operations_match_two_plain_deques_across_the_wrap() {
                 is_full.then_some(number)
             };
             let (task, expected) = match rng.u8(..6) {
-                0 | 1 => (
-                    owner.push(Label::DETACHED, log.task(number)).err(),
-                    push(&mut own),
-                ),
+                0 | 1 => (owner.push(Label::DETACHED, log.task(number)).err(), push(&mut own)),
                 2 => (queue.push(log.task(number)).err(), push(&mut others)),
                 3 => (owner.pop().map(|task| task.into_task()), own.pop_back()),
-                _ => (
-                    queue.steal(|_| true).taken(),
-                    own.pop_front().or_else(|| others.pop_front()),
-                ),
+                _ => {
+                    (queue.steal(|_| true).taken(), own.pop_front().or_else(|| others.pop_front()))
+                }
             };
             task.into_iter().for_each(|task| task.run());
-            assert_eq!(
-                log.take(),
-                expected.as_slice(),
-                "seed {seed}, step {number}"
-            );
+            assert_eq!(log.take(), expected.as_slice(), "seed {seed}, step {number}");
             assert_eq!(queue.len(), own.len() + others.len());
         }
     }
@@ -124,10 +116,7 @@ fn an_interrupt_can_push_in_the_middle_of_a_take() {
         || 2,
         |second| {
             queue.push(log.task(3)).unwrap();
-            assert!(
-                queue.push(log.task(4)).is_err(),
-                "slot 0 has yet to be read"
-            );
+            assert!(queue.push(log.task(4)).is_err(), "slot 0 has yet to be read");
             second.run();
         },
     );
@@ -142,11 +131,7 @@ fn an_interrupt_can_push_in_the_middle_of_a_take() {
 fn dropping_a_queue_drops_its_tasks() {
     let (queue, log) = (queue::<2>(None), Log::default());
     queue.push(log.task(0)).unwrap();
-    queue
-        .owner()
-        .unwrap()
-        .push(Label::DETACHED, log.task(1))
-        .unwrap();
+    queue.owner().unwrap().push(Label::DETACHED, log.task(1)).unwrap();
     drop(queue);
     assert_eq!((log.len(), log.live_tasks()), (0, 0));
 }
@@ -159,9 +144,7 @@ fn an_owner_pushers_and_thieves_account_for_every_task() {
         for _ in 0..2 {
             threads.spawn(|| {
                 while let Some(number) = fresh() {
-                    victim
-                        .push(log.task(number))
-                        .unwrap_or_else(|task| task.run());
+                    victim.push(log.task(number)).unwrap_or_else(|task| task.run());
                 }
             });
             threads.spawn(|| {

@@ -53,11 +53,7 @@ fn a_seat_that_is_taken_full_or_missing_is_an_ordinary_outcome() {
     assert!(scheduler.push(4, log.task(0)).is_err());
     let pushed = (0..70).filter(|&number| scheduler.push(0, log.task(number)).is_ok());
     assert_eq!(pushed.count(), 64);
-    assert_eq!(
-        scheduler.platform().unparks.load(Relaxed),
-        0,
-        "nobody sleeps"
-    );
+    assert_eq!(scheduler.platform().unparks.load(Relaxed), 0, "nobody sleeps");
 }
 
 #[test]
@@ -100,11 +96,7 @@ fn a_worker_as_a_future_yields_between_rounds_and_is_unparked_by_a_push() {
     let (scheduler, log) = (scheduler(), Log::default());
     let worker = scheduler.worker(0).unwrap();
     let mut future = pin!(worker.run_async(|_| ()));
-    let mut poll = || {
-        future
-            .as_mut()
-            .poll(&mut Context::from_waker(Waker::noop()))
-    };
+    let mut poll = || future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
     assert!(poll().is_pending());
 
     (0..60).for_each(|number| scheduler.push(0, log.task(number)).unwrap());

@@ -95,11 +95,7 @@ impl<'a, H: Host> Driver<'a, H> {
         let was_tiny = batch >= 4 * HEAD_STRIDE
             && self.is_dry()
             && is_fast(batch, pause.now - self.end_read_at);
-        let mut outlook = if was_tiny {
-            Outlook::Fast
-        } else {
-            Outlook::Quiet
-        };
+        let mut outlook = if was_tiny { Outlook::Fast } else { Outlook::Quiet };
         loop {
             let (oldest, looked_at) = (self.oldest, pause.now);
             let may_stay = stay(Activity::Idle);
@@ -123,11 +119,7 @@ impl<'a, H: Host> Driver<'a, H> {
                 self.read_tail(pause.now);
                 // The longer we have waited, the longer a look may take, and the last misses nothing.
                 let is_thorough = look_gap == LOOK_GAPS.1 || !may_stay || pause.is_spent();
-                let reach = if is_thorough {
-                    MAX_ENTRIES
-                } else {
-                    look_gap as usize / 8
-                };
+                let reach = if is_thorough { MAX_ENTRIES } else { look_gap as usize / 8 };
                 if let Some(seq) = self.claim_elsewhere(reach) {
                     return Some(seq);
                 }
@@ -165,16 +157,8 @@ impl<'a, H: Host> Driver<'a, H> {
     fn watch(&mut self, pause: &mut Pause<'a, H>, was_fast: bool) -> Outlook {
         let window = self.window;
         let stands_back = was_fast && !self.is_waiter();
-        let sample = || {
-            (
-                window.head.get(),
-                if stands_back {
-                    window.tail.get()
-                } else {
-                    Seq::FIRST
-                },
-            )
-        };
+        let sample =
+            || (window.head.get(), if stands_back { window.tail.get() } else { Seq::FIRST });
         let (before, time) = (sample(), if stands_back { LONG_WATCH } else { WATCH });
         let outlook = self.spin(pause, time);
         if outlook != Outlook::Quiet {
@@ -182,10 +166,7 @@ impl<'a, H: Host> Driver<'a, H> {
         }
         let after = sample();
         self.oldest = self.oldest.or_later(after.0);
-        if is_fast(
-            after.0.since(before.0).max(after.1.since(before.1) / 4),
-            time,
-        ) {
+        if is_fast(after.0.since(before.0).max(after.1.since(before.1) / 4), time) {
             self.pace = Pace::default();
             return Outlook::Fast;
         }

@@ -189,11 +189,7 @@ impl<'a, H: Host> Driver<'a, H> {
         // the cache lines of the thread at the head.
         if out_of_order && self.oldest.is_before(self.resume) && self.resume.is_before(self.end) {
             let mut analysed = window.analysed.get();
-            let margin = if self.is_waiter() {
-                ANALYSIS_MARGINS.0
-            } else {
-                ANALYSIS_MARGINS.1
-            };
+            let margin = if self.is_waiter() { ANALYSIS_MARGINS.0 } else { ANALYSIS_MARGINS.1 };
             if analysed.since(self.resume) < margin && analysed.is_before(self.end) {
                 analysed = window.analyse(self.end).unwrap_or(analysed);
             }
@@ -209,11 +205,7 @@ impl<'a, H: Host> Driver<'a, H> {
             if self.has_arrived() {
                 return None;
             }
-            let reach = if out_of_order {
-                reach.max(self.pace.reach())
-            } else {
-                1
-            };
+            let reach = if out_of_order { reach.max(self.pace.reach()) } else { 1 };
             let end = self.oldest + reach.min(self.end.since(self.oldest));
             let Look::Ready(seq) = window.look(self.oldest, end) else {
                 return None;
@@ -245,14 +237,7 @@ impl<'a, H: Host> Driver<'a, H> {
             if HAS_CACHES && (self.role == Role::Runner || self.pace.is_out_of_order()) {
                 self.prefetch(seq);
             }
-            let (turn, next) = (
-                Turn {
-                    host,
-                    seq,
-                    seat: self.seat,
-                },
-                seq + 1,
-            );
+            let (turn, next) = (Turn { host, seq, seat: self.seat }, seq + 1);
             // SAFETY: it is ours, and was the oldest entry or had its predecessors done.
             let progress = unsafe { window.record(seq).run(turn) };
             let may_stay = stay(Activity::Working);
@@ -317,30 +302,21 @@ impl<'a, H: Host> Driver<'a, H> {
             return;
         }
         let is_continued = self.prefetched.since(claimed).wrapping_sub(1) < PREFETCH_ENTRIES;
-        let near = if is_continued {
-            self.prefetched
-        } else {
-            claimed + 1
-        };
+        let near = if is_continued { self.prefetched } else { claimed + 1 };
         let bytes = window.offset(near)..window.offset(far);
         for offset in bytes.step_by(prefetch::LINE).take(4 * PREFETCH_ENTRIES) {
             prefetch::to_read(window.records().as_ptr().wrapping_add(offset));
         }
         prefetch::to_read((far + 16).slot(window.offsets.as_ref()));
         if self.pace.is_out_of_order() && window.lookahead() > 0 {
-            near.up_to(far)
-                .for_each(|seq| prefetch::to_read(window.predecessors(seq)));
+            near.up_to(far).for_each(|seq| prefetch::to_read(window.predecessors(seq)));
         }
         self.prefetched = far;
     }
 
     /// Asks for the outputs, or else the inputs, of entries from one that we hold on.
     fn prefetch_data(&self, entries: Range<Seq>, writes: bool) {
-        for seq in entries
-            .start
-            .up_to(entries.end)
-            .filter(|seq| seq.is_before(self.end))
-        {
+        for seq in entries.start.up_to(entries.end).filter(|seq| seq.is_before(self.end)) {
             // SAFETY: it is published, and our claim on it or an earlier entry keeps it in place.
             unsafe { self.window.record(seq).prefetch(writes) };
         }

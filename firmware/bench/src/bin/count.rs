@@ -110,9 +110,8 @@ fn hairspring() {
     static STEPS: Recording<u32, 128> = Recording::new();
     static STATE: Object<u32> = Object::new(0);
     let mut q = unwrap!(TRIGGERED.queue(&POOL, 0));
-    let four_steps = q.record(&STEPS, |r| {
-        (0..4).try_for_each(|_| r.task(STATE.write(), |_, _| work()))
-    });
+    let four_steps =
+        q.record(&STEPS, |r| (0..4).try_for_each(|_| r.task(STATE.write(), |_, _| work())));
     unwrap!(four_steps.ok());
     report("trigger_4", "hairspring", 4, || {
         unwrap!(STEPS.trigger(0).ok());

@@ -21,10 +21,7 @@ fn main() -> ! {
         Ok(())
     })
     .or_halt();
-    q.call(OUTPUT.read(), |&output| output == 0)
-        .or_halt()
-        .then_some(())
-        .or_halt();
+    q.call(OUTPUT.read(), |&output| output == 0).or_halt().then_some(()).or_halt();
     POOL.worker(0).or_halt().run()
 }
 

@@ -16,20 +16,14 @@ static OUTPUT: Object<u32> = Object::new(0);
 fn main() -> ! {
     POOL.spawn(work).or_halt();
     let mut q = WINDOW.queue(&POOL, 0).or_halt();
-    q.record(&STEP, |r| {
-        r.task(INPUT.write(), |input, step| input[0] += step)
-    })
-    .or_halt();
+    q.record(&STEP, |r| r.task(INPUT.write(), |input, step| input[0] += step)).or_halt();
     STEP.trigger(1).or_halt();
     q.task((INPUT.read(), OUTPUT.overwrite()), |(input, output)| {
         *output = input[0].checked_sub(1).ok_or("no input")?;
         Ok(())
     })
     .or_halt();
-    q.call(OUTPUT.read(), |&output| output == 0)
-        .or_halt()
-        .then_some(())
-        .or_halt();
+    q.call(OUTPUT.read(), |&output| output == 0).or_halt().then_some(()).or_halt();
     POOL.worker(0).or_halt().run()
 }
 

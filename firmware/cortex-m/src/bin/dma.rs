@@ -39,19 +39,11 @@ fn copy_an_adopted_block(q: &mut Queue<8, 1024, 16>) -> Result {
     q.copy(&DMA, INPUT.at(0..32), OUTPUT.at(32..64))?;
     q.copy(&CPU, INPUT.at(32..64), OUTPUT.at(0..32))?;
     q.task(OVERLAPPED.write(), |overlapped| *overlapped = DMA.is_busy())?;
-    q.task(OUTPUT.write(), |output| {
-        output.iter_mut().for_each(|x| *x *= 2)
-    })?;
+    q.task(OUTPUT.write(), |output| output.iter_mut().for_each(|x| *x *= 2))?;
     let output = q.call(OUTPUT.exchange(), |block| mem::replace(block, spare))?;
-    assert_eq!(
-        *output,
-        array::from_fn(|index| 2 * ((index as u32 + 32) % 64))
-    );
+    assert_eq!(*output, array::from_fn(|index| 2 * ((index as u32 + 32) % 64)));
     assert!(q.call(OVERLAPPED.read(), |&overlapped| overlapped)?);
-    info!(
-        "a task ran during the copy, and the core slept {} times",
-        SLEEPS.load(Relaxed)
-    );
+    info!("a task ran during the copy, and the core slept {} times", SLEEPS.load(Relaxed));
     assert!(SLEEPS.load(Relaxed) > 0);
     Ok(())
 }

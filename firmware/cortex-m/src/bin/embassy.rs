@@ -56,10 +56,7 @@ async fn main(spawner: Spawner) {
     spawner.spawn(unwrap!(work().ok()));
     unwrap!(count().await);
     let spawned = SPAWNED.load(Relaxed);
-    info!(
-        "50 fences were awaited, and interrupts spawned {} tasks",
-        spawned
-    );
+    info!("50 fences were awaited, and interrupts spawned {} tasks", spawned);
     assert_eq!(RAN.load(Relaxed), spawned);
     pass()
 }

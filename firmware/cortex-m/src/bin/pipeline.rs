@@ -69,22 +69,20 @@ fn edges(samples: &[i32], high: &mut [i32], frame: u32) -> Result<(), &'static s
 
 /// Depends on every value, and on their order.
 fn mix(low: &[i32], high: &[i32], digest: i32) -> i32 {
-    low.iter().zip(high).fold(digest, |digest, (low, high)| {
-        digest.wrapping_mul(31).wrapping_add(3 * low + high)
-    })
+    low.iter()
+        .zip(high)
+        .fold(digest, |digest, (low, high)| digest.wrapping_mul(31).wrapping_add(3 * low + high))
 }
 
 fn record(q: &mut Queue<8, 256>) -> Result {
     q.record(&PIPELINE, |r| {
         r.task(SAMPLES.overwrite(), acquire)?;
-        r.task(
-            (SAMPLES.read(), FILTER.write(), LOW.overwrite()),
-            |(samples, state, low), _| smooth(samples, state, low),
-        )?;
-        r.task(
-            (SAMPLES.read(), HIGH.overwrite()),
-            |(samples, high), frame| edges(samples, high, frame),
-        )?;
+        r.task((SAMPLES.read(), FILTER.write(), LOW.overwrite()), |(samples, state, low), _| {
+            smooth(samples, state, low)
+        })?;
+        r.task((SAMPLES.read(), HIGH.overwrite()), |(samples, high), frame| {
+            edges(samples, high, frame)
+        })?;
         r.task((LOW.read(), HIGH.read()), |(low, high), _| {
             DIGEST.store(mix(low, high, DIGEST.load(Relaxed)), Relaxed);
         })
@@ -130,10 +128,7 @@ fn sleep_between_ticks(timer: &mut SYST, q: &mut Queue<8, 256>, worker: &Worker<
     let error = unwrap!(q.finish().err());
     let sleeps = SLEEPS.load(Relaxed);
     info!("100 frames, {} sleeps, and one failure: {}", sleeps, error);
-    assert_eq!(
-        (error.kind(), error.others()),
-        (ErrorKind::Failed("clipped"), 0)
-    );
+    assert_eq!((error.kind(), error.others()), (ErrorKind::Failed("clipped"), 0));
     assert_eq!((sleeps, PIPELINE.overruns()), (100, 0));
 }
 
@@ -161,10 +156,7 @@ fn interrupt_calls(timer: &mut SYST, q: &mut Queue<8, 256>, worker: &Worker<'_, 
     }
     timer.disable_counter();
     let interrupted = CALLS_INTERRUPTED.load(Relaxed);
-    info!(
-        "{} tasks of our own; {} ticks came during a call",
-        submitted, interrupted
-    );
+    info!("{} tasks of our own; {} ticks came during a call", submitted, interrupted);
     assert!(interrupted > 3_000);
     assert_eq!(q.call(CHORES.read(), |&count| count), Ok(submitted));
 }
@@ -177,10 +169,7 @@ fn overrun(timer: &mut SYST, q: &mut Queue<8, 256>) {
     timer.disable_counter();
     info!("{} overruns were reported", PIPELINE.overruns());
     assert_eq!(FRAMES.load(Relaxed) - frames, PENDING as u32);
-    assert_eq!(
-        (REFUSED.load(Relaxed), PIPELINE.overruns()),
-        (refused + 3, refused + 3)
-    );
+    assert_eq!((REFUSED.load(Relaxed), PIPELINE.overruns()), (refused + 3, refused + 3));
 }
 
 #[entry]
