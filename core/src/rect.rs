@@ -48,8 +48,11 @@ impl<const D: usize> Rect<D> {
     /// Whether `other` lies within this box's bounds along every axis.
     #[inline]
     pub fn covers(&self, other: &Self) -> bool {
-        (0..D)
-            .all(|axis| self.start[axis] <= other.start[axis] && other.end[axis] <= self.end[axis])
+        let mut covers = true;
+        for axis in 0..D {
+            covers &= self.start[axis] <= other.start[axis] && other.end[axis] <= self.end[axis];
+        }
+        covers
     }
 
     /// Whether some index is in both boxes.

@@ -117,7 +117,7 @@ impl<H: Host> Window<H> {
             if seq == inherited {
                 found.add(1);
             }
-            self.predecessors(seq).set(&found);
+            self.predecessors(seq).set(&mut found);
             next = seq + 1;
         }
         self.analysed.set(next);

@@ -2,10 +2,11 @@
 //! window.
 //!
 //! Accesses are *nodes* in a ring, linked from newest to oldest. A link to a node whose entry has
-//! retired ends its chain, so nothing is ever deleted. A *group* is the nodes of one resource that
-//! all read or all write, and whose boxes have about the same shape. Each group has a grid with
-//! cells of that shape, and a node belongs to the cell that holds its first corner. (One grid per
-//! resource is simpler, but a mix of tiles and whole-buffer accesses makes every walk long.)
+//! retired ends its chain, so nothing is ever deleted. A *group* is the nodes of one resource whose
+//! boxes have about the same shape. Each group has a grid with cells of that shape, and a node
+//! belongs to the cell that holds its first corner. (One grid per resource is simpler, but a mix of
+//! tiles and whole-buffer accesses makes every walk long.) Groups and cells each have two chains:
+//! one of all their nodes, and one of their writes, which is all that a read has to look at.
 //!
 //! To find conflicts we visit the resource's groups, and in each the few cells that could reach
 //! the new box, or every node if the box spans many cells. Two rules keep the chains short, and
@@ -20,53 +21,53 @@ use core::{array, mem};
 
 /// With more cells than this to visit, walking the whole group is cheaper.
 const MAX_CELLS: usize = 32;
-/// This many of a group's newest nodes are met before its grid is consulted. They are often all.
-const RECENT_NODES: usize = 3;
 
 /// The count of nodes ever made, up to and including this one. Zero is always retired.
 type Link = u64;
+
+/// A link on each of the two chains.
+type Links = [Link; 2];
+const ALL: usize = 0;
+const WRITES: usize = 1;
 
 /// What a group's nodes have in common.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Group {
     resource: usize,
-    /// For each axis a byte, the base-2 logarithm of a cell's length. Above them, `WRITES`.
-    kind: u32,
+    /// For each axis a byte: the base-2 logarithm of a cell's length.
+    scales: u32,
 }
 
 impl Group {
-    const WRITES: u32 = 1 << 24;
-
     #[inline]
     fn of(access: &Access) -> Self {
         let scale = |axis: usize| {
             let last = access.rect.end[axis] - access.rect.start[axis] - 1;
             (usize::BITS - last.leading_zeros()).min(usize::BITS - 1) << (8 * axis)
         };
-        let writes = if access.mode.writes() { Self::WRITES } else { 0 };
-        Self { resource: access.resource, kind: scale(0) | scale(1) | scale(2) | writes }
-    }
-
-    #[inline]
-    fn writes(self) -> bool {
-        self.kind & Self::WRITES != 0
+        Self { resource: access.resource, scales: scale(0) | scale(1) | scale(2) }
     }
 
     /// The cells that hold some of a box.
     #[inline]
     fn cells(self, rect: &Rect) -> Rect {
-        let scale = |axis: usize| (self.kind >> (8 * axis)) & (usize::BITS - 1);
+        let scale = |axis: usize| (self.scales >> (8 * axis)) & (usize::BITS - 1);
         Rect {
             start: array::from_fn(|axis| rect.start[axis] >> scale(axis)),
             end: array::from_fn(|axis| ((rect.end[axis] - 1) >> scale(axis)) + 1),
         }
     }
 
+    /// Cells that are neighbours along the last axis get neighbouring buckets, and never collide.
     #[inline]
     fn hash(self, [z, y, x]: [usize; 3]) -> usize {
-        let place =
-            z.wrapping_mul(0x3b9a_ca07).wrapping_add(y.wrapping_mul(0x10_0193)).wrapping_add(x);
-        mix(self.resource.wrapping_add(self.kind as usize).wrapping_mul(0x2c1b_3c6d) ^ place)
+        let row = z.wrapping_mul(0x3b9a_ca07).wrapping_add(y);
+        mix(self
+            .resource
+            .wrapping_add(self.scales as usize)
+            .wrapping_mul(0x2c1b_3c6d)
+            .wrapping_add(row))
+        .wrapping_add(x)
     }
 }
 
@@ -82,19 +83,28 @@ pub(super) struct Node {
     group: Group,
     /// The newest node of another group. Meaningful while this is the newest of its own.
     next_group: Link,
-    older_in_group: Link,
-    older_in_cell: Link,
+    older_in_group: Links,
+    older_in_cell: Links,
     seq: Seq,
+    writes: bool,
     superseded: bool,
     /// A bit for each axis: whether this node or a live older one of its group leaves its cell.
     overhangs: u8,
     rect: Rect,
 }
 
+impl Node {
+    /// The starts of its group's chains, if it is the newest there and its link is `own`.
+    #[inline]
+    fn as_newest(&self, own: Link) -> Links {
+        [own, if self.writes { own } else { self.older_in_group[WRITES] }]
+    }
+}
+
 /// The starts of the chains that hash to one place.
 #[derive(Clone, Copy)]
 pub(super) struct Bucket {
-    cell: Link,
+    cell: Links,
     groups: Link,
 }
 
@@ -127,6 +137,8 @@ struct Search<'a> {
     seq: Seq,
     /// Nodes up to this one are retired, or hidden by a write that covers the box.
     floor: Link,
+    /// The chain that holds all that the access can conflict with.
+    chain: usize,
     found: &'a mut Found,
 }
 
@@ -134,19 +146,23 @@ impl Search<'_> {
     /// Notes `node` if it conflicts, and applies the two rules.
     #[inline(always)]
     fn meet(&mut self, link: Link, node: &mut Node) {
-        let rect = &self.access.rect;
-        // No box here is empty, so this is all that overlapping takes. The last axis decides most.
-        let meets = |axis: usize| {
-            node.rect.start[axis] < rect.end[axis] && rect.start[axis] < node.rect.end[axis]
+        if node.superseded || node.seq == self.seq {
+            return;
+        }
+        let (ours, theirs) = (&self.access.rect, &node.rect);
+        // Most boxes that are met are the same box.
+        let differs = |axis: usize| {
+            (ours.start[axis] ^ theirs.start[axis]) | (ours.end[axis] ^ theirs.end[axis])
         };
-        if !(meets(2) && meets(1) && meets(0)) || node.superseded || node.seq == self.seq {
+        let is_same = differs(0) | differs(1) | differs(2) == 0;
+        if !is_same && !ours.overlaps(theirs) {
             return;
         }
         self.found.add(self.seq.since(node.seq) as u16);
-        if node.group.writes() && node.rect.covers(rect) {
+        if node.writes && (is_same || theirs.covers(ours)) {
             self.floor = link;
         }
-        node.superseded = self.access.mode.writes() && rect.covers(&node.rect);
+        node.superseded = self.access.mode.writes() && (is_same || ours.covers(theirs));
     }
 }
 
@@ -190,97 +206,92 @@ impl Hazards<'_> {
         if access.rect.is_empty() {
             return;
         }
-        let mut search = Search { access, seq, floor: self.live.retired, found };
-        let groups = self.bucket(mix(access.resource)).groups;
-        // Writes first, since only they can raise the floor.
-        self.search_groups(&mut search, groups, true);
-        if access.mode.writes() {
-            self.search_groups(&mut search, groups, false);
-        }
-        self.insert(seq, access);
-    }
+        debug_assert!(self.room() > 0);
+        let (group, writes, retired) = (Group::of(access), access.mode.writes(), self.live.retired);
+        let chain = if writes { ALL } else { WRITES };
+        let mut search = Search { access, seq, floor: retired, chain, found };
+        let cells = group.cells(&access.rect);
+        let hash = group.hash(cells.start);
+        let overhang = |axis: usize| u8::from(cells.start[axis] + 1 != cells.end[axis]) << axis;
+        let (mut overhangs, mut older_in_group) = (overhang(0) | overhang(1) | overhang(2), [0; 2]);
 
-    #[inline(always)]
-    fn search_groups(&mut self, search: &mut Search<'_>, mut newest: Link, writes: bool) {
-        while newest > search.floor {
-            let &mut Node { group, next_group, .. } = self.node(newest);
-            if group.resource == search.access.resource && group.writes() == writes {
-                let older = self.search_group(search, newest, RECENT_NODES);
-                if older > search.floor {
-                    self.search_grid(search, older);
-                }
+        // Our own group first, since a write that covers the box is most likely there.
+        let newest = self.unlist(group);
+        if newest > retired {
+            let node = self.node(newest);
+            overhangs |= node.overhangs;
+            older_in_group = node.as_newest(newest);
+            if overhangs == 0 {
+                self.search_cell(&mut search, group, hash);
+            } else {
+                self.search_group(&mut search, newest);
             }
-            newest = next_group;
         }
+        let link = self.live.newest + 1;
+        let next_group = mem::replace(&mut self.bucket(mix(group.resource)).groups, link);
+        let mut other = next_group;
+        while other > search.floor {
+            if self.node(other).group.resource == group.resource {
+                self.search_group(&mut search, other);
+            }
+            other = self.node(other).next_group;
+        }
+
+        self.live.newest = link;
+        let cell = &mut self.bucket(hash).cell;
+        let (older, older_write) = (cell[ALL], cell[WRITES]);
+        *cell = [link, if writes { link } else { older_write }];
+        // Field by field: a whole node would be built on the stack, and stall as it is copied.
+        let node = self.node(link);
+        node.rect = access.rect;
+        (node.group, node.seq, node.next_group) = (group, seq, next_group);
+        (node.older_in_group, node.older_in_cell) = (older_in_group, [older, older_write]);
+        (node.writes, node.superseded, node.overhangs) = (writes, false, overhangs);
     }
 
-    /// Meets up to `most` nodes of a group, from `link` back, and returns the next.
-    #[inline(always)]
-    fn search_group(&mut self, search: &mut Search<'_>, mut link: Link, mut most: usize) -> Link {
-        while link > search.floor && most > 0 {
-            let node = self.node(link);
-            search.meet(link, node);
-            (link, most) = (node.older_in_group, most - 1);
+    /// Meets the nodes that could overlap the box, in the group whose newest node is `newest`.
+    #[inline(never)]
+    fn search_group(&mut self, search: &mut Search<'_>, newest: Link) {
+        let node = self.node(newest);
+        let (group, overhangs, mut link) =
+            (node.group, node.overhangs, node.as_newest(newest)[search.chain]);
+        if link <= search.floor {
+            return;
         }
-        link
-    }
-
-    /// Meets the nodes of a group, from `link` back, that could overlap the box.
-    fn search_grid(&mut self, search: &mut Search<'_>, link: Link) {
-        let &mut Node { group, overhangs, .. } = self.node(link);
         let mut cells = group.cells(&search.access.rect);
         for (axis, first) in cells.start.iter_mut().enumerate() {
             *first = first.saturating_sub(usize::from(overhangs >> axis & 1));
         }
-        if cells.len() > MAX_CELLS {
-            self.search_group(search, link, usize::MAX);
-        } else {
-            cells.indices().for_each(|cell| self.search_cell(search, group, cell));
+        if cells.len() <= MAX_CELLS {
+            return cells
+                .indices()
+                .for_each(|cell| self.search_cell(search, group, group.hash(cell)));
+        }
+        while link > search.floor {
+            let node = self.node(link);
+            search.meet(link, node);
+            link = node.older_in_group[search.chain];
         }
     }
 
     /// Searches one cell's chain, and takes superseded nodes out of it.
     #[inline(always)]
-    fn search_cell(&mut self, search: &mut Search<'_>, group: Group, cell: [usize; 3]) {
-        let hash = group.hash(cell);
-        let (mut newer, mut link) = (None, self.bucket(hash).cell);
+    fn search_cell(&mut self, search: &mut Search<'_>, group: Group, hash: usize) {
+        let chain = search.chain & 1;
+        let (mut newer, mut link) = (None, self.bucket(hash).cell[chain]);
         while link > search.floor {
             let node = self.node(link);
             if node.group == group {
                 search.meet(link, node);
             }
-            let older = node.older_in_cell;
+            let older = node.older_in_cell[chain];
             match (node.superseded, newer) {
                 (false, _) => newer = Some(link),
-                (true, Some(newer)) => self.node(newer).older_in_cell = older,
-                (true, None) => self.bucket(hash).cell = older,
+                (true, Some(newer)) => self.node(newer).older_in_cell[chain] = older,
+                (true, None) => self.bucket(hash).cell[chain] = older,
             }
             link = older;
         }
-    }
-
-    #[inline(always)]
-    fn insert(&mut self, seq: Seq, access: &Access) {
-        debug_assert!(self.room() > 0);
-        let group = Group::of(access);
-        let cells = group.cells(&access.rect);
-        let overhang = |axis: usize| u8::from(cells.start[axis] + 1 != cells.end[axis]) << axis;
-        let mut overhangs = overhang(0) | overhang(1) | overhang(2);
-        let older_in_group = self.unlist(group);
-        if older_in_group > self.live.retired {
-            overhangs |= self.node(older_in_group).overhangs;
-        }
-        self.live.newest += 1;
-        let link = self.live.newest;
-        let older_in_cell = mem::replace(&mut self.bucket(group.hash(cells.start)).cell, link);
-        let next_group = mem::replace(&mut self.bucket(mix(group.resource)).groups, link);
-        // Field by field: a whole node would be built on the stack, and stall as it is copied.
-        let node = self.node(link);
-        node.rect = access.rect;
-        (node.group, node.seq) = (group, seq);
-        (node.next_group, node.older_in_group, node.older_in_cell) =
-            (next_group, older_in_group, older_in_cell);
-        (node.superseded, node.overhangs) = (false, overhangs);
     }
 
     /// Takes a group out of its bucket's list, and returns its newest node: a retired one if none.

@@ -17,19 +17,45 @@ struct Run {
     far: u16,
 }
 
-/// Predecessors as they are being found: sorted runs, with a gap between each and the next.
+/// Predecessors as they are being found.
 #[derive(Default)]
-pub(super) struct Found(heapless::Vec<Run, { RUNS + 1 }>);
+pub(super) struct Found {
+    /// A bit for each small distance. Most are, and many come more than once.
+    close: u32,
+    /// The rest: sorted runs, with a gap between each and the next.
+    runs: heapless::Vec<Run, { RUNS + 1 }>,
+}
 
 impl Found {
+    #[inline]
     pub(super) fn add(&mut self, distance: u16) {
-        let runs = &mut self.0;
-        let at = runs.iter().take_while(|run| run.far + 1 < distance).count();
-        let mut carried = Run { near: distance, far: distance };
+        match 1_u32.checked_shl(distance.into()) {
+            Some(bit) => self.close |= bit,
+            None => self.insert(Run { near: distance, far: distance }),
+        }
+    }
+
+    /// All that were found.
+    #[inline]
+    fn runs(&mut self) -> &[Run] {
+        while self.close != 0 {
+            let near = self.close.trailing_zeros();
+            let far = near + (self.close >> near).trailing_ones() - 1;
+            self.close &= !(u32::MAX >> (u32::BITS - 1 - far));
+            self.insert(Run { near: near as u16, far: far as u16 });
+        }
+        &self.runs
+    }
+
+    /// For a run that overlaps at most one that is there.
+    fn insert(&mut self, new: Run) {
+        let runs = &mut self.runs;
+        let at = runs.iter().take_while(|run| run.far + 1 < new.near).count();
+        let mut carried = new;
         match runs.get_mut(at) {
-            Some(run) if run.near <= distance + 1 => {
-                *run = Run { near: run.near.min(distance), far: run.far.max(distance) };
-                if runs.get(at + 1).is_some_and(|next| next.near == distance + 1) {
+            Some(run) if run.near <= new.far + 1 => {
+                *run = Run { near: run.near.min(new.near), far: run.far.max(new.far) };
+                if runs.get(at + 1).is_some_and(|next| next.near == new.far + 1) {
                     self.join(at);
                 }
             }
@@ -46,7 +72,7 @@ impl Found {
 
     /// Makes one run of the one at `at`, the next, and all between.
     fn join(&mut self, at: usize) {
-        let runs = &mut self.0;
+        let runs = &mut self.runs;
         runs[at].far = runs[at + 1].far;
         (at + 2..runs.len()).for_each(|later| runs[later - 1] = runs[later]);
         runs.pop();
@@ -70,8 +96,8 @@ impl Predecessors {
         }
     }
 
-    pub(super) fn set(&self, found: &Found) {
-        let words = found.0.iter().map(|run| u32::from(run.far) << 16 | u32::from(run.near));
+    pub(super) fn set(&self, found: &mut Found) {
+        let words = found.runs().iter().map(|run| u32::from(run.far) << 16 | u32::from(run.near));
         for (slot, word) in self.0.iter().zip(words.chain([0])) {
             slot.store(word, Ordering::Relaxed);
         }
@@ -103,14 +129,14 @@ mod tests {
             let (mut found, mut added) = (Found::default(), BTreeSet::new());
             let mut most_runs = 0;
             for _ in 0..rng.usize(..30) {
-                let distance = rng.u16(1..40);
+                let distance = rng.u16(1..60);
                 found.add(distance);
                 added.insert(usize::from(distance));
                 let runs = added.iter().filter(|&distance| !added.contains(&(distance + 1)));
                 most_runs = most_runs.max(runs.count());
             }
             let (published, seen) = (Predecessors::new(), RefCell::new(BTreeSet::new()));
-            published.set(&found);
+            published.set(&mut found);
             assert!(published.all(Seq(100), |seq| seen.borrow_mut().insert(100 - seq.0)));
             let seen = seen.into_inner();
             assert!(seen.is_superset(&added));
