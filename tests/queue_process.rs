@@ -113,7 +113,11 @@ fn real_time_callback(rt: &Runtime) -> Result<impl FnMut() -> bool + use<>> {
 mod linux {
     use super::*;
     use hairspring::ErrorKind;
-    use std::{thread::sleep, time::Duration};
+    use std::{
+        io::{Write, stderr},
+        thread::sleep,
+        time::Duration,
+    };
 
     /// The status with which `child` exits. It is killed if it hangs.
     fn in_child(child: impl FnOnce() -> i32) -> i32 {
@@ -142,9 +146,12 @@ mod linux {
         let confine =
             || unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_STRICT) } == 0;
         match in_child(|| if confine() { i32::from(!callback()) } else { NO_SECCOMP }) {
-            NO_SECCOMP => eprintln!(
+            // Not `eprintln!`, which the harness hides when a test passes.
+            NO_SECCOMP => writeln!(
+                stderr(),
                 "skipped: no strict seccomp here to show that real time makes no system call"
-            ),
+            )
+            .unwrap(),
             status => assert_eq!(status, 0),
         }
         Ok(())
