@@ -147,10 +147,7 @@ mod linux {
             || unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_STRICT) } == 0;
         match in_child(|| if confine() { i32::from(!callback()) } else { NO_SECCOMP }) {
             // Not `eprintln!`, which the harness hides when a test passes.
-            NO_SECCOMP => writeln!(
-                stderr(),
-                "skipped: no strict seccomp here to show that real time makes no system call"
-            )
+            NO_SECCOMP => stderr().write_all(b"skipped: no strict seccomp here to show that real time makes no system call\n")
             .unwrap(),
             status => assert_eq!(status, 0),
         }
