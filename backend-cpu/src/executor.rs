@@ -2,7 +2,6 @@
 
 use core::{
     alloc::Layout,
-    any::Any,
     task::{Poll, Waker},
 };
 use hairspring_core::backend::{
@@ -88,10 +87,6 @@ unsafe impl Backend for Cpu {
         }
     }
 
-    fn prepare(&self, _body: &dyn Any) -> Result<Program, Fault> {
-        Err(Fault::Unsupported)
-    }
-
     #[cfg(feature = "std")]
     unsafe fn prepare_ops(&self, routine: &Routine<'_>) -> Result<Program, Fault> {
         let program = Box::new(ops::Program::new(self.level(), routine)?);
@@ -133,6 +128,9 @@ unsafe impl Backend for Cpu {
                 }
                 #[cfg(not(feature = "std"))]
                 Op::Launch { .. } => return Err(Fault::Unsupported),
+                // SAFETY: the caller keeps the box alive and free of other work.
+                Op::Zero(to) => unsafe { zero(&to) }?,
+                Op::Replay { .. } => return Err(Fault::Unsupported),
             }
         }
         Ok(Ticket { lane, serial: 0 })
@@ -141,6 +139,22 @@ unsafe impl Backend for Cpu {
     fn poll(&self, _ticket: Ticket, _waker: &Waker) -> Poll<Result<(), Fault>> {
         Poll::Ready(Ok(()))
     }
+}
+
+/// # Safety
+///
+/// The box lies within its block, and nothing else touches it.
+unsafe fn zero(to: &Binding) -> Result<(), Fault> {
+    let Block::Host(target) = to.block else {
+        return Err(Fault::Unsupported);
+    };
+    let (mut rows, row_bytes) = (to.rect, to.rect.shape()[2] * to.strides[2]);
+    rows.end[2] = rows.end[2].min(rows.start[2] + 1);
+    for row in rows.indices() {
+        // SAFETY: the row lies within the box.
+        unsafe { target.cast::<u8>().add(to.offset(row)).write_bytes(0, row_bytes) };
+    }
+    Ok(())
 }
 
 /// Copies a box, in runs as long as both sides allow.

@@ -3,7 +3,7 @@
 use crate::Rect;
 
 /// What work does to the elements of a box.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mode {
     /// Looks at them.
     Read,

@@ -2,12 +2,13 @@
 //! of its own, and between two barriers it runs instructions backwards.
 
 use hairspring_core::backend::{
-    Backend, Binding, Block, Fault, Info, Instruction, Lane, Op, Program, Team, Ticket,
+    self, Backend, Binding, Block, Fault, Info, Instruction, Kernel, Lane, Op, Program, Team,
+    Ticket,
 };
 use std::{
     alloc::Layout,
-    any::Any,
     collections::HashMap,
+    fmt,
     sync::{Arc, Mutex, mpsc},
     task::{Poll, Waker},
     thread,
@@ -116,7 +117,14 @@ unsafe impl Backend for Device {
         self.state.lock().unwrap().blocks.retain(|&handle, _| Block::Device(handle) != block);
     }
 
-    fn prepare(&self, body: &dyn Any) -> Result<Program, Fault> {
+    unsafe fn prepare(
+        &self,
+        kernel: &Kernel<'_>,
+        _: &mut dyn fmt::Write,
+    ) -> Result<Program, Fault> {
+        let [backend::Body::Other(body)] = kernel.bodies else {
+            return Err(Fault::Unsupported);
+        };
         let body = *body.downcast_ref().ok_or(Fault::Unsupported)?;
         let mut state = self.state.lock().unwrap();
         let handle = state.handle();
@@ -143,7 +151,7 @@ unsafe impl Backend for Device {
             Op::Launch { program, bindings: &[from, to], args: &[argument], .. } => {
                 Ok(Command { body: state.programs[&program.0], from, to, argument, barrier })
             }
-            Op::Launch { .. } => Err(Fault::Unsupported),
+            _ => Err(Fault::Unsupported),
         });
         self.lane.send(commands.collect::<Result<_, _>>()?).map_err(|_| Fault::Lost)?;
         state.submitted += 1;

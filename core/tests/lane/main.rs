@@ -7,7 +7,9 @@ mod device;
 use device::{Body, Device};
 use hairspring_core::{
     Access, Mode, Rect,
-    backend::{Alone, Backend, Binding, Block, Fault, Instruction, Lane, Op, Program, Ticket},
+    backend::{
+        self, Alone, Backend, Binding, Block, Fault, Instruction, Lane, Op, Program, Ticket,
+    },
     window::{Bulk, Fixed, Footprint, Host, Nanos, Progress, Seq, Submitter, Turn, Window, Work},
 };
 use std::{alloc::Layout, collections::VecDeque, future::poll_fn, task::Poll};
@@ -151,6 +153,13 @@ fn whole(block: Block) -> Binding {
     binding(block, [0..SIDE, 0..SIDE])
 }
 
+fn prepare(device: &Device, body: backend::Body<'_>) -> Result<Program, Fault> {
+    let kernel =
+        backend::Kernel { bodies: &[body], axes: 2, group: None, parameters: &[], args: 1 };
+    // SAFETY: the device trusts no body.
+    unsafe { device.prepare(&kernel, &mut String::new()) }
+}
+
 fn two_blocks(device: &Device) -> [Block; 2] {
     [(); 2].map(|()| device.alloc(Layout::new::<[u8; SIDE * SIDE]>()).unwrap())
 }
@@ -160,7 +169,8 @@ fn random_programs_give_the_results_of_running_in_order() -> Result<(), Fault> {
     let mut rng = fastrand::Rng::with_seed(7);
     for _ in 0..if cfg!(miri) { 1 } else { 50 } {
         let (device, host) = (Device::new(1 << 10), Fed(Window::new(0)));
-        let (blocks, program) = (two_blocks(&device), device.prepare(&BLEND)?);
+        let (blocks, program) =
+            (two_blocks(&device), prepare(&device, backend::Body::Other(&BLEND))?);
         let mut data: [u8; SIDE * SIDE] = std::array::from_fn(|_| rng.u8(..));
         let mut expected = [data, [0; SIDE * SIDE]];
         let on_host = whole(Block::Host(data.as_mut_slice().into()));
@@ -212,7 +222,7 @@ fn a_bulk_has_barriers_only_where_there_are_hazards() -> Result<(), Fault> {
 fn faults_come_back_through_the_trait() {
     let (device, host) = (Device::new(2 * SIDE * SIDE), Fed(Window::new(0)));
     let [a, b] = two_blocks(&device);
-    assert_eq!(device.prepare(&"a shader"), Err(Fault::Unsupported));
+    assert_eq!(prepare(&device, backend::Body::Wgsl("")), Err(Fault::Unsupported));
     assert_eq!(device.alloc(Layout::new::<u8>()), Err(Fault::OutOfMemory));
 
     device.unplug();

@@ -6,7 +6,6 @@
 
 use core::{
     alloc::Layout,
-    any::Any,
     cell::RefCell,
     ptr::NonNull,
     task::{Poll, Waker},
@@ -121,10 +120,6 @@ unsafe impl Backend for Dma {
     }
 
     unsafe fn free(&self, _block: Block) {}
-
-    fn prepare(&self, _body: &dyn Any) -> Result<Program, Fault> {
-        Err(Fault::Unsupported)
-    }
 
     unsafe fn release(&self, _program: Program) {}
 

@@ -1,5 +1,9 @@
 //! What a backend provides: memory, and lanes that run bulks of instructions.
 
+mod kernel;
+
+pub use kernel::{Accumulation, Body, Element, Kernel, Operator, Parameter};
+
 use crate::{
     Rect,
     ops::{Precision, Routine},
@@ -8,6 +12,7 @@ use core::{
     alloc::Layout,
     any::Any,
     fmt,
+    ptr::NonNull,
     task::{Poll, Waker},
 };
 
@@ -19,7 +24,8 @@ use core::{
 ///
 /// An implementation promises all of the following.
 ///
-/// 1. A [`Block`] from `alloc` has the layout asked for, reads as zeros, and overlaps no other.
+/// 1. A [`Block`] from `alloc` has the layout asked for, and overlaps no other. In
+///    [host memory](Info::host_memory) it reads as zeros.
 /// 2. An instruction touches nothing outside the boxes of its bindings.
 /// 3. A bulk starts only once the earlier bulks of its lane and the tickets in `after` have
 ///    finished, and sees what they wrote.
@@ -29,24 +35,88 @@ use core::{
 ///    and what it wrote to host memory is visible to the thread that polled. If `submit` fails,
 ///    the same holds when it returns.
 /// 6. Nothing that an [`Instruction`] borrows is used after `submit` returns.
+/// 7. What the host wrote before `submit` is visible to the bulk.
+///
+/// # Faults
+///
+/// A fault from `poll`, or [`Fault::Lost`] from any call, is the end of the device. Every bulk that
+/// had not finished by then reports it, and none hangs. Any other fault from `submit` belongs to
+/// the last instruction that it took from the bulk: those before have finished, and the lane can be
+/// used again.
+///
+/// # Threads
+///
+/// Any thread may make any call at any time, also several at once for one lane.
 pub unsafe trait Backend: Sync {
     /// What this backend is and what it can do.
     fn info(&self) -> &Info;
 
-    /// Allocates zeroed memory.
+    /// How many of the last lanes only copy. They are not all of them.
+    fn copy_lanes(&self) -> u16 {
+        0
+    }
+
+    /// Allocates memory. It may be slow: callers keep blocks for reuse.
     fn alloc(&self, layout: Layout) -> Result<Block, Fault>;
 
-    /// Gives memory back.
+    /// Allocates host memory that its copies can name. The block is [`mapped`](Self::mapped).
+    fn alloc_staging(&self, _bytes: usize) -> Result<Block, Fault> {
+        Err(Fault::Unsupported)
+    }
+
+    /// Lets its copies name memory that stays the caller's, until the block is freed.
     ///
     /// # Safety
     ///
-    /// `block` came from this backend's `alloc`, and no unfinished bulk uses it.
+    /// The bytes are whole pages of 4 KiB, and stay valid until then. Other backends may have
+    /// pinned exactly these bytes too.
+    unsafe fn pin(&self, _bytes: NonNull<[u8]>) -> Result<Block, Fault> {
+        Err(Fault::Unsupported)
+    }
+
+    /// Where the host can read and write one of its blocks at the speed of its own memory. A device
+    /// whose memory is unified says so for every block, and is then given no copies to or from the host.
+    fn mapped(&self, block: Block) -> Option<NonNull<[u8]>> {
+        match block {
+            Block::Host(bytes) => Some(bytes),
+            Block::Device(_) => None,
+        }
+    }
+
+    /// Whether its copies can read the blocks of `other`, which is another backend.
+    fn reaches(&self, _other: &dyn Any) -> bool {
+        false
+    }
+
+    /// Gives a block back.
+    ///
+    /// # Safety
+    ///
+    /// `block` came from this backend, and no unfinished bulk uses it.
     unsafe fn free(&self, block: Block);
 
-    /// Makes `body` ready to launch, or answers [`Fault::Unsupported`] for a kind that it does not know.
-    fn prepare(&self, body: &dyn Any) -> Result<Program, Fault>;
+    /// Makes a kernel ready to launch.
+    ///
+    /// It answers [`Fault::Unsupported`] if it has no body, element type or limit to suit, and
+    /// [`Fault::Invalid`] if the code is at fault. Either way it says why in `log`, with the line.
+    ///
+    /// # Safety
+    ///
+    /// Every [`Body`] that is trusted deserves it.
+    unsafe fn prepare(
+        &self,
+        _kernel: &Kernel<'_>,
+        _log: &mut dyn fmt::Write,
+    ) -> Result<Program, Fault> {
+        Err(Fault::Unsupported)
+    }
 
-    /// Makes a block of array ops ready to launch, and sets its scratch memory aside.
+    /// The most bytes, from the first element of a box to the last, that a kernel can be bound to.
+    fn binding_limit(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Makes a block of array ops ready to launch. It never waits for a compiler.
     ///
     /// # Safety
     ///
@@ -75,6 +145,19 @@ pub unsafe trait Backend: Sync {
         None
     }
 
+    /// Stores a bulk of launches, to be run by [`Op::Replay`] on this lane. It runs none of them.
+    ///
+    /// # Safety
+    ///
+    /// Each replay keeps the promises of [`submit`](Self::submit) for all of the bulk.
+    unsafe fn record(
+        &self,
+        _lane: Lane,
+        _bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+    ) -> Result<Program, Fault> {
+        Err(Fault::Unsupported)
+    }
+
     /// Discards a program.
     ///
     /// # Safety
@@ -100,6 +183,16 @@ pub unsafe trait Backend: Sync {
 
     /// Whether a bulk has finished. If it has not, `waker` is woken when it does.
     fn poll(&self, ticket: Ticket, waker: &Waker) -> Poll<Result<(), Fault>>;
+
+    /// As [`poll`](Self::poll), for a caller that is about to ask again, and needs no waking.
+    fn query(&self, ticket: Ticket) -> Poll<Result<(), Fault>> {
+        self.poll(ticket, Waker::noop())
+    }
+
+    /// Says what the driver gave as the cause of the latest fault, if anything.
+    fn explain(&self, _log: &mut dyn fmt::Write) -> fmt::Result {
+        Ok(())
+    }
 }
 
 /// The host threads that share one piece of work.
@@ -149,7 +242,7 @@ pub struct Lane(pub u16);
 pub struct Ticket {
     /// Where it runs.
     pub lane: Lane,
-    /// Its place on that lane, in the backend's own numbering.
+    /// Its place on that lane, in the backend's own numbering. It can be polled for ever.
     pub serial: u64,
 }
 
@@ -157,7 +250,7 @@ pub struct Ticket {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Block {
     /// Memory that the host addresses.
-    Host(core::ptr::NonNull<[u8]>),
+    Host(NonNull<[u8]>),
     /// A backend's handle to memory of its own.
     Device(u64),
 }
@@ -178,7 +271,8 @@ pub struct Binding {
     pub block: Block,
     /// The index in the buffer of the block's first element.
     pub origin: [usize; 3],
-    /// The distance in bytes between neighbours along each axis. The last is the element's size.
+    /// The distance in bytes between neighbours along each axis. The last is the element's size,
+    /// and the others are multiples of it.
     pub strides: [usize; 3],
     /// The elements that the instruction may touch, as indices in the buffer.
     pub rect: Rect,
@@ -201,6 +295,15 @@ pub enum Op<'a> {
         from: Binding,
         /// What is overwritten.
         to: Binding,
+    },
+    /// Fills a box with zeros.
+    Zero(Binding),
+    /// Runs what [`Backend::record`] has stored.
+    Replay {
+        /// What to run.
+        recording: Program,
+        /// New arguments for all its kernels, one after another. Array ops keep their scalars.
+        args: &'a [u8],
     },
     /// Runs a prepared program.
     Launch {
@@ -232,6 +335,8 @@ pub enum Fault {
     OutOfMemory,
     /// It cannot run this body or instruction.
     Unsupported,
+    /// A kernel's code is wrong, or has reported an error.
+    Invalid,
     /// The device is gone, and everything on it with it.
     Lost,
 }
@@ -242,6 +347,7 @@ impl Fault {
         match self {
             Self::OutOfMemory => "out of memory",
             Self::Unsupported => "the backend cannot run this",
+            Self::Invalid => "the kernel is at fault",
             Self::Lost => "the device was lost",
         }
     }

@@ -1,0 +1,1 @@
+//! Hairspring's Vulkan backend.

@@ -1,0 +1,1 @@
+//! Checks a Hairspring backend, and simulates one.
