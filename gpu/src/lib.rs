@@ -1,6 +1,7 @@
 //! What Hairspring's GPU backends share.
 
 mod adapter;
+pub mod segments;
 mod watcher;
 
 pub use adapter::{Adapter, OpenError};
