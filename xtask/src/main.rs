@@ -8,6 +8,7 @@ mod exit;
 mod fetch_vad;
 mod firmware;
 mod install_peers;
+mod kernels;
 mod matrix;
 mod need;
 mod stress;
@@ -31,6 +32,7 @@ enum Command {
     Bench(bench::Bench),
     InstallPeers(install_peers::InstallPeers),
     FetchVad(fetch_vad::FetchVad),
+    Kernels(kernels::Kernels),
 }
 
 fn main() -> ExitCode {
@@ -48,5 +50,6 @@ fn run(command: Command) -> Result<()> {
         Command::Bench(bench) => bench.run(&shell),
         Command::InstallPeers(install) => install.run(&shell),
         Command::FetchVad(fetch) => fetch.run(&shell),
+        Command::Kernels(kernels) => kernels.run(&shell),
     }
 }

@@ -1,15 +1,287 @@
 //! Turns a routine into passes.
 
-use super::Target;
-use hairspring_core::{backend::Fault, ops::Routine};
+use super::{
+    Target,
+    code::{self, Code, Instruction},
+    format::{self, LAST, SQUARE, STRIP, TILED_THREADS},
+    list::Form,
+    tiling::{Cut, Rule, Tiling, lies_across},
+    view::{self, Access, INNER, Placed, Relative, Shape},
+};
+use hairspring_core::{
+    backend::Fault,
+    ops::{Memory, Precision, REGISTERS, Reduction, Routine, Segment, Step, View, Work},
+};
+use std::array;
+
+/// A product with no more rows than this, or no more columns, is bound by memory.
+const THIN: u32 = 16;
+/// A product with no more terms than this is bound by delays, which the interpreter keeps short.
+const FEW_TERMS: u64 = 1 << 23;
+/// A factor with more elements than this is worth reading only once for each strip.
+const LARGE_FACTOR: u64 = 1 << 17;
+const SCRATCH_ALIGNMENT: usize = 64;
 
 /// A routine in the form that a [`Batcher`](super::Batcher) takes. It owns nothing on the device.
 #[derive(Debug)]
-pub struct Lowered {}
+pub struct Lowered {
+    pub(super) passes: Vec<Pass>,
+    /// The routine's own, and then room for partial sums and spills.
+    pub(super) scratch: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Pass {
+    pub form: Form,
+    pub views: Vec<Access<Relative>>,
+    pub instructions: Vec<Instruction>,
+    pub offer: Option<Offer>,
+}
+
+/// A product that a library may compute, in place of this pass and perhaps the next.
+#[derive(Debug)]
+pub(super) struct Offer {
+    /// The batch, rows, depth and columns.
+    pub size: [usize; 4],
+    /// The factors and the result, each with the strides of a [`Matrix`](super::Matrix).
+    pub matrices: [(Relative, [isize; 3]); 3],
+    pub passes: usize,
+}
 
 impl Lowered {
-    /// Lowers a routine, or answers [`Fault::Unsupported`] if the target cannot run it.
-    pub fn new(_routine: &Routine<'_>, _target: &Target) -> Result<Self, Fault> {
-        Err(Fault::Unsupported)
+    /// Lowers a routine, or answers [`Fault::Unsupported`] if the target cannot run it: it has `f64`
+    /// where the target has none, or an array or view that spans 2^31 elements.
+    pub fn new(routine: &Routine<'_>, target: &Target) -> Result<Self, Fault> {
+        let own = routine.scratch.next_multiple_of(SCRATCH_ALIGNMENT);
+        let mut lowered = Self { passes: Vec::new(), scratch: own };
+        for stage in routine.stages() {
+            let mut scratch = own;
+            for &Segment { precision, shape: [a, b, c, d], ref work, .. } in stage {
+                if precision == Precision::Double && !target.has_f64 {
+                    return Err(Fault::Unsupported);
+                }
+                let passes = &mut lowered.passes;
+                let mut lowering = Lowering { target, precision, passes, scratch: &mut scratch };
+                let shape = view::checked([1, a, b, c, d])?;
+                match *work {
+                    Work::Map { ref steps } => {
+                        let code = lowering.last_piece(shape, &routine.steps[steps.clone()])?;
+                        lowering.map(shape, code)?;
+                    }
+                    Work::Reduce { ref steps, reduction, axis, to } => {
+                        let code = lowering.last_piece(shape, &routine.steps[steps.clone()])?;
+                        lowering.reduction(shape, code, reduction, axis + 1, &to)?;
+                    }
+                    Work::Product { depth, left, right, panel: None, to } => {
+                        lowering.product(shape, depth, [left, right, to])?;
+                    }
+                    Work::Product { .. } => return Err(Fault::Unsupported),
+                }
+            }
+            lowered.scratch = lowered.scratch.max(scratch);
+        }
+        Ok(lowered)
     }
+}
+
+struct Lowering<'a> {
+    target: &'a Target,
+    precision: Precision,
+    passes: &'a mut Vec<Pass>,
+    /// The bytes of scratch that this stage has used.
+    scratch: &'a mut usize,
+}
+
+impl Lowering<'_> {
+    fn temporary(&mut self, shape: Shape) -> Memory {
+        let start = *self.scratch;
+        let bytes = shape.iter().fold(self.precision.bytes(), |bytes, &len| bytes * len as usize);
+        *self.scratch += bytes.next_multiple_of(SCRATCH_ALIGNMENT);
+        Memory::Scratch(start)
+    }
+
+    /// The code for some steps. If they are too many, it makes maps of all but the last few.
+    fn last_piece(&mut self, shape: Shape, steps: &[Step]) -> Result<Code, Fault> {
+        if let Some(code) = Code::new(steps) {
+            return Ok(code);
+        }
+        let mut spills = [None; REGISTERS];
+        let mut pieces = code::pieces(steps, |register| {
+            let memory = spills[usize::from(register)].get_or_insert_with(|| self.temporary(shape));
+            View::dense(*memory, array::from_fn(|axis| shape[axis + 1] as usize))
+        });
+        let last = pieces.pop().unwrap_or_default();
+        pieces.into_iter().try_for_each(|piece| self.map(shape, piece))?;
+        Ok(last)
+    }
+
+    /// A view of a segment, with its axes in this order. Axis zero is the one that it lacks.
+    fn view(&self, view: &View, shape: Shape, order: [usize; 5]) -> Result<Relative, Fault> {
+        let strides = order.map(|axis| axis.checked_sub(1).map_or(0, |axis| view.strides[axis]));
+        Relative::new(view, self.precision, shape, strides)
+    }
+
+    fn views(
+        &self,
+        code: &Code,
+        shape: Shape,
+        order: [usize; 5],
+    ) -> Result<Vec<Access<Relative>>, Fault> {
+        let each = |&Access { ref view, reads, writes }| {
+            Ok(Access { view: self.view(view, shape, order)?, reads, writes })
+        };
+        code.views.iter().map(each).collect()
+    }
+
+    fn push(
+        &mut self,
+        kind: u32,
+        tiling: Tiling,
+        views: Vec<Access<Relative>>,
+        instructions: Vec<Instruction>,
+    ) {
+        let form = Form::of_steps(self.precision, kind, tiling, self.target);
+        self.passes.push(Pass { form, views, instructions, offer: None });
+    }
+
+    fn map(&mut self, shape: Shape, code: Code) -> Result<(), Fault> {
+        let mut views = self.views(&code, shape, [0, 1, 2, 3, 4])?;
+        let Some(store) = views.iter().position(|access| access.writes) else { return Ok(()) };
+        views.rotate_left(store);
+        let tiling = retile(&mut views, |strides| Tiling::of_map(shape, strides));
+        views.rotate_right(store);
+        self.push(format::MAP, tiling, views, code.instructions);
+        Ok(())
+    }
+
+    fn reduction(
+        &mut self,
+        shape: Shape,
+        code: Code,
+        reduction: Reduction,
+        axis: usize,
+        to: &View,
+    ) -> Result<(), Fault> {
+        let mut order = [0, 1, 2, 3, 4];
+        order[axis..].rotate_left(1);
+        let shape = order.map(|axis| shape[axis]);
+        let (views, to) = (self.views(&code, shape, order)?, self.view(to, shape, order)?);
+        let kind = match reduction {
+            Reduction::Sum => format::SUM,
+            Reduction::Min => format::MIN,
+            Reduction::Max => format::MAX,
+        };
+        self.reduce_rows(kind, shape, views, code.instructions, to)
+    }
+
+    fn reduce_rows(
+        &mut self,
+        kind: u32,
+        shape: Shape,
+        mut views: Vec<Access<Relative>>,
+        instructions: Vec<Instruction>,
+        to: Relative,
+    ) -> Result<(), Fault> {
+        let cut = Cut::of_sums(shape[..INNER].iter().product(), shape[INNER], self.target);
+        self.in_parts(kind, shape, cut, to, |this, to| {
+            views.push(Access::write(to));
+            let tiling = retile(&mut views, |strides| Tiling::of_reduction(shape, strides, cut));
+            this.push(kind, tiling, views, instructions);
+        })
+    }
+
+    /// Calls `push` with where each part's totals go, and adds any pass that must combine them.
+    fn in_parts(
+        &mut self,
+        kind: u32,
+        mut shape: Shape,
+        cut: Cut,
+        to: Relative,
+        push: impl FnOnce(&mut Self, Relative),
+    ) -> Result<(), Fault> {
+        if cut.parts == 1 {
+            push(self, to);
+            return Ok(());
+        }
+        shape[INNER] = cut.parts;
+        let [a, b, c, d, parts] = shape;
+        let [parts, a, b, c, d] = view::dense([parts, a, b, c, d]).map(|stride| stride as isize);
+        let view = Placed::new(0, self.precision, shape, [a, b, c, d, parts])?;
+        let totals = Relative { memory: self.temporary(shape), view };
+        push(self, totals);
+        let instructions = vec![Instruction::moving(0, LAST, None)];
+        self.reduce_rows(kind, shape, vec![Access::read(totals)], instructions, to)
+    }
+
+    fn product(&mut self, shape: Shape, depth: usize, matrices: [View; 3]) -> Result<(), Fault> {
+        let [_, a, b, mut rows, mut columns] = shape;
+        let [.., depth] = view::checked([1, 1, 1, 1, depth])?;
+        let mut shape = [a, b, rows, columns, depth];
+        let orders = [[1, 2, 3, 0, 4], [1, 2, 0, 4, 3], [1, 2, 3, 4, 0]];
+        let [left, right, to] = array::from_fn(|n| self.view(&matrices[n], shape, orders[n]));
+        let (mut left, mut right, mut to) = (left?, right?, to?);
+        let size = [a * b, rows, depth, columns].map(|len| len as usize);
+        let offered = offer(shape, [left, right, to]);
+
+        let terms = size.iter().map(|&len| len as u64).product::<u64>();
+        let is_tiled = rows.min(columns) > THIN && terms > FEW_TERMS;
+        if !is_tiled && rows > columns {
+            // The transpose has the same sums, and the long side is the one to spread.
+            (rows, columns, left, right) = (columns, rows, right, left);
+            shape.swap(2, 3);
+            [&mut left, &mut right, &mut to].into_iter().for_each(|it| it.view.strides.swap(2, 3));
+        }
+        let has_strips = rows > 1 && terms / u64::from(rows) > LARGE_FACTOR;
+        let block = if is_tiled { [SQUARE; 2] } else { [if has_strips { STRIP } else { 1 }, 1] };
+        let blocks = [a, b, rows.div_ceil(block[0]), columns.div_ceil(block[1]), depth];
+        let count = blocks[..INNER].iter().product();
+        let cut = if is_tiled {
+            Cut::of_squares(count, depth, TILED_THREADS)
+        } else {
+            Cut::of_sums(count, depth, self.target)
+        };
+        let is_across = lies_across(&right.view.strides);
+        let tiling = Tiling { shape: blocks, is_across, rule: Rule::Sum(cut) };
+
+        let first = self.passes.len();
+        self.in_parts(format::SUM, shape, cut, to, |this, to| {
+            let kind = if block[0] == 1 { format::PRODUCT } else { format::BLOCK_PRODUCT };
+            let form = Form::of_product(
+                this.precision,
+                kind,
+                is_tiled,
+                tiling,
+                [rows, columns],
+                this.target,
+            );
+            let views = vec![Access::read(left), Access::read(right), Access::write(to)];
+            this.passes.push(Pass { form, views, instructions: Vec::new(), offer: None });
+        })?;
+        if terms > FEW_TERMS && rows.min(columns) > STRIP {
+            let passes = self.passes.len() - first;
+            self.passes[first].offer = offered.map(|matrices| Offer { size, matrices, passes });
+        }
+        Ok(())
+    }
+}
+
+/// The factors and result of a product as a library takes them, if its two leading axes are as one.
+fn offer(shape: Shape, views: [Relative; 3]) -> Option<[(Relative, [isize; 3]); 3]> {
+    let strides = views.map(|it| it.view.strides.map(|stride| stride as isize));
+    let is_one = |strides: &[isize; 5]| strides[0] == strides[1] * shape[1] as isize;
+    let batch = usize::from(shape[1] > 1);
+    let axes = [[batch, 2, INNER], [batch, INNER, 3], [batch, 2, 3]];
+    (shape[0] == 1 || shape[1] == 1 || strides.iter().all(is_one))
+        .then(|| array::from_fn(|n| (views[n], axes[n].map(|axis| strides[n][axis]))))
+}
+
+/// Lets `tile` rewrite the strides of some views.
+fn retile(
+    views: &mut [Access<Relative>],
+    tile: impl FnOnce(&mut [view::Strides]) -> Tiling,
+) -> Tiling {
+    let mut strides: Vec<_> = views.iter().map(|access| access.view.view.strides).collect();
+    let tiling = tile(&mut strides);
+    views.iter_mut().zip(strides).for_each(|(access, strides)| access.view.view.strides = strides);
+    tiling
 }

@@ -8,9 +8,17 @@
 //! 4. is the batcher's [`Sink`], which launches or records each [`Dispatch`].
 
 mod batcher;
+mod body;
+mod code;
+mod format;
+mod list;
 mod lower;
 mod sink;
 mod target;
+#[cfg(test)]
+mod tests;
+mod tiling;
+mod view;
 
 pub use batcher::Batcher;
 pub use lower::Lowered;

@@ -17,8 +17,8 @@ pub trait Sink {
     /// Supplies `bytes` of device memory, aligned to 64, in place of the batcher's last scratch.
     ///
     /// The old scratch must last until what has been emitted so far has finished, or as long as
-    /// the recording that holds it. The batcher keeps the new one for all its later bulks, and at
-    /// least doubles it each time, so a warm loop never asks.
+    /// the recording that holds it. The batcher keeps the new one for all its later bulks, and
+    /// only ever grows it, in large steps, so a warm loop never asks.
     fn scratch(&mut self, bytes: usize) -> Result<u64, Fault>;
 
     /// Runs a kernel.

@@ -1,0 +1,85 @@
+// What the shared source takes from CUDA C++. `prelude.glsl` defines the same names.
+
+#define FUNCTION static __device__ __forceinline__
+#define SHARED static __shared__ __align__(16)
+#define UNROLL _Pragma("unroll")
+#define KEEP_LOOP _Pragma("unroll 1")
+// The compiler is told never to contract.
+#define EXACT
+
+#define THREAD threadIdx.x
+#define THREADS blockDim.x
+#define GROUP blockIdx.x
+
+typedef unsigned int uint;
+typedef unsigned long long Address;
+typedef uint4 Quad;
+
+#if REAL_WORDS == 1
+typedef float real;
+FUNCTION real from_words(uint low, uint) { return __uint_as_float(low); }
+#else
+typedef double real;
+FUNCTION real from_words(uint low, uint high) { return __hiloint2double(high, low); }
+#endif
+
+#define LITERAL(digits, with_suffix) real(digits)
+#define INFINITE real(__uint_as_float(0x7F800000u))
+
+struct __align__(4 * REAL_WORDS * WIDTH) Values {
+    real values[WIDTH];
+    __device__ real& operator[](int index) { return values[index]; }
+};
+
+FUNCTION Quad quad(uint x, uint y, uint z, uint w) { return make_uint4(x, y, z, w); }
+FUNCTION Address address(uint low, uint high) { return Address(high) << 32 | low; }
+FUNCTION uint log2_of(uint power) { return 31 - __clz(power); }
+FUNCTION void synchronize() { __syncthreads(); }
+
+FUNCTION real* element(Address start, int offset) {
+    return (real*)__cvta_global_to_generic(start) + offset;
+}
+FUNCTION real load(Address start, int offset) { return *element(start, offset); }
+FUNCTION void store(Address start, int offset, real value) { *element(start, offset) = value; }
+
+// The primitives of `Real`.
+#define real_abs fabs
+#define real_sqrt sqrt
+#define real_floor floor
+#define real_round_ties_even rint
+#define real_exp exp
+#define real_exp_m1 expm1
+#define real_ln log
+#define real_ln_1p log1p
+#define real_powf pow
+#define real_sin sin
+#define real_cos cos
+#define real_tanh tanh
+#define real_erf erf
+
+SHARED uint list[LIST_WORDS];
+
+static __device__ __noinline__ void run_list();
+#define RUN_LIST static __device__ __noinline__ void run_list()
+
+template <int QUADS> struct List {
+    Quad quads[QUADS];
+};
+
+template <int QUADS> FUNCTION void start(const List<QUADS>& parameter) {
+    // The constant cache would serve a warp's addresses one by one. This hides where they point.
+    const Quad* quads = parameter.quads;
+    asm("" : "+l"(quads));
+    KEEP_LOOP for (uint index = THREAD; index < QUADS; index += THREADS) {
+        ((Quad*)list)[index] = quads[index];
+    }
+    synchronize();
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+    run_list();
+}
+
+#define ENTRY(name, threads, bytes)                        \
+    extern "C" __global__ void __launch_bounds__(threads)  \
+    name(const __grid_constant__ List<bytes / 16> parameter) { start(parameter); }

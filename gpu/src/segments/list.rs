@@ -1,0 +1,278 @@
+//! The passes of one dispatch, and the hazards between them.
+//!
+//! Passes form *jobs*. Jobs are independent, and each has groups of its own. A job of one pass is
+//! spread over as many groups as it can use. A job of several has one group, which runs them in
+//! order with barriers between; only small passes join one. Any other hazard ends the dispatch.
+
+use super::{
+    Api, Dispatch, Entry, Target,
+    format::{
+        self, HEADER_WORDS, IS_ACROSS, Kernel, LIST_WORDS, SHORT_LIST_WORDS, VIEW_WORDS, WAITS,
+    },
+    tiling::{Rule, Tiling},
+    view::{Access, INNER, Span},
+};
+use hairspring_core::ops::Precision;
+
+/// The most passes in a list: each has a header and a view.
+const MOST_PASSES: usize = LIST_WORDS / (HEADER_WORDS + VIEW_WORDS);
+/// Every Vulkan device allows this many groups along x.
+const MOST_GROUPS: u32 = 65_535;
+/// With more tiles than this, each group takes several, and reads the list only once for them.
+const PASS_GROUPS: u32 = 2048;
+/// The round trips to memory, in one group, that cost less than a launch.
+const SMALL_TRIPS: u32 = 2;
+/// The passes that may lose their own groups in order to save a launch.
+const MOST_SERIALIZED: usize = 4;
+/// With more elements than this, a map is bound by the interpreter's rate and not by its delays.
+const MANY_ELEMENTS: u32 = 1 << 16;
+
+/// A set of jobs, each numbered after one of its passes.
+type Jobs = u64;
+const _: () = assert!(MOST_PASSES <= Jobs::BITS as usize);
+
+/// All that a list needs to know of a pass, apart from its body.
+#[derive(Clone, Copy, Debug)]
+pub struct Form {
+    pub precision: Precision,
+    pub kind: u32,
+    pub tiling: Tiling,
+    /// The rows and columns of a product.
+    pub size: [u32; 2],
+    is_tiled: bool,
+    /// What it wants with groups of its own, and in one that it shares, if it is small enough to.
+    alone: Wants,
+    shared: Option<Wants>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Wants {
+    wide: bool,
+    most_threads: bool,
+}
+
+impl Form {
+    pub fn of_steps(precision: Precision, kind: u32, tiling: Tiling, target: &Target) -> Self {
+        let width = if precision == Precision::Single { format::WIDE.width } else { 1 };
+        let (wide, most_threads) = match tiling.rule {
+            Rule::Map { .. } => (tiling.rows() * tiling.shape[INNER] > MANY_ELEMENTS, false),
+            Rule::Sum(_) => {
+                (trips(&tiling, MOST_GROUPS + 1, 1, true) > 2, lacks_lanes(&tiling, target))
+            }
+        };
+        let shared = shared(&tiling, target, [1, width]);
+        let alone = Wants { wide, most_threads };
+        Self { precision, kind, tiling, size: [0; 2], is_tiled: false, alone, shared }
+    }
+
+    pub fn of_product(
+        precision: Precision,
+        kind: u32,
+        is_tiled: bool,
+        tiling: Tiling,
+        size: [u32; 2],
+        target: &Target,
+    ) -> Self {
+        let shared = if kind == format::PRODUCT { shared(&tiling, target, [16; 2]) } else { None };
+        let alone = Wants { wide: false, most_threads: lacks_lanes(&tiling, target) };
+        Self { precision, kind, tiling, size, is_tiled, alone, shared }
+    }
+
+    fn list_words(&self) -> usize {
+        if self.is_tiled { SHORT_LIST_WORDS } else { LIST_WORDS }
+    }
+}
+
+fn lacks_lanes(tiling: &Tiling, target: &Target) -> bool {
+    matches!(tiling.rule, Rule::Sum(cut) if 1 << cut.lane_bits > target.usual_threads())
+}
+
+/// The round trips to memory of one group that does one tile, or else all of them.
+fn trips(tiling: &Tiling, threads: u32, width: u32, is_one_tile: bool) -> u32 {
+    let cut = tiling.cut(threads, width);
+    let each = cut.chunk.min(tiling.shape[INNER]).div_ceil(width << cut.lane_bits).max(1);
+    if is_one_tile { each } else { each.saturating_mul(tiling.tiles(cut, threads)) }
+}
+
+/// The least that one group needs to run a pass quickly, given the widths of the two kernels.
+fn shared(tiling: &Tiling, target: &Target, [narrow, wide]: [u32; 2]) -> Option<Wants> {
+    let (usual, most) = (target.usual_threads(), target.most_threads());
+    if !lacks_lanes(tiling, target) && trips(tiling, usual, narrow, false) == 1 {
+        return Some(Wants::default());
+    }
+    let least = trips(tiling, most, wide, false);
+    let wants = Wants {
+        wide: least < trips(tiling, most, narrow, false),
+        most_threads: lacks_lanes(tiling, target) || least < trips(tiling, usual, wide, false),
+    };
+    (least <= SMALL_TRIPS).then_some(wants)
+}
+
+#[derive(Debug)]
+struct Pass {
+    form: Form,
+    /// Where its header is.
+    start: usize,
+    job: usize,
+    waits: bool,
+}
+
+#[derive(Debug)]
+struct Touch {
+    span: Span,
+    writes: bool,
+    pass: usize,
+}
+
+#[derive(Debug)]
+pub struct List {
+    target: Target,
+    entries: Vec<Entry>,
+    /// Headers are filled in last, once the kernel is known.
+    pub words: Vec<u32>,
+    passes: Vec<Pass>,
+    touches: Vec<Touch>,
+}
+
+impl List {
+    pub fn new(target: &Target) -> Self {
+        Self {
+            target: *target,
+            entries: target.entries().collect(),
+            words: Vec::with_capacity(LIST_WORDS),
+            passes: Vec::with_capacity(MOST_PASSES),
+            touches: Vec::with_capacity(LIST_WORDS / VIEW_WORDS),
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.words.clear();
+        self.passes.clear();
+        self.touches.clear();
+    }
+
+    #[inline]
+    pub fn last(&self) -> Option<&Form> {
+        self.passes.last().map(|pass| &pass.form)
+    }
+
+    /// Gives the last pass another form of the same indices, if it can keep its place.
+    pub fn reform(&mut self, form: &Form) -> bool {
+        let pass = self.passes.last_mut().filter(|pass| !pass.waits || form.shared.is_some());
+        pass.map(|pass| pass.form = *form).is_some()
+    }
+
+    /// The jobs whose finished passes must come before an access.
+    #[inline]
+    fn before(&self, access: &Access) -> Jobs {
+        let is_hazard = |touch: &&Touch| {
+            (touch.writes || access.writes) && touch.span.overlaps(access.view.span)
+        };
+        self.touches
+            .iter()
+            .filter(is_hazard)
+            .fold(0, |jobs, touch| jobs | 1 << self.passes[touch.pass].job)
+    }
+
+    /// Whether the last pass, which is not finished, may make an access.
+    #[inline]
+    pub fn allows(&self, access: &Access) -> bool {
+        self.passes.last().is_some_and(|pass| self.before(access) & !(1 << pass.job) == 0)
+    }
+
+    /// Starts a pass whose body takes at most `words`, if it can share the dispatch.
+    pub fn start(&mut self, form: &Form, views: &[Access], words: usize) -> bool {
+        let family = |form: &Form| (form.precision, form.is_tiled);
+        if self.last().is_some_and(|last| family(last) != family(form))
+            || self.words.len() + HEADER_WORDS + words > form.list_words()
+        {
+            return false;
+        }
+        let before = views.iter().fold(0, |jobs, access| jobs | self.before(access));
+        let mut job = self.passes.len();
+        if before != 0 {
+            // The oldest is most likely the chain that the others feed.
+            job = before.trailing_zeros() as usize;
+            let is_before = |pass: &Pass| before >> pass.job & 1 != 0;
+            let joined = || self.passes.iter().filter(|pass| is_before(pass));
+            if form.shared.is_none()
+                || joined().any(|pass| pass.form.shared.is_none())
+                || before.count_ones() > 1
+                    && joined().filter(|pass| pass.job != job).count() > MOST_SERIALIZED
+            {
+                return false;
+            }
+            self.passes.iter_mut().filter(|pass| is_before(pass)).for_each(|pass| pass.job = job);
+        }
+        self.passes.push(Pass { form: *form, start: self.words.len(), job, waits: before != 0 });
+        self.words.extend([0; HEADER_WORDS]);
+        true
+    }
+
+    /// Ends the last pass, whose body has been appended to `words`.
+    pub fn finish(&mut self, views: &[Access], counts: [u32; 2]) {
+        let pass = self.passes.len() - 1;
+        self.words[self.passes[pass].start + 14..][..2].copy_from_slice(&counts);
+        let touch = |access: &Access| Touch { span: access.view.span, writes: access.writes, pass };
+        self.touches.extend(views.iter().map(touch));
+    }
+
+    /// Chooses the kernel and deals out the groups.
+    pub fn dispatch(&mut self) -> Option<Dispatch<'_>> {
+        let chains = self
+            .passes
+            .iter()
+            .fold(0, |jobs: Jobs, pass| jobs | Jobs::from(pass.waits) << pass.job);
+        let is_chained = |pass: &Pass| chains >> pass.job & 1 != 0;
+        let mut wants = Wants::default();
+        for pass in &self.passes {
+            let its = pass.form.shared.filter(|_| is_chained(pass)).unwrap_or(pass.form.alone);
+            wants.wide |= its.wide;
+            wants.most_threads |= its.most_threads;
+        }
+        let entry = self.entry(self.last()?, wants);
+        let threads = entry.threads();
+
+        let most_groups = PASS_GROUPS.min(MOST_GROUPS / self.passes.len() as u32);
+        let (mut groups, mut first_groups) = (0, [0; MOST_PASSES]);
+        for (number, pass @ Pass { form, start, job, waits }) in self.passes.iter().enumerate() {
+            let tiling = &form.tiling;
+            let cut = tiling.cut(threads, entry.kernel.width);
+            let tiles = tiling.tiles(cut, threads);
+            let count = if is_chained(pass) { 1 } else { tiles.min(most_groups) };
+            if *job == number {
+                first_groups[number] = groups;
+                groups += count;
+            }
+            let next = self.passes.get(number + 1).map_or(0, |next| next.start as u32);
+            let flags = u32::from(*waits) * WAITS + u32::from(tiling.is_across) * IS_ACROSS;
+            let [_, b, c, d, len] = tiling.shape;
+            let header = &mut self.words[*start..][..HEADER_WORDS];
+            header[..4].copy_from_slice(&[first_groups[*job], count, next, flags]);
+            header[4..8].copy_from_slice(&[tiles, cut.parts, cut.chunk, len]);
+            header[8..14].copy_from_slice(&[tiling.rows(), b, c, d, form.kind, cut.lane_bits]);
+        }
+        if self.target.api == Api::Cuda {
+            self.words.resize(entry.list_words, 0);
+        }
+        Some(Dispatch { entry, groups, list: bytemuck::cast_slice(&self.words) })
+    }
+
+    fn entry(&self, form: &Form, wants: Wants) -> Entry {
+        let kernel: Kernel = match (form.precision, form.is_tiled) {
+            (Precision::Single, false) if wants.wide => format::WIDE,
+            (Precision::Single, false) => format::NARROW,
+            (Precision::Single, true) => format::TILED,
+            (Precision::Double, false) => format::NARROW_F64,
+            (Precision::Double, true) => format::TILED_F64,
+        };
+        let threads = if wants.most_threads { self.target.most_threads() } else { 0 };
+        // Entries come in order of size, so the first that will do is the least.
+        let entry = self.entries.iter().find(|entry| {
+            entry.threads() >= threads
+                && entry.list_words >= self.words.len()
+                && entry.kernel == kernel
+        });
+        *entry.expect("the routine was lowered for this target")
+    }
+}

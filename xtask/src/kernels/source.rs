@@ -1,0 +1,147 @@
+//! Puts the kernels' source together, with code for each row of the table of elementwise ops.
+
+use super::format::{
+    CONSTANTS, KERNELS, Kernel, LIST_WORDS, MOST_THREADS, SHORT_LIST_WORDS, TILED_THREADS,
+};
+use anyhow::Result;
+use hairspring_core::{
+    elementwise_table,
+    ops::{Elementwise, Real, formula},
+};
+use std::ops::{Add, Div, Mul, Neg, Sub};
+use xshell::Shell;
+
+/// An op that costs more is not unrolled, to keep the kernels small.
+const CHEAP: usize = 4;
+
+/// A compute shader for one kernel.
+pub fn glsl(shell: &Shell, kernel: Kernel) -> Result<String> {
+    let mut text = format!("#version 460\n{}", constants());
+    text += &format!("#define REAL_BITS {}\n", 32 * kernel.real_words);
+    let preludes = ["prelude.glsl", "math.glsl"];
+    Ok(text + &body(shell, kernel, &preludes[..if kernel.is_tiled { 1 } else { 2 }])?)
+}
+
+/// All the kernels, each in a namespace of its own.
+pub fn cuda(shell: &Shell) -> Result<String> {
+    let mut text = constants();
+    for kernel @ Kernel { name, is_tiled, .. } in KERNELS {
+        text += &format!("namespace {name} {{\n{}", body(shell, kernel, &["prelude.cu"])?);
+        let threads = if is_tiled { TILED_THREADS } else { MOST_THREADS };
+        text += &format!("ENTRY({name}_short, {threads}, {})\n", 4 * SHORT_LIST_WORDS);
+        if !is_tiled {
+            text += &format!("ENTRY({name}_long, {threads}, {})\n", 4 * LIST_WORDS);
+        }
+        text += "}\n#undef REAL_WORDS\n#undef WIDTH\n";
+    }
+    Ok(text)
+}
+
+fn constants() -> String {
+    CONSTANTS.iter().map(|(name, value)| format!("#define {name} {value}u\n")).collect()
+}
+
+fn body(shell: &Shell, kernel: Kernel, preludes: &[&str]) -> Result<String> {
+    let file = |name: &str| -> Result<String> {
+        Ok(format!("#line 1\n{}", shell.read_file(format!("gpu/kernels/{name}"))?))
+    };
+    let Kernel { real_words, width, .. } = kernel;
+    let mut text = format!("#define REAL_WORDS {real_words}\n#define WIDTH {width}\n");
+    for name in preludes.iter().chain(&["pass.h"]) {
+        text += &file(name)?;
+    }
+    Ok(text + &if kernel.is_tiled { file("tiled.h")? } else { ops() + &file("interpreter.h")? })
+}
+
+/// A function `op_NAME` for each op, and the macro `ELEMENTWISE_CASES`.
+fn ops() -> String {
+    let (mut functions, mut cases) = (String::new(), String::from("#define ELEMENTWISE_CASES"));
+    for (number, (op, (parameters, Code(formula)))) in
+        Elementwise::ALL.iter().zip(formulas()).enumerate()
+    {
+        let name = op.name();
+        let parameters = parameters.iter().map(|name| format!("real {name}")).collect::<Vec<_>>();
+        let parameters = parameters.join(", ");
+        functions +=
+            &format!("FUNCTION EXACT real op_{name}({parameters}) {{ return {formula}; }}\n");
+
+        let operands = ["x[v]", "y[v]", "z[v]"][..op.arity()].join(", ");
+        let fetch = if op.arity() == 3 { "FETCH(z, third)" } else { "" };
+        let form = if op.cost() <= CHEAP { "CHEAP" } else { "COSTLY" };
+        cases += &format!(" case {number}u: {fetch} {form}(op_{name}({operands})) break;");
+    }
+    format!("{functions}{cases}\n")
+}
+
+macro_rules! define_formulas {
+    ($($kind:ident {
+        $($(#[$doc:meta])* $op:ident $name:ident($($arg:ident),+) costs $cost:literal => $formula:expr;)*
+    })*) => {
+        /// The parameters and formula of each op, in the order of the table.
+        fn formulas() -> Vec<(&'static [&'static str], Code)> {
+            vec![$($((&[$(stringify!($arg)),+], formula::$name($(Code(stringify!($arg))),+)),)*)*]
+        }
+    };
+}
+elementwise_table!(define_formulas);
+
+/// An expression. Its text is leaked, since a [`Real`] is `Copy`.
+#[derive(Clone, Copy)]
+struct Code(&'static str);
+
+macro_rules! code {
+    ($($format:tt)*) => { Code(format!($($format)*).leak()) };
+}
+
+macro_rules! infix {
+    ($($method:ident $sign:tt),*) => {$(
+        fn $method(self, other: Self) -> Self {
+            code!("({} {} {})", self.0, stringify!($sign), other.0)
+        }
+    )*};
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $sign:tt),*) => {$(
+        impl $trait for Code {
+            type Output = Self;
+            infix!($method $sign);
+        }
+    )*};
+}
+operators!(Add add +, Sub sub -, Mul mul *, Div div /);
+
+impl Neg for Code {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        code!("(-{})", self.0)
+    }
+}
+
+macro_rules! calls {
+    ($($method:ident),*) => {$(
+        fn $method(self) -> Self {
+            code!("real_{}({})", stringify!($method), self.0)
+        }
+    )*};
+}
+
+impl Real for Code {
+    type Mask = Self;
+
+    fn constant(self, value: f64) -> Self {
+        code!("LITERAL({value:?}, {value:?}LF)")
+    }
+
+    fn select(mask: Self, yes: Self, no: Self) -> Self {
+        code!("({} ? {} : {})", mask.0, yes.0, no.0)
+    }
+
+    fn powf(self, power: Self) -> Self {
+        code!("real_powf({}, {})", self.0, power.0)
+    }
+
+    infix!(lt <, le <=, eq ==);
+    calls!(abs, sqrt, floor, round_ties_even, exp, exp_m1, ln, ln_1p, sin, cos, tanh, erf);
+}
