@@ -1,0 +1,318 @@
+//! The device's lanes, and the thread that works through them.
+
+use super::{
+    Counters, Settings,
+    admit::{Action, Admitted, Prepared},
+    control::Countdown,
+    lock,
+    memory::{Kind, Storage},
+    order::{Clock, Identity, Position},
+};
+use crate::reference::Code;
+use hairspring_core::backend::{Fault, Lane, Ticket};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    panic::{self, AssertUnwindSafe},
+    ptr::NonNull,
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    task::{Poll, Waker},
+    thread,
+};
+
+/// What a device, its thread and its controls share.
+#[derive(Debug)]
+pub(super) struct Shared {
+    pub settings: Settings,
+    state: Mutex<State>,
+    /// Rung after each change that a thread may be waiting for.
+    pub bell: Condvar,
+}
+
+#[derive(Debug)]
+pub(super) struct State {
+    pub identity: Arc<Identity>,
+    pub rng: fastrand::Rng,
+    pub programs: BTreeMap<u64, Prepared>,
+    pub wakers: Vec<(Ticket, Waker)>,
+    pub counters: Counters,
+    pub violations: Vec<String>,
+    /// Why the latest fault happened.
+    pub cause: String,
+    /// The fault that has ended the device.
+    pub end: Option<Fault>,
+    pub is_held: bool,
+    pub failing_alloc: Countdown,
+    pub failing_instruction: Option<(Countdown, Fault)>,
+    pub loss: Countdown,
+    /// Whether the thread is running an instruction, outside the lock.
+    pub is_running: bool,
+    is_closed: bool,
+    lanes: Vec<Queue>,
+    submitted: Clock,
+    finished: Clock,
+}
+
+#[derive(Debug)]
+struct Queue {
+    bulks: VecDeque<Bulk>,
+    /// For each bulk that the caller is not known to have seen finish, itself and all it follows.
+    pasts: BTreeMap<u64, Clock>,
+}
+
+#[derive(Debug)]
+struct Bulk {
+    follows: Clock,
+    /// The instructions that have not started, cut at the barriers.
+    groups: VecDeque<Vec<Admitted>>,
+}
+
+impl Shared {
+    pub fn new(settings: Settings, lanes: usize) -> Self {
+        let told = Mutex::new(Clock::new(lanes));
+        let queue = |_| Queue { bulks: VecDeque::new(), pasts: BTreeMap::new() };
+        let state = State {
+            identity: Arc::new(Identity { told, has_peers: settings.peers }),
+            rng: fastrand::Rng::with_seed(settings.seed),
+            programs: BTreeMap::new(),
+            wakers: Vec::new(),
+            counters: Counters::default(),
+            violations: Vec::new(),
+            cause: String::new(),
+            end: None,
+            is_held: false,
+            failing_alloc: Countdown::NEVER,
+            failing_instruction: None,
+            loss: Countdown::NEVER,
+            is_running: false,
+            is_closed: false,
+            lanes: (0..lanes).map(queue).collect(),
+            submitted: Clock::new(lanes),
+            finished: Clock::new(lanes),
+        };
+        Self { settings, state: Mutex::new(state), bell: Condvar::new() }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub fn state_once(&self, mut is_so: impl FnMut(&mut State) -> bool) -> MutexGuard<'_, State> {
+        let state = self.bell.wait_while(self.state(), |state| !is_so(state));
+        state.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn wait(&self, ticket: Ticket) -> Result<(), Fault> {
+        let state = self.state_once(|state| state.tell(ticket).is_ready());
+        state.end.filter(|_| !state.finished.has(ticket)).map_or(Ok(()), |_| Err(Fault::Lost))
+    }
+
+    /// The body of the device's thread.
+    pub fn work(&self) {
+        loop {
+            let has_work = |state: &State| !state.is_held && !state.open_lanes().is_empty();
+            let mut state = self.state_once(|state| state.is_closed || has_work(state));
+            if state.is_closed {
+                return;
+            }
+            if state.loss.is_due() {
+                self.end(state, Fault::Lost, "the loss was injected".into());
+                continue;
+            }
+            let (lane, instruction) = state.take();
+            let mut rng = state.rng.fork();
+            state.is_running = true;
+            drop(state);
+            // Lagging lets submissions pile up, so that there is a choice of what to run.
+            if rng.u8(..8) == 0 {
+                thread::yield_now();
+            }
+            let outcome = panic::catch_unwind(AssertUnwindSafe(|| run(instruction, &mut rng)));
+            let mut state = self.state();
+            state.is_running = false;
+            match outcome {
+                Ok(strays) => {
+                    state.violations.extend(strays);
+                    state.retire(lane);
+                    self.announce(state);
+                }
+                Err(_) => self.end(state, Fault::Invalid, "a kernel panicked".into()),
+            }
+        }
+    }
+
+    /// Ends the device, which is running nothing.
+    pub fn end(&self, mut state: MutexGuard<'_, State>, fault: Fault, cause: String) {
+        if state.end.is_none() {
+            (state.end, state.cause) = (Some(fault), cause);
+            lock(&state.identity.told).join(&state.submitted);
+        }
+        self.announce(state);
+    }
+
+    /// Wakes those whose bulks are over.
+    fn announce(&self, mut state: MutexGuard<'_, State>) {
+        let State { wakers, finished, end, .. } = &mut *state;
+        let is_over = |(ticket, _): &mut (Ticket, Waker)| end.is_some() || finished.has(*ticket);
+        let due: Vec<_> = wakers.extract_if(.., is_over).collect();
+        drop(state);
+        self.bell.notify_all();
+        due.into_iter().for_each(|(_, waker)| waker.wake());
+    }
+}
+
+/// Runs an instruction, and says where its kernels strayed.
+fn run(mut instruction: Admitted, rng: &mut fastrand::Rng) -> Vec<String> {
+    instruction.actions.chunk_by_mut(|_, (_, barrier)| !barrier).for_each(|it| rng.shuffle(it));
+    let run = |action: &Action| {
+        // Pinned memory may be gone once it is freed, which has been reported.
+        action.touches().try_for_each(|(block, ..)| Storage::find(block).map(drop)).ok()?;
+        let unused = NonNull::slice_from_raw_parts(NonNull::dangling(), 0);
+        let memory = |number: usize| action.memory[number].as_ref().map_or(unused, |it| it.0.bytes);
+        // SAFETY: all that it touches was found to be within its blocks, and the caller of `submit`
+        // keeps other work off it.
+        unsafe { action.command.run(memory) }.err()
+    };
+    instruction.actions.iter().filter_map(|(action, _)| run(action)).collect()
+}
+
+impl State {
+    /// Notes a breach of the contract, and gives the fault that answers it.
+    pub fn refuse(&mut self, why: impl Into<String>) -> Fault {
+        self.cause = why.into();
+        self.violations.push(self.cause.clone());
+        Fault::Invalid
+    }
+
+    /// Queues a bulk, and notes its hazards.
+    pub fn enqueue(
+        &mut self,
+        lane: Lane,
+        bulk: Vec<Admitted>,
+        after: &[Ticket],
+    ) -> Result<Ticket, Fault> {
+        let number = usize::from(lane.0);
+        if bulk.is_empty() || number >= self.lanes.len() {
+            return Err(self.refuse(format!("a bulk of {} is given to {lane:?}", bulk.len())));
+        }
+        if let Some(unknown) = after.iter().find(|&&it| !self.submitted.has(it)) {
+            return Err(self.refuse(format!("a bulk follows {unknown:?}, which was never given")));
+        }
+        let ticket = Ticket { lane, serial: self.submitted.tick(number) };
+        let previous = Ticket { lane, serial: ticket.serial - 1 };
+        let mut follows = lock(&self.identity.told).clone();
+        for past in after.iter().chain([&previous]).filter_map(|&it| self.past(it)) {
+            follows.join(past);
+        }
+        let mut groups: VecDeque<Vec<Admitted>> = VecDeque::new();
+        for (index, instruction) in bulk.into_iter().enumerate() {
+            if instruction.barrier || index == 0 {
+                groups.push_back(Vec::new());
+            }
+            let (device, group) = (Arc::clone(&self.identity), groups.len() - 1);
+            let own_name = || instruction.actions[0].0.command.code.name();
+            let name = instruction.recording.map_or_else(own_name, |_| "replay");
+            self.note(&instruction, &Position { device, ticket, group, index, name }, &follows);
+            self.count(&instruction, index);
+            groups[group].push(instruction);
+        }
+        let mut past = follows.clone();
+        past.tick(number);
+        self.counters.bulks += 1;
+        self.lanes[number].pasts.insert(ticket.serial, past);
+        self.lanes[number].bulks.push_back(Bulk { follows, groups });
+        Ok(ticket)
+    }
+
+    /// Enters an instruction among the uses of its blocks and programs.
+    fn note(&mut self, instruction: &Admitted, position: &Position, follows: &Clock) {
+        let actions = || instruction.actions.iter().map(|(action, _)| action);
+        for (block, storage, touch) in actions().flat_map(Action::touches) {
+            let hazard = storage.uses.add(position, follows, touch);
+            self.violations.extend(hazard.map(|it| format!("{it} of {block:?}")));
+        }
+        for program in actions().filter_map(|it| it.program).chain(instruction.recording) {
+            if let Some(Prepared { uses, .. }) = self.programs.get_mut(&program.0) {
+                uses.retain(|it| it.ticket.lane != position.ticket.lane);
+                uses.push(position.clone());
+            }
+        }
+    }
+
+    fn count(&mut self, instruction: &Admitted, index: usize) {
+        let counters = &mut self.counters;
+        counters.barriers += usize::from(instruction.barrier && index > 0);
+        let (None, [(action, _)]) = (instruction.recording, &instruction.actions[..]) else {
+            return counters.replays += 1;
+        };
+        match (&action.command.code, &action.memory[..]) {
+            (Code::Copy, [Some((from, touch)), Some((to, _))]) => {
+                let bytes = touch.all.len();
+                counters.copies += 1;
+                counters.copied_bytes += bytes;
+                match (from.kind == Kind::Device, to.kind == Kind::Device) {
+                    _ if !Arc::ptr_eq(&from.owner, &to.owner) => counters.peer_bytes += bytes,
+                    (false, true) => counters.uploaded_bytes += bytes,
+                    (true, false) => counters.downloaded_bytes += bytes,
+                    _ => {}
+                }
+            }
+            (Code::Zero, _) => counters.zero_fills += 1,
+            _ => counters.launches += 1,
+        }
+    }
+
+    fn past(&self, ticket: Ticket) -> Option<&Clock> {
+        self.lanes[usize::from(ticket.lane.0)].pasts.get(&ticket.serial)
+    }
+
+    /// Answers a poll. From a ready one the caller learns of all that the bulk follows, too.
+    pub fn tell(&mut self, ticket: Ticket) -> Poll<Result<(), Fault>> {
+        if !self.submitted.has(ticket) {
+            return Poll::Ready(Err(self.refuse(format!("{ticket:?} was never given"))));
+        }
+        if !self.finished.has(ticket) {
+            return self.end.map_or(Poll::Pending, |fault| Poll::Ready(Err(fault)));
+        }
+        if let Some(past) = self.past(ticket) {
+            lock(&self.identity.told).join(past);
+            let pasts = &mut self.lanes[usize::from(ticket.lane.0)].pasts;
+            *pasts = pasts.split_off(&(ticket.serial + 1));
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// The lanes whose first bulk may run.
+    pub fn open_lanes(&self) -> Vec<usize> {
+        let may_run = |bulk: &Bulk| self.end.is_none() && self.finished.covers(&bulk.follows);
+        let is_open = |&lane: &usize| self.lanes[lane].bulks.front().is_some_and(may_run);
+        (0..self.lanes.len()).filter(is_open).collect()
+    }
+
+    /// Chooses among the instructions that may run, of which there is one.
+    fn take(&mut self) -> (usize, Admitted) {
+        let open = self.open_lanes();
+        let lane = open[self.rng.usize(..open.len())];
+        let groups = &mut self.lanes[lane].bulks[0].groups;
+        let choice = self.rng.usize(..groups[0].len());
+        let instruction = groups[0].swap_remove(choice);
+        groups.pop_front_if(|group| group.is_empty());
+        (lane, instruction)
+    }
+
+    /// Finishes a lane's first bulk, if all of it has run.
+    fn retire(&mut self, lane: usize) {
+        if self.lanes[lane].bulks.pop_front_if(|bulk| bulk.groups.is_empty()).is_some() {
+            self.finished.tick(lane);
+        }
+    }
+
+    /// Stops the thread, and notes what the caller has left behind.
+    pub fn close(&mut self) {
+        self.is_closed = true;
+        self.abandon_blocks();
+        let (blocks, programs) = (self.counters.live_blocks, self.programs.len());
+        if blocks + programs > 0 {
+            self.refuse(format!("{blocks} blocks and {programs} programs are leaked"));
+        }
+    }
+}
