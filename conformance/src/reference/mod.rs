@@ -9,7 +9,7 @@ mod routine;
 pub(crate) use footprint::{Footprint, Touch};
 pub(crate) use kernel::Function;
 pub use kernel::{Call, Closure};
-pub(crate) use routine::Ops;
+pub(crate) use routine::{Ops, for_each_view, with};
 
 use hairspring_core::{
     Rect,

@@ -25,9 +25,13 @@ impl Ops {
     /// Fails if a view lies outside the scratch, or names a binding that there is not.
     pub fn new(routine: &Routine<'_>) -> Result<Self, String> {
         let mut runs = vec![(Vec::new(), Vec::new()); routine.bindings];
-        for segment in routine.segments {
-            let bytes = segment.precision.bytes();
-            for (view, shape, is_written) in views(segment, routine.steps) {
+        let (mut segments, mut steps) = (routine.segments.to_vec(), routine.steps.to_vec());
+        for segment in &mut segments {
+            let (bytes, mut views) = (segment.precision.bytes(), Vec::new());
+            for_each_view(segment, &mut steps, |view, shape, writes| {
+                views.push((*view, shape, writes))
+            });
+            for (view, shape, is_written) in views {
                 match view.memory {
                     Memory::Binding(number) if number < routine.bindings => {
                         let (all, written) = &mut runs[number];
@@ -47,8 +51,8 @@ impl Ops {
             written: written.into_iter().collect(),
         };
         Ok(Self {
-            segments: routine.segments.to_vec(),
-            steps: routine.steps.to_vec(),
+            segments,
+            steps,
             scratch: routine.scratch,
             touches: runs.into_iter().map(touch).collect(),
         })
@@ -95,29 +99,36 @@ impl Ops {
     }
 }
 
-/// Each view that a segment uses, with the shape that it is used over and whether it is written.
-fn views(segment: &Segment, steps: &[Step]) -> Vec<(View, Shape, bool)> {
+/// Visits each view of a segment, with the shape that it is used over and whether it is written.
+pub(crate) fn for_each_view(
+    segment: &mut Segment,
+    steps: &mut [Step],
+    mut visit: impl FnMut(&mut View, Shape, bool),
+) {
     let shape = segment.shape;
-    let of_step = |step: &Step| match *step {
-        Step::Load { from, .. } => Some((from, shape, false)),
-        Step::Store { to, .. } => Some((to, shape, true)),
-        Step::Scalar { .. } | Step::Apply { .. } => None,
-    };
-    match segment.work.clone() {
-        Work::Map { steps: range } => steps[range].iter().filter_map(of_step).collect(),
-        Work::Reduce { steps: range, axis, to, .. } => {
-            let totals = (to, with(shape, axis, 1), true);
-            steps[range].iter().filter_map(of_step).chain([totals]).collect()
+    let own = match &mut segment.work {
+        Work::Map { steps } => steps.clone(),
+        Work::Reduce { steps, axis, to, .. } => {
+            visit(to, with(shape, *axis, 1), true);
+            steps.clone()
         }
-        Work::Product { depth, left, right, to, .. } => vec![
-            (left, with(shape, 3, depth), false),
-            (right, with(shape, 2, depth), false),
-            (to, shape, true),
-        ],
+        Work::Product { depth, left, right, to, .. } => {
+            visit(left, with(shape, 3, *depth), false);
+            visit(right, with(shape, 2, *depth), false);
+            return visit(to, shape, true);
+        }
+    };
+    for step in &mut steps[own] {
+        match step {
+            Step::Load { from, .. } => visit(from, shape, false),
+            Step::Store { to, .. } => visit(to, shape, true),
+            Step::Scalar { .. } | Step::Apply { .. } => {}
+        }
     }
 }
 
-fn with(mut index: [usize; AXES], axis: usize, value: usize) -> [usize; AXES] {
+/// A shape or an index with one axis changed.
+pub(crate) fn with(mut index: [usize; AXES], axis: usize, value: usize) -> [usize; AXES] {
     index[axis] = value;
     index
 }

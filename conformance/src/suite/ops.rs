@@ -1,0 +1,369 @@
+//! Array ops.
+
+use super::{
+    Checked, Rig, Stop,
+    draft::Draft,
+    generate::{Generator, REDUCTIONS, SMALL, view},
+    rig::{Job, instructions},
+    values::{PRECISIONS, WIDE, decode, element, encode, is_same, row},
+};
+use crate::reference::with;
+use hairspring_core::{
+    backend::Block,
+    ops::{AXES, Elementwise as Op, Precision, Reduction, Shape, View},
+};
+
+/// Lists cases that run once for each precision.
+macro_rules! for_both_precisions {
+    ($($name:ident),* $(,)?) => {
+        pub(super) const CASES: &[super::Case] = &[$(
+            (concat!(stringify!($name), "::f32"), |rig| $name(rig, PRECISIONS[0])),
+            (concat!(stringify!($name), "::f64"), |rig| $name(rig, PRECISIONS[1])),
+        )*];
+    };
+}
+
+for_both_precisions![
+    every_elementwise_op_takes_special_values,
+    ops_are_not_contracted,
+    reductions_run_along_each_axis,
+    reductions_take_nan_and_nothing,
+    products_have_any_size_and_layout,
+    sums_do_not_depend_on_strides,
+    random_routines_match_the_reference,
+    chains_of_one_op_match_the_reference,
+    a_bulk_gives_the_bits_of_its_launches_one_by_one,
+];
+
+fn array(rig: &mut Rig<'_>, precision: Precision, values: &[f64]) -> Checked<Block> {
+    rig.device(encode(element(precision), values.iter().copied()))
+}
+
+/// An array of small integers, whose sums are exact.
+fn integers(rig: &mut Rig<'_>, precision: Precision, len: usize) -> Checked<Block> {
+    let values: Vec<f64> = (0..len).map(|_| ((rig.rng.f64() - 0.5) * SMALL).round()).collect();
+    array(rig, precision, &values)
+}
+
+fn reals(rig: &mut Rig<'_>, precision: Precision, len: usize) -> Checked<Block> {
+    let values: Vec<f64> = (0..len).map(|_| rig.rng.f64() * 2.0 - 1.0).collect();
+    array(rig, precision, &values)
+}
+
+/// A random view of a new array of integers.
+fn scattered(rig: &mut Rig<'_>, draft: &mut Draft, shape: Shape, reads: bool) -> Checked<View> {
+    let len = 2 * shape.iter().product::<usize>() + 5;
+    let memory = draft.memory(integers(rig, draft.precision, len)?);
+    Ok(view(&mut rig.rng, memory, len, shape, reads))
+}
+
+fn every_elementwise_op_takes_special_values(rig: &mut Rig<'_>, precision: Precision) -> Checked {
+    /// The error allowed to an op that is not one rounding, in machine epsilons.
+    const TOLERANCE: f64 = 8.0;
+    let (epsilon, least) = match precision {
+        Precision::Single => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
+        Precision::Double => (f64::EPSILON, f64::MIN_POSITIVE),
+    };
+    // No subnormals, which devices may take for zero.
+    let mut values = vec![0.0, 1e-30, 1e-6, 0.01, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 20.0, 87.0, 100.0];
+    values.extend([1000.0, 8_388_609.0, 1e30, f64::INFINITY]);
+    values.extend((0..8).map(|_| rig.rng.f64() * 8.0));
+    values.extend(values.clone().iter().map(|it| -it).chain([f64::NAN]));
+    let (len, source) = (values.len(), array(rig, precision, &values)?);
+    let values: Vec<f64> = decode(precision, rig.model(source)).collect();
+    let mut wrong = Vec::new();
+    for &op in Op::ALL {
+        let shape = [1, 1, if op.arity() > 1 { len } else { 1 }, len];
+        let target = array(rig, precision, &vec![7.0; shape[2] * len])?;
+        let mut draft = Draft::new(precision);
+        let x = draft.dense(source, [1, 1, 1, len]);
+        let y = View { strides: [0, 0, 1, 0], ..x };
+        let z = View { offset: len - 1, strides: [0, 0, -1, 0], ..x };
+        (0..).zip(&[x, y, z][..op.arity()]).for_each(|(to, &from)| draft.load(from, to));
+        draft.apply(op, &[0, 1, 2], 3);
+        let to = draft.dense(target, shape);
+        draft.map(shape, &[(3, to)]);
+        let job = draft.finish(rig)?;
+        rig.run(&[job])?;
+        let tolerance = if op.cost() == 1 { 0.0 } else { TOLERANCE * epsilon };
+        let is_close = |got: f64, wanted: f64| {
+            is_same(got, wanted)
+                || (wanted.is_finite() && (got - wanted).abs() <= tolerance * wanted.abs() + least)
+        };
+        let got = rig.read(target)?;
+        let mut results =
+            decode(precision, &got).zip(decode(precision, rig.model(target))).enumerate();
+        if let Some((at, (got, wanted))) = results.find(|&(_, (x, y))| !is_close(x, y)) {
+            let operands = &[values[at % len], values[at / len], values[len - 1 - at / len]];
+            let operands = &operands[..op.arity()];
+            wrong.push(format!("{} of {operands:?} is {got:?}, not {wanted:?}", op.name()));
+        }
+    }
+    ensure!(wrong.is_empty(), "{}", wrong.join("; "));
+    Ok(())
+}
+
+fn ops_are_not_contracted(rig: &mut Rig<'_>, precision: Precision) -> Checked {
+    let (shape, mut draft) = ([1, 1, 1, 1001], Draft::new(precision));
+    for register in 0..3 {
+        let from = draft.dense(reals(rig, precision, shape[3])?, shape);
+        draft.load(from, register);
+    }
+    draft.apply(Op::Mul, &[0, 1], 0);
+    draft.apply(Op::Add, &[0, 2], 0);
+    draft.apply(Op::Sub, &[0, 2], 0);
+    let to = draft.dense(reals(rig, precision, shape[3])?, shape);
+    draft.map(shape, &[(0, to)]);
+    let job = draft.finish(rig)?;
+    rig.run(&[job])?;
+    rig.verify_numbers(precision)
+}
+
+fn reductions_run_along_each_axis(rig: &mut Rig<'_>, precision: Precision) -> Checked {
+    let shapes = [[1, 1, 1, 1], [2, 3, 5, 7], [1, 1, 129, 257], [1, 1, 4099, 3], [33, 2, 1, 300]];
+    for shape in shapes.into_iter().chain([[1, 1, 1, WIDE + 5]]) {
+        for axis in (0..AXES).filter(|&axis| shape[axis] > 1 || axis == AXES - 1) {
+            let (rig, mut draft) = (&mut rig.fork(), Draft::new(precision));
+            let from = scattered(rig, &mut draft, shape, true)?;
+            for reduction in REDUCTIONS {
+                let to = scattered(rig, &mut draft, with(shape, axis, 1), false)?;
+                draft.load(from, 5);
+                draft.reduce(shape, reduction, axis, to);
+            }
+            let job = draft.finish(rig)?;
+            rig.run(&[job])?;
+            let part = format!("axis {axis} of {shape:?} in {from:?}");
+            rig.verify_numbers(precision).map_err(|it| it.within(part))?;
+        }
+    }
+    Ok(())
+}
+
+fn reductions_take_nan_and_nothing(rig: &mut Rig<'_>, precision: Precision) -> Checked {
+    const LEN: usize = 3000;
+    let mut values = vec![1.0; 6 * LEN];
+    let specials = [f64::NAN, f64::NAN, f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
+    for (row, (column, value)) in [0, LEN / 2, LEN - 1, 7, 70].into_iter().zip(specials).enumerate()
+    {
+        values[row * LEN + column] = value;
+    }
+    let (source, mut draft) = (array(rig, precision, &values)?, Draft::new(precision));
+    for reduction in REDUCTIONS {
+        for shape in [[1, 1, 6, LEN], [1, 1, 6, 0]] {
+            if shape[3] > 0 {
+                let from = draft.dense(source, shape);
+                draft.load(from, 0);
+            }
+            let to = scattered(rig, &mut draft, [1, 1, 6, 1], false)?;
+            draft.reduce(shape, reduction, 3, to);
+        }
+    }
+    let job = draft.finish(rig)?;
+    rig.run(&[job])?;
+    rig.verify_numbers(precision)
+}
+
+fn products_have_any_size_and_layout(rig: &mut Rig<'_>, precision: Precision) -> Checked {
+    let sizes = [
+        ([1, 1, 1, 1], 1),
+        ([1, 1, 3, 7], 5),
+        ([1, 1, 1, 512], 128),
+        ([1, 1, 1, 67], 513),
+        ([1, 1, 1, 1], 5000),
+        ([1, 1, 300, 1], 200),
+        ([1, 1, 200, 300], 1),
+        ([1, 1, 4, 129], 387),
+        ([2, 3, 17, 9], 33),
+        ([1, 1, 64, 64], 64),
+        ([1, 1, 130, 257], 131),
+    ];
+    for (shape, depth) in sizes.into_iter().flat_map(|it| [it; 2]) {
+        let (rig, mut draft) = (&mut rig.fork(), Draft::new(precision));
+        let left = scattered(rig, &mut draft, with(shape, 3, depth), true)?;
+        let right = scattered(rig, &mut draft, with(shape, 2, depth), true)?;
+        let views = [left, right, scattered(rig, &mut draft, shape, false)?];
+        draft.product(shape, depth, views);
+        let job = draft.finish(rig)?;
+        rig.run(&[job])?;
+        let part = format!("{shape:?} of depth {depth} in {views:?}");
+        rig.verify_numbers(precision).map_err(|it| it.within(part))?;
+    }
+    Ok(())
+}
+
+fn sums_do_not_depend_on_strides(rig: &mut Rig<'_>, precision: Precision) -> Checked {
+    for (rows, depth, columns) in [(1, 128, 96), (3, 700, 5), (40, 70, 50)] {
+        let rig = &mut rig.fork();
+        let shapes = [[1, 1, rows, depth], [1, 1, depth, columns]];
+        let factors =
+            [reals(rig, precision, rows * depth)?, reals(rig, precision, depth * columns)?];
+        let results = [[1, 1, rows, columns], [1, 1, 1, columns], [1, 1, depth, 1]];
+        let mut first = None;
+        for is_transposed in [[false; 2], [true, false], [false, true]] {
+            let mut draft = Draft::new(precision);
+            let [left, right] = [0, 1].map(|it| {
+                let (shape, from) = (shapes[it], draft.dense(factors[it], shapes[it]));
+                let mut to = View::dense(draft.temporary(shape[2] * shape[3]), shape);
+                if is_transposed[it] {
+                    to.strides = [0, 0, 1, shape[2].cast_signed()];
+                }
+                draft.load(from, 0);
+                draft.map(shape, &[(0, to)]);
+                to
+            });
+            draft.next_stage(1);
+            let target = array(rig, precision, &vec![0.0; (rows + 1) * columns + depth])?;
+            let [product, sums @ ..] = [(0, 0), (1, rows), (2, rows + 1)].map(|(it, row)| View {
+                offset: row * columns,
+                ..draft.dense(target, results[it])
+            });
+            draft.product(results[0], depth, [left, right, product]);
+            for (axis, to) in (2..).zip(sums) {
+                draft.load(right, 0);
+                draft.reduce(shapes[1], Reduction::Sum, axis, to);
+            }
+            let job = draft.finish(rig)?;
+            rig.run(&[job])?;
+            let bits = rig.read(target)?;
+            let is_same = *first.get_or_insert_with(|| bits.clone()) == bits;
+            ensure!(is_same, "{shapes:?} give other bits when transposed as {is_transposed:?}");
+        }
+    }
+    Ok(())
+}
+
+/// Random launches on shared arrays, with a copy now and then.
+fn program(rig: &mut Rig<'_>, generator: &mut Generator, count: usize) -> Checked<Vec<Job>> {
+    let job =
+        |_| if rig.rng.u8(..4) == 0 { Ok(generator.transfer()) } else { generator.launch(rig) };
+    (0..count).map(job).collect()
+}
+
+/// Random launches of single precision that match the reference exactly.
+pub(super) fn routines(rig: &mut Rig<'_>, size: usize, count: usize) -> Checked<Vec<Job>> {
+    let mut generator = Generator::new(rig, Precision::Single, size, true)?;
+    (0..count).map(|_| generator.launch(rig)).collect()
+}
+
+/// Runs jobs as one bulk. If that is wrong, the failure shows the shortest start of them that is.
+fn check(rig: &mut Rig<'_>, precision: Precision, jobs: &[Job]) -> Checked {
+    let before = rig.read_all()?;
+    let mut attempt = |count: usize| {
+        before.iter().try_for_each(|(block, contents)| rig.write(*block, contents.clone()))?;
+        rig.run(&jobs[..count])?;
+        rig.verify_numbers(precision)
+    };
+    attempt(jobs.len()).map_err(|whole| {
+        let shortest = (1..=jobs.len()).find_map(|count| Some((count, attempt(count).err()?)));
+        let Some((count, stop)) = shortest else { return whole.within("only now and then") };
+        stop.within(format!("after {count} instructions, the last being {:?}", jobs[count - 1]))
+    })
+}
+
+fn random_routines_match_the_reference(rig: &mut Rig<'_>, precision: Precision) -> Checked {
+    for (size, count, programs) in
+        [(3, 20, 2), (40, 30, 4), (256, 30, 3), (3000, 16, 2), (WIDE, 4, 1)]
+    {
+        for _ in 0..programs {
+            let rig = &mut rig.fork();
+            let mut generator = Generator::new(rig, precision, size, true)?;
+            let jobs = program(rig, &mut generator, count)?;
+            check(rig, precision, &jobs)?;
+        }
+    }
+    Ok(())
+}
+
+/// A chain of single precision.
+pub(super) fn chain(rig: &mut Rig<'_>, len: usize, count: usize) -> Checked<Vec<Job>> {
+    chain_of(rig, Precision::Single, len, count)
+}
+
+/// Routines of one op each, all on the result of the one before, as a loop of small blocks gives.
+/// Most are one-to-one; the rest look at other indices. Every device rounds them alike.
+fn chain_of(
+    rig: &mut Rig<'_>,
+    precision: Precision,
+    len: usize,
+    count: usize,
+) -> Checked<Vec<Job>> {
+    let blocks = (0..4).map(|_| reals(rig, precision, len + 1)).collect::<Checked<Vec<_>>>()?;
+    let (total, shape) = (reals(rig, precision, 1)?, [1, 1, 1, len]);
+    let whole = |block| row(block, precision.bytes(), 0, len);
+    let (mut jobs, mut last, mut has_total) = (Vec::new(), 0, false);
+    while jobs.len() < count {
+        let mut draft = Draft::new(precision);
+        let mut from = draft.dense(blocks[last], shape);
+        let [elsewhere, third] = [0; 2].map(|_| (last + rig.rng.usize(1..4)) % 4);
+        let mut next = if rig.rng.bool() { last } else { elsewhere };
+        match rig.rng.u8(..24) {
+            0 => (from.offset, next) = (1, elsewhere),
+            1 => (from.offset, from.strides[3], next) = (len - 1, -1, elsewhere),
+            2 => {
+                jobs.push(Job::copy(whole(blocks[last]), whole(blocks[elsewhere])));
+                last = elsewhere;
+                continue;
+            }
+            3 => {
+                draft.load(from, 0);
+                let to = draft.dense(total, [1; AXES]);
+                draft.reduce(shape, Reduction::Max, 3, to);
+                jobs.push(draft.finish(rig)?);
+                has_total = true;
+                continue;
+            }
+            _ => {}
+        }
+        draft.load(from, 0);
+        let mut op = [Op::Add, Op::Sub, Op::Mul, Op::Mul, Op::Neg][rig.rng.usize(..5)];
+        if std::mem::take(&mut has_total) {
+            let from = draft.dense(total, [1; AXES]);
+            draft.load(from, 1);
+            op = Op::Sub;
+        } else if op == Op::Mul {
+            draft.scalar(rig.rng.f64() * 0.6 + 0.5, 1);
+        } else if op != Op::Neg {
+            let from = draft.dense(blocks[third], shape);
+            draft.load(from, 1);
+        }
+        draft.apply(op, &[0, 1], 0);
+        let to = draft.dense(blocks[next], shape);
+        draft.map(shape, &[(0, to)]);
+        jobs.push(draft.finish(rig)?);
+        last = next;
+    }
+    Ok(jobs)
+}
+
+fn chains_of_one_op_match_the_reference(rig: &mut Rig<'_>, precision: Precision) -> Checked {
+    for (len, count) in [(1, 60), (256, 256), (1000, 256), (4097, 100), (WIDE, 40)] {
+        let rig = &mut rig.fork();
+        let jobs = chain_of(rig, precision, len, count)?;
+        check(rig, precision, &jobs).map_err(|it| it.within(format!("{len} elements")))?;
+    }
+    Ok(())
+}
+
+fn a_bulk_gives_the_bits_of_its_launches_one_by_one(
+    rig: &mut Rig<'_>,
+    precision: Precision,
+) -> Checked {
+    for (size, count) in [(7, 30), (64, 40), (256, 40), (1500, 30), (20_000, 10)] {
+        let rig = &mut rig.fork();
+        let mut generator = Generator::new(rig, precision, size, false)?;
+        let jobs = program(rig, &mut generator, count)?;
+        let before = rig.read_all()?;
+        let mut in_bulks_of = |bulk: usize| {
+            before.iter().try_for_each(|(block, contents)| rig.write(*block, contents.clone()))?;
+            let lane = rig.compute_lane();
+            for jobs in jobs.chunks(bulk) {
+                rig.start(lane, &instructions(jobs), &[])?;
+            }
+            rig.read_all()
+        };
+        if in_bulks_of(count)? != in_bulks_of(1)? {
+            return Err(Stop::Failed(format!("{count} instructions of {size} indices differ")));
+        }
+    }
+    Ok(())
+}
