@@ -1,0 +1,128 @@
+//! What a device must have, and what else it can do.
+
+use ash::{Instance, vk};
+use std::ffi::CStr;
+
+pub(crate) const API_VERSION: u32 = vk::API_VERSION_1_2;
+
+/// Memory that the host reads as fast as its own, with no flushing.
+const CACHED: vk::MemoryPropertyFlags = vk::MemoryPropertyFlags::from_raw(
+    vk::MemoryPropertyFlags::HOST_VISIBLE.as_raw()
+        | vk::MemoryPropertyFlags::HOST_COHERENT.as_raw()
+        | vk::MemoryPropertyFlags::HOST_CACHED.as_raw(),
+);
+
+/// What a logical device can do.
+pub(crate) struct Abilities {
+    pub limits: vk::PhysicalDeviceLimits,
+    pub memory: vk::PhysicalDeviceMemoryProperties,
+    /// The bytes of the largest allocation.
+    pub largest_block: u64,
+    /// Whether the device works in the host's own memory.
+    pub is_unified: bool,
+    pub has_f64: bool,
+    pub has_i64: bool,
+    pub has_memory_model: bool,
+    pub subgroups: vk::SubgroupFeatureFlags,
+    /// Whether a shader can ask it to honour NaN, infinities and the sign of zero in `f32`.
+    pub keeps_nan_32: bool,
+    /// The same for `f64`.
+    pub keeps_nan_64: bool,
+    /// The alignment of host memory that it can import, if it can.
+    pub import_alignment: Option<u64>,
+}
+
+impl Abilities {
+    /// # Safety
+    ///
+    /// `device` belongs to `instance`, and both have Vulkan 1.2.
+    pub unsafe fn new(
+        instance: &Instance,
+        device: vk::PhysicalDevice,
+        features: &vk::PhysicalDeviceFeatures,
+        has_memory_model: bool,
+        imports_host_memory: bool,
+    ) -> Self {
+        let mut v11 = vk::PhysicalDeviceVulkan11Properties::default();
+        let mut v12 = vk::PhysicalDeviceVulkan12Properties::default();
+        let mut import = vk::PhysicalDeviceExternalMemoryHostPropertiesEXT::default();
+        let mut all =
+            vk::PhysicalDeviceProperties2::default().push_next(&mut v11).push_next(&mut v12);
+        if imports_host_memory {
+            all = all.push_next(&mut import);
+        }
+        // SAFETY: the caller's promise.
+        let memory = unsafe {
+            instance.get_physical_device_properties2(device, &mut all);
+            instance.get_physical_device_memory_properties(device)
+        };
+        let properties = all.properties;
+        let shares_memory = matches!(
+            properties.device_type,
+            vk::PhysicalDeviceType::CPU | vk::PhysicalDeviceType::INTEGRATED_GPU
+        );
+        let types = memory.memory_types_as_slice();
+        Self {
+            limits: properties.limits,
+            memory,
+            largest_block: v11.max_memory_allocation_size,
+            is_unified: shares_memory && types.iter().any(|it| it.property_flags.contains(CACHED)),
+            has_f64: features.shader_float64 != 0,
+            has_i64: features.shader_int64 != 0,
+            has_memory_model,
+            subgroups: v11.subgroup_supported_operations,
+            keeps_nan_32: v12.shader_signed_zero_inf_nan_preserve_float32 != 0,
+            keeps_nan_64: v12.shader_signed_zero_inf_nan_preserve_float64 != 0,
+            import_alignment: imports_host_memory
+                .then_some(import.min_imported_host_pointer_alignment),
+        }
+    }
+
+    /// The bytes of push constants that a launch may use.
+    pub fn push_bytes(&self) -> usize {
+        (self.limits.max_push_constants_size as usize).min(crate::pipeline::MAX_PUSH_BYTES)
+    }
+
+    /// The most invocations that a group with one axis may have.
+    pub fn invocations(&self) -> u32 {
+        let limits = &self.limits;
+        limits.max_compute_work_group_invocations.min(limits.max_compute_work_group_size[0])
+    }
+}
+
+/// Whether a device has all that this backend cannot do without.
+///
+/// # Safety
+///
+/// `device` belongs to `instance`, which asked for Vulkan 1.2.
+pub(crate) unsafe fn suffices(instance: &Instance, device: vk::PhysicalDevice) -> bool {
+    // SAFETY: the caller's promise. The features of 1.2 are asked only of a device that has it.
+    let ((_, v12), families) = unsafe {
+        if instance.get_physical_device_properties(device).api_version < API_VERSION {
+            return false;
+        }
+        (features(instance, device), instance.get_physical_device_queue_family_properties(device))
+    };
+    v12.timeline_semaphore != 0
+        && v12.buffer_device_address != 0
+        && families.iter().any(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE))
+}
+
+/// # Safety
+///
+/// `device` belongs to `instance`, and both have Vulkan 1.2.
+pub(crate) unsafe fn features(
+    instance: &Instance,
+    device: vk::PhysicalDevice,
+) -> (vk::PhysicalDeviceFeatures, vk::PhysicalDeviceVulkan12Features<'static>) {
+    let mut v12 = vk::PhysicalDeviceVulkan12Features::default();
+    let mut all = vk::PhysicalDeviceFeatures2::default().push_next(&mut v12);
+    // SAFETY: the caller's promise.
+    unsafe { instance.get_physical_device_features2(device, &mut all) };
+    (all.features, v12)
+}
+
+/// Whether an extension is among those offered.
+pub(crate) fn lists(offered: &[vk::ExtensionProperties], name: &CStr) -> bool {
+    offered.iter().any(|extension| extension.extension_name_as_c_str() == Ok(name))
+}

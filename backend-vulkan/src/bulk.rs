@@ -1,0 +1,89 @@
+//! Turns a bulk's instructions into commands.
+
+use crate::{
+    arena::Scratch,
+    copy,
+    device::Prepared,
+    encoder::Encoder,
+    ops::{ArrayOps, Interpreter},
+    record::Arguments,
+};
+use hairspring_core::backend::{Fault, Instruction, Op};
+use std::sync::Arc;
+
+/// What a lane keeps from one bulk to the next, and a recording for as long as it lasts.
+pub(crate) struct Translator {
+    ops: Option<ArrayOps>,
+    /// What each group of a kernel has accumulated.
+    partials: Scratch,
+}
+
+impl Translator {
+    pub fn new(interpreter: Option<&Arc<Interpreter>>) -> Self {
+        Self { ops: interpreter.map(ArrayOps::new), partials: Scratch::default() }
+    }
+
+    /// Encodes instructions until one is at fault. In a recording, kernels keep their arguments in
+    /// `arguments`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Backend::submit`](hairspring_core::backend::Backend::submit).
+    pub unsafe fn translate(
+        &mut self,
+        encoder: &mut Encoder<'_>,
+        mut bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        mut arguments: Option<&mut Arguments>,
+    ) -> Result<(), Fault> {
+        // SAFETY: the caller's promise.
+        let step =
+            |instruction| unsafe { self.step(encoder, instruction, arguments.as_deref_mut()) };
+        let outcome = Iterator::try_for_each(&mut bulk, step);
+        self.flush(encoder).and(outcome)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`translate`](Self::translate).
+    unsafe fn step(
+        &mut self,
+        encoder: &mut Encoder<'_>,
+        Instruction { op, barrier }: Instruction<'_>,
+        arguments: Option<&mut Arguments>,
+    ) -> Result<(), Fault> {
+        if let Some(ops) = &mut self.ops
+            // SAFETY: the caller's promise.
+            && unsafe { ops.take(encoder, &op) }?
+        {
+            return Ok(());
+        }
+        if self.flush(encoder)? | barrier {
+            encoder.barrier();
+        }
+        let unsupported = |cause| Err(encoder.context().fail(Fault::Unsupported, cause));
+        // SAFETY: the caller keeps the programs and blocks alive, and the boxes apart.
+        unsafe {
+            match op {
+                Op::Copy { from, to } => copy::copy(encoder, &from, &to),
+                Op::Zero(to) => copy::zero(encoder, &to),
+                _ if !encoder.computes() => unsupported("a copy lane only copies"),
+                Op::Launch { program, chunk, bindings, args } => match Prepared::of(program) {
+                    Prepared::Kernel(kernel) => {
+                        let partials = &mut self.partials;
+                        kernel.launch(encoder, partials, arguments, chunk, bindings, args)
+                    }
+                    _ => unsupported("a recording is replayed, not launched"),
+                },
+                Op::Replay { recording, args } => match Prepared::of(recording) {
+                    Prepared::Recording(it) if arguments.is_none() => it.replay(encoder, args),
+                    _ => unsupported("only a recording is replayed, and not within another"),
+                },
+            }
+        }
+    }
+
+    /// Encodes the array ops that are held back, and says whether there have been any.
+    fn flush(&mut self, encoder: &mut Encoder<'_>) -> Result<bool, Fault> {
+        self.ops.as_mut().map_or(Ok(false), |ops| ops.flush(encoder))
+    }
+}

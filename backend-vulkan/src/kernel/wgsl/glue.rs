@@ -1,0 +1,299 @@
+//! The WGSL that is appended to a user's: accessors, accumulations and the entry point.
+//!
+//! It follows the user's text, so that lines keep their numbers. Its own names start with `hs_`, and
+//! it calls as few built-in functions as it can, since users may reuse those names.
+
+use super::{
+    Frame, Group, Refusal, Stub, View, mistake,
+    scan::{Declaration, Declarations},
+};
+use crate::kernel::frame::{self, Partials};
+use hairspring_core::backend::{Element, Kernel, Operator, Parameter};
+use naga::Span;
+use std::fmt::Display;
+
+pub const ENTRY: &str = "hs_main";
+
+pub struct Glue<'a> {
+    source: &'a str,
+    /// The user's text, and then the glue.
+    pub text: String,
+    pub stubs: Vec<Stub>,
+    sections: Vec<Section>,
+}
+
+/// A part of the glue, and what the user has done wrong if naga finds fault with it.
+struct Section {
+    start: usize,
+    cause: usize,
+    advice: String,
+}
+
+impl<'a> Glue<'a> {
+    pub fn new(
+        source: &'a str,
+        declarations: &Declarations<'_>,
+        kernel: &Kernel<'_>,
+        frame: &Frame,
+        group: Group,
+    ) -> Self {
+        let text = format!("{source}\n");
+        let mut glue = Self { source, text, stubs: Vec::new(), sections: Vec::new() };
+        glue.section(source.trim_end().len(), "the source ends too early");
+        glue.line("alias hs_End = u32;");
+        for at in frame::START..=frame::PARTIALS {
+            glue.word(at);
+        }
+        for (index, buffer) in declarations.buffers.iter().enumerate() {
+            let (parameter, view) = (&kernel.parameters[index], frame.views[index]);
+            glue.section(buffer.offset, format!("`{}` cannot be a buffer", buffer.name));
+            match frame.partials.iter().find(|it| it.parameter == index) {
+                Some(partials) => glue.accumulator(buffer.name, parameter, view, partials, group),
+                None => glue.accessors(buffer, parameter, view),
+            }
+        }
+        if let Some(Declaration { name, ty, offset }) = declarations.args {
+            glue.section(offset, format!("`{name}` cannot be the arguments"));
+            glue.line(format!("struct hs_Args {{ value: {ty} }}"));
+            // naga then refuses a type that has no layout in memory.
+            glue.line("var<storage> hs_shareable: hs_Args;");
+            glue.stub(Stub::Args, "() -> hs_Args { return hs_Args(); }");
+        }
+        let index = index_type(kernel.axes.into());
+        glue.section(declarations.kernel, format!("expected `fn kernel(index: {index})`"));
+        glue.entry_point(declarations, kernel.axes.into(), frame, group);
+        glue
+    }
+
+    /// Whether a span may lie in the user's text.
+    pub fn is_users(&self, span: Span) -> bool {
+        span.to_range().is_none_or(|range| range.start < self.source.len())
+    }
+
+    /// An error at the first span in the user's text, or else at what led to the first in the glue.
+    pub fn blame(&self, spans: impl IntoIterator<Item = Span>, message: impl Display) -> Refusal {
+        let starts: Vec<_> =
+            spans.into_iter().filter_map(|it| Some(it.to_range()?.start)).collect();
+        if let Some(&start) = starts.iter().find(|&&start| start < self.source.len()) {
+            return mistake(self.source, start, message);
+        }
+        let start = starts.first().copied().unwrap_or(0);
+        let section = self.sections.iter().rfind(|section| section.start <= start);
+        let Section { cause, advice, .. } = section.unwrap_or(&self.sections[0]);
+        mistake(self.source, *cause, format!("{advice}: {message}"))
+    }
+
+    fn section(&mut self, cause: usize, advice: impl Into<String>) {
+        self.sections.push(Section { start: self.text.len(), cause, advice: advice.into() });
+    }
+
+    fn line(&mut self, line: impl AsRef<str>) {
+        self.text.extend([line.as_ref(), "\n"]);
+    }
+
+    /// Declares a stub, and returns its name.
+    fn stub(&mut self, stub: Stub, rest: &str) -> String {
+        self.line(format!("fn {}{rest}", stub.name()));
+        self.stubs.push(stub);
+        stub.name()
+    }
+
+    fn word(&mut self, at: usize) -> String {
+        self.stub(Stub::Word(at), "() -> u32 { return 0u; }")
+    }
+
+    /// Declares the stubs that reach a view, and returns the names of the one that loads, the one
+    /// that stores, and the structure that they wrap an element in.
+    fn memory(&mut self, view: View, ty: &str, writes: bool) -> [String; 3] {
+        let (cell, index) = (format!("hs_Cell_{}", view.address), index_type(view.axes));
+        self.line(format!("struct {cell} {{ value: {ty} }}"));
+        self.stub(Stub::Load(view), &format!("(hs_i: {index}) -> {cell} {{ return {cell}(); }}"));
+        if writes {
+            self.stub(Stub::Store(view), &format!("(hs_i: {index}, hs_cell: {cell}) {{}}"));
+        }
+        [Stub::Load(view).name(), Stub::Store(view).name(), cell]
+    }
+
+    fn accessors(&mut self, buffer: &Declaration<'_>, parameter: &Parameter, view: View) {
+        let (Declaration { name, ty, .. }, index) = (buffer, index_type(view.axes));
+        let [load, store, cell] = self.memory(view, ty, parameter.mode.writes());
+        self.line(format!("fn {name}_get(hs_i: {index}) -> {ty} {{ return {load}(hs_i).value; }}"));
+        if parameter.mode.writes() {
+            let body = format!("{store}(hs_i, {cell}(hs_value));");
+            self.line(format!("fn {name}_set(hs_i: {index}, hs_value: {ty}) {{ {body} }}"));
+        }
+    }
+
+    /// Each invocation accumulates privately. `hs_finish` then combines a group's values pairwise,
+    /// and leaves them in the box if the group is alone, and else among the partial results.
+    fn accumulator(
+        &mut self,
+        name: &str,
+        parameter: &Parameter,
+        view: View,
+        partials: &Partials,
+        group: Group,
+    ) {
+        let (n, len) = (partials.parameter, partials.accumulation.len);
+        let (ty, operator) = (number_type(parameter.element), partials.accumulation.operator);
+        let [load, store, cell] = self.memory(view, ty, true);
+        let [load_partial, store_partial, partial] = self.memory(partials.view, ty, true);
+        let start = self.word(view.start().start);
+        let identity = identity(operator, parameter.element);
+        let combine = match operator {
+            Operator::Sum => "return hs_a + hs_b;",
+            Operator::Product => "return hs_a * hs_b;",
+            Operator::Min => "if hs_a < hs_b || !(hs_a == hs_a) { return hs_a; } return hs_b;",
+            Operator::Max => "if hs_a > hs_b || !(hs_a == hs_a) { return hs_a; } return hs_b;",
+        };
+        let total = if parameter.mode.reads() {
+            format!("hs_combine_{n}({load}({start}() + hs_e).value, hs_value)")
+        } else {
+            "hs_value".into()
+        };
+        let invocations = group.invocations();
+        let half = invocations.next_power_of_two() / 2;
+        self.line(format!(
+            "var<private> hs_own_{n}: array<{ty}, {len}>;
+            var<workgroup> hs_shared_{n}: array<{ty}, {invocations}>;
+            fn hs_combine_{n}(hs_a: {ty}, hs_b: {ty}) -> {ty} {{ {combine} }}
+            fn hs_add_{n}(hs_e: u32, hs_value: {ty}) {{
+                if hs_e < {len}u {{ hs_own_{n}[hs_e] = hs_combine_{n}(hs_own_{n}[hs_e], hs_value); }}
+            }}
+            fn {name}_add(hs_value: {ty}) {{ hs_add_{n}(0u, hs_value); }}
+            fn {name}_add_at(hs_i: u32, hs_value: {ty}) {{ hs_add_{n}(hs_i - {start}(), hs_value); }}
+            fn hs_begin_{n}(hs_lane: u32, hs_partials: u32) {{
+                let hs_infinity = 0x7f800000u;
+                for (var hs_e = 0u; hs_e < {len}u; hs_e++) {{
+                    hs_own_{n}[hs_e] = {identity};
+                    for (var hs_p = hs_lane; hs_p < hs_partials; hs_p += {invocations}u) {{
+                        hs_add_{n}(hs_e, {load_partial}(hs_p * {len}u + hs_e).value);
+                    }}
+                }}
+            }}
+            fn hs_finish_{n}(hs_lane: u32, hs_group: u32, hs_groups: u32) {{
+                for (var hs_e = 0u; hs_e < {len}u; hs_e++) {{
+                    var hs_value = hs_own_{n}[hs_e];
+                    for (var hs_half = {half}u; hs_half > 0u; hs_half >>= 1u) {{
+                        if hs_lane >= hs_half && hs_lane < 2u * hs_half {{
+                            hs_shared_{n}[hs_lane] = hs_value;
+                        }}
+                        workgroupBarrier();
+                        if hs_lane < hs_half && hs_lane + hs_half < {invocations}u {{
+                            hs_value = hs_combine_{n}(hs_value, hs_shared_{n}[hs_lane + hs_half]);
+                        }}
+                    }}
+                    workgroupBarrier();
+                    if hs_lane == 0u && hs_groups == 1u {{
+                        {store}({start}() + hs_e, {cell}({total}));
+                    }} else if hs_lane == 0u {{
+                        {store_partial}(hs_group * {len}u + hs_e, {partial}(hs_value));
+                    }}
+                }}
+            }}"
+        ));
+    }
+
+    fn entry_point(&mut self, found: &Declarations<'_>, axes: usize, frame: &Frame, group: Group) {
+        let (invocations, partials) = (group.invocations(), word(frame::PARTIALS));
+        self.line(format!(
+            "@compute @workgroup_size({invocations})
+            fn {ENTRY}(
+                @builtin(local_invocation_index) hs_lane: u32,
+                @builtin(workgroup_id) hs_group: vec3<u32>,
+                @builtin(num_workgroups) hs_groups: vec3<u32>,
+            ) {{"
+        ));
+        if let Some(args) = &found.args {
+            self.line(format!("{} = {}().value;", args.name, Stub::Args.name()));
+        }
+        for Partials { parameter, .. } in &frame.partials {
+            self.line(format!("hs_begin_{parameter}(hs_lane, {partials});"));
+        }
+
+        // A kernel with accumulations has fewer groups than tiles, and loops over them.
+        let loops = !frame.partials.is_empty();
+        self.line(if loops { format!("if {partials} == 0u {{") } else { "{".into() });
+        for axis in 3 - axes..3 {
+            let (len, within) = place_in_tile(group, axis);
+            let (i, id, shape) = (format!("hs_i{axis}"), 2 - axis, word(frame::SHAPE + axis));
+            let first = format!("{i} = hs_group[{id}] * {len} + {within}");
+            self.line(if loops {
+                format!("for (var {first}; {i} < {shape}; {i} += hs_groups[{id}] * {len}) {{")
+            } else {
+                format!("let {first}; if {i} < {shape} {{")
+            });
+        }
+        let index = (3 - axes..3).map(|axis| format!("{} + hs_i{axis}", word(frame::START + axis)));
+        let (ty, index) = (index_type(axes), index.collect::<Vec<_>>().join(", "));
+        self.line(format!("kernel({ty}({index})); {}", "}".repeat(axes + 1)));
+
+        for Partials { parameter, .. } in &frame.partials {
+            self.line(format!(
+                "hs_finish_{parameter}(
+                    hs_lane,
+                    (hs_group.z * hs_groups.y + hs_group.y) * hs_groups.x + hs_group.x,
+                    hs_groups.z * hs_groups.y * hs_groups.x,
+                );"
+            ));
+        }
+        self.line("}");
+    }
+}
+
+/// An expression for a word of the header.
+fn word(at: usize) -> String {
+    format!("{}()", Stub::Word(at).name())
+}
+
+/// Expressions for a tile's length along an axis, and for an invocation's place along it.
+fn place_in_tile(group: Group, axis: usize) -> (String, String) {
+    match group {
+        Group::Fixed(shape) => {
+            let (len, faster) = (shape[axis], shape[axis + 1..].iter().product::<u32>());
+            (format!("{len}u"), format!("hs_lane / {faster}u % {len}u"))
+        }
+        Group::Fitted(_) => {
+            let bits = |axis| format!("(({} >> {}u) & 255u)", word(frame::GROUP), 8 * axis);
+            let faster: String = (axis + 1..3).map(|it| format!(" + {}", bits(it))).collect();
+            let len = format!("(1u << {})", bits(axis));
+            let within = format!("((hs_lane >> (0u{faster})) & ({len} - 1u))");
+            (len, within)
+        }
+    }
+}
+
+fn index_type(axes: usize) -> &'static str {
+    ["u32", "vec2<u32>", "vec3<u32>"][axes - 1]
+}
+
+/// The name of a type of element that is not opaque.
+pub fn number_type(element: Element) -> &'static str {
+    match element {
+        Element::F32 => "f32",
+        Element::F64 => "f64",
+        Element::I32 => "i32",
+        Element::I64 => "i64",
+        Element::U32 => "u32",
+        Element::U64 => "u64",
+        Element::Opaque(_) => unreachable!("only the user's source names such a type"),
+    }
+}
+
+/// The value that an operator ignores. WGSL has no constant for infinity, so that is made from the
+/// bits in `hs_infinity`.
+fn identity(operator: Operator, element: Element) -> String {
+    let value = match (operator, element) {
+        (Operator::Sum, _) | (Operator::Max, Element::U32 | Element::U64) => "0",
+        (Operator::Product, _) => "1",
+        (Operator::Min, Element::I32) => "0x7fffffff",
+        (Operator::Max, Element::I32) => "-0x7fffffff - 1",
+        (Operator::Min, Element::U32) => "0xffffffff",
+        (Operator::Min, Element::I64) => "0x7fffffffffffffff",
+        (Operator::Max, Element::I64) => "-0x7fffffffffffffff - 1",
+        (Operator::Min, Element::U64) => "0xfffffffffffffffflu",
+        (Operator::Min, _) => "bitcast<f32>(hs_infinity)",
+        (Operator::Max, _) => "-bitcast<f32>(hs_infinity)",
+    };
+    format!("{}({value})", number_type(element))
+}

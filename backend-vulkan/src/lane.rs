@@ -1,0 +1,161 @@
+//! An in-order stream of bulks on one of the device's queues.
+//!
+//! A submitter holds the lane's lock while it writes a command buffer, and the queue's lock, which
+//! other lanes may share, only to submit it. Waiters take neither. Bulks need nothing between them,
+//! because each ends with a barrier.
+
+use crate::{
+    bulk::Translator, commands::Commands, context::Context, device::MAX_LANES, encoder::Encoder,
+    lock, ops::Interpreter, timeline::Timeline,
+};
+use ash::vk;
+use hairspring_core::backend::{Fault, Instruction};
+use hairspring_gpu::Watcher;
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex},
+    task::{Poll, Waker},
+};
+
+pub(crate) struct Lane {
+    watcher: Watcher,
+    pub timeline: Arc<Timeline>,
+    /// Its place in [`Context::queues`].
+    queue: usize,
+    pub computes: bool,
+    state: Mutex<State>,
+    context: Arc<Context>,
+}
+
+struct State {
+    /// The serial of the latest bulk.
+    submitted: u64,
+    /// Every command buffer, oldest first, with the serial of the bulk that it last held.
+    used: VecDeque<(u64, Commands)>,
+    translator: Translator,
+}
+
+/// The values of timelines that a bulk waits for.
+#[derive(Default)]
+pub(crate) struct Waits {
+    semaphores: [vk::Semaphore; MAX_LANES],
+    values: [u64; MAX_LANES],
+    len: usize,
+}
+
+impl Waits {
+    pub fn add(&mut self, lane: &Lane, serial: u64) {
+        let semaphore = lane.timeline.semaphore;
+        let known = self.semaphores[..self.len].iter().position(|&it| it == semaphore);
+        let at = known.unwrap_or(self.len);
+        self.semaphores[at] = semaphore;
+        self.values[at] = self.values[at].max(serial);
+        self.len = self.len.max(at + 1);
+    }
+}
+
+impl Lane {
+    pub fn new(
+        context: &Arc<Context>,
+        queue: usize,
+        computes: bool,
+        interpreter: Option<&Arc<Interpreter>>,
+    ) -> Result<Self, Fault> {
+        let timeline = Arc::new(Timeline::new(context)?);
+        let watched = Arc::clone(&timeline);
+        // Those who are woken ask for the outcome themselves.
+        let watcher = Watcher::new(move |serial| _ = watched.wait(serial));
+        let translator = Translator::new(interpreter.filter(|_| computes));
+        let state = Mutex::new(State { submitted: 0, used: VecDeque::new(), translator });
+        let context = Arc::clone(context);
+        Ok(Self { watcher, timeline, queue, computes, state, context })
+    }
+
+    /// Returns the bulk's serial.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Backend::submit`](hairspring_core::backend::Backend::submit).
+    pub unsafe fn submit(
+        &self,
+        bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        waits: &Waits,
+    ) -> Result<u64, Fault> {
+        let mut guard = lock(&self.state);
+        let state = &mut *guard;
+        self.context.ensure_alive()?;
+        // A fault belongs to the last instruction taken, so there has to be one.
+        let mut commands = self.idle_commands(state).inspect_err(|_| _ = bulk.next())?;
+        let serial = state.submitted + 1;
+
+        let mut encoder = Encoder::new(&mut commands, self.computes);
+        // SAFETY: the caller's promise.
+        let encoded = unsafe { state.translator.translate(&mut encoder, bulk, None) };
+        // SAFETY: the stamp lasts as long as the lane.
+        let counters = unsafe { encoder.end_bulk(self.timeline.stamp(), serial as u32) };
+        let handle = commands.handle;
+        // From here on it may hold memory that earlier bulks use, so it lives as long as they do.
+        state.used.push_back((serial, commands));
+        let counters = self.context.insist("vkEndCommandBuffer", counters)?;
+        self.context.ensure_alive()?;
+        self.send(handle, waits, serial)?;
+        state.submitted = serial;
+        drop(guard);
+        *lock(&self.context.counters) += counters;
+
+        // The instructions before one that is at fault must have finished.
+        encoded.map(|()| serial).map_err(|fault| self.timeline.wait(serial).err().unwrap_or(fault))
+    }
+
+    /// A command buffer that has begun and is empty.
+    fn idle_commands(&self, state: &mut State) -> Result<Commands, Fault> {
+        let has_finished =
+            |(serial, _): &mut _| self.timeline.query(*serial) == Poll::Ready(Ok(()));
+        let mut commands = match state.used.pop_front_if(has_finished) {
+            Some((_, commands)) => commands,
+            None => {
+                let family = self.context.queues[self.queue].family;
+                Commands::new(&self.context, family, vk::CommandBufferLevel::PRIMARY)?
+            }
+        };
+        // SAFETY: it is new, or its bulk has finished.
+        unsafe { commands.begin(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT) }?;
+        Ok(commands)
+    }
+
+    fn send(&self, commands: vk::CommandBuffer, waits: &Waits, serial: u64) -> Result<(), Fault> {
+        let (commands, signalled, serial) = ([commands], [self.timeline.semaphore], [serial]);
+        let stages = [vk::PipelineStageFlags::ALL_COMMANDS; MAX_LANES];
+        let mut values = vk::TimelineSemaphoreSubmitInfo::default()
+            .wait_semaphore_values(&waits.values[..waits.len])
+            .signal_semaphore_values(&serial);
+        let info = vk::SubmitInfo::default()
+            .wait_semaphores(&waits.semaphores[..waits.len])
+            .wait_dst_stage_mask(&stages[..waits.len])
+            .command_buffers(&commands)
+            .signal_semaphores(&signalled)
+            .push_next(&mut values);
+        let queue = lock(&self.context.queues[self.queue].handle);
+        // SAFETY: the queue is locked, the commands have ended, and the lane's lock keeps its
+        // serials in order. What is waited for was submitted before.
+        let sent =
+            unsafe { self.context.device().queue_submit(*queue, &[info], vk::Fence::null()) };
+        drop(queue);
+        self.context.insist("vkQueueSubmit", sent)
+    }
+
+    pub fn poll(&self, serial: u64, waker: &Waker) -> Poll<Result<(), Fault>> {
+        let outcome = self.timeline.query(serial);
+        if outcome.is_pending() {
+            self.watcher.wake_after(serial, waker);
+        }
+        outcome
+    }
+
+    /// Blocks until nothing of this lane's runs.
+    pub fn drain(&self) {
+        let submitted = lock(&self.state).submitted;
+        // A lost device has stopped too.
+        let _ = self.timeline.wait(submitted);
+    }
+}

@@ -1,0 +1,98 @@
+//! How far a lane has got.
+//!
+//! Each bulk signals its serial on the lane's timeline semaphore. That alone proves nothing, for a
+//! driver may signal work that it dropped when the device was lost. So a bulk's last command writes
+//! the low half of its serial to a word of host memory, the stamp, and a signal counts only if the
+//! stamp has come as far. Any thread may ask at any time, and takes no lock of ours.
+
+use crate::{
+    context::Context,
+    memory::{Buffer, Place, Purpose},
+};
+use ash::vk;
+use hairspring_core::backend::Fault;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, AtomicU64, Ordering},
+    },
+    task::Poll,
+};
+
+pub(crate) struct Timeline {
+    pub semaphore: vk::Semaphore,
+    /// Written by the device, read by whoever asks.
+    stamp: Buffer,
+    /// The latest serial known to have finished. Whoever asks may raise it.
+    finished: AtomicU64,
+    context: Arc<Context>,
+}
+
+impl Timeline {
+    pub fn new(context: &Arc<Context>) -> Result<Self, Fault> {
+        let stamp = Buffer::of_bytes(context, size_of::<u32>(), Purpose::Host)?;
+        // SAFETY: the word is aligned, and nothing else knows of it yet.
+        unsafe { stamp.host_start().cast::<u32>().write(0) };
+        let mut kind =
+            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
+        // SAFETY: timeline semaphores are enabled.
+        let semaphore = unsafe { context.device().create_semaphore(&info, None) };
+        let semaphore = context.check("vkCreateSemaphore", semaphore)?;
+        Ok(Self { semaphore, stamp, finished: AtomicU64::new(0), context: Arc::clone(context) })
+    }
+
+    pub fn stamp(&self) -> Place {
+        Place::within(&self.stamp, 0)
+    }
+
+    pub fn query(&self, serial: u64) -> Poll<Result<(), Fault>> {
+        // Acquire: pairs with the Release below, so this thread sees what the one that asked saw.
+        if serial <= self.finished.load(Ordering::Acquire) {
+            return Poll::Ready(Ok(()));
+        }
+        let context = &self.context;
+        context.ensure_alive()?;
+        // SAFETY: the semaphore is a timeline, and reading one needs no lock.
+        let signalled = unsafe { context.device().get_semaphore_counter_value(self.semaphore) };
+        let signalled = context.insist("vkGetSemaphoreCounterValue", signalled)?;
+        if signalled < serial {
+            return Poll::Pending;
+        }
+        // SAFETY: the word is aligned and mapped, and the device writes it whole.
+        let stamp = unsafe { AtomicU32::from_ptr(self.stamp.host_start().cast().as_ptr()) };
+        // Relaxed: reading the semaphore has ordered this after the device's write.
+        let lead = stamp.load(Ordering::Relaxed).wrapping_sub(signalled as u32).cast_signed();
+        if lead < 0 || signalled == u64::MAX {
+            return Poll::Ready(Err(context.lose("the driver signalled work that did not run")));
+        }
+        // Release: pairs with the Acquire above.
+        self.finished.fetch_max(signalled, Ordering::Release);
+        Poll::Ready(Ok(()))
+    }
+
+    /// Blocks until a bulk has finished or the device is lost.
+    pub fn wait(&self, serial: u64) -> Result<(), Fault> {
+        /// How often to look for a loss that only another lane has been told of.
+        const PATIENCE_NS: u64 = 500_000_000;
+        let (semaphores, values) = ([self.semaphore], [serial]);
+        let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
+        loop {
+            if let Poll::Ready(outcome) = self.query(serial) {
+                return outcome;
+            }
+            // SAFETY: the semaphore is a timeline.
+            match unsafe { self.context.device().wait_semaphores(&info, PATIENCE_NS) } {
+                Err(vk::Result::TIMEOUT) => {}
+                waited => self.context.insist("vkWaitSemaphores", waited)?,
+            }
+        }
+    }
+}
+
+impl Drop for Timeline {
+    fn drop(&mut self) {
+        // SAFETY: the device has waited for all its lanes before it drops any.
+        unsafe { self.context.device().destroy_semaphore(self.semaphore, None) };
+    }
+}
