@@ -130,9 +130,7 @@ fn parse(glue: &Glue<'_>) -> Result<Module, Refusal> {
 
 /// It admits wide numbers on any device. Lacking them is no mistake of the user's, and is found later.
 fn validate(module: &Module, glue: &Glue<'_>) -> Result<ModuleInfo, Refusal> {
-    let capabilities = Capabilities::FLOAT64
-        | Capabilities::SHADER_INT64
-        ;
+    let capabilities = Capabilities::FLOAT64 | Capabilities::SHADER_INT64;
     Validator::new(ValidationFlags::all(), capabilities).validate(module).map_err(|error| {
         let causes = iter::successors(Some(error.as_inner() as &dyn Error), |&it| it.source());
         let causes: Vec<_> = causes.map(ToString::to_string).collect();

@@ -1,0 +1,11 @@
+//! The backend on the first Vulkan device. With none, each test says that it was skipped.
+
+mod application;
+mod barriers;
+mod faults;
+mod interop;
+mod kernels;
+mod memory;
+mod mistakes;
+mod recordings;
+mod rig;

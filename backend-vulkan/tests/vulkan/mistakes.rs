@@ -1,0 +1,110 @@
+//! What a kernel's author is told.
+
+use crate::rig::{ADD, Rig, parameter};
+use hairspring_core::{
+    Mode,
+    backend::{Body, Element, Fault, Kernel},
+};
+
+const SOUND: &str = "var<storage, read> a: array<f32>;
+var<storage, read_write> b: array<f32>;
+var<uniform> gain: f32;
+
+fn kernel(i: u32) {
+    let x = a_get(i);
+    b_set(i, x * gain);
+}";
+
+#[test]
+fn each_mistake_is_reported_with_its_line() {
+    let Some(rig) = Rig::open() else { return };
+    let parameters = &[Mode::Read, Mode::Write].map(|mode| parameter(mode, 1, Element::F32));
+    let prepare = |source: &str| {
+        rig.prepare(&Kernel {
+            bodies: &[Body::Wgsl(source)],
+            axes: 1,
+            group: None,
+            parameters,
+            args: 4,
+        })
+    };
+    prepare(SOUND).unwrap();
+    for (right, wrong, line, cause) in [
+        ("x * gain", "x * ", 7, "expected expression"),
+        ("x * gain", "y", 7, "`y`"),
+        ("x * gain", "i", 7, "type"),
+        ("gain);\n}", "gain);", 7, "ends too early"),
+        ("gain);\n}", "gain);\n} /*", 8, ""),
+        ("a_get(i)", "a_get(vec2(i))", 6, "type"),
+        ("a_get(i)", "a[i]", 6, "call `a_get`"),
+        ("a_get(i)", "f32(arrayLength(&b))", 6, "call `b_get`"),
+        ("b_set(i, x * gain)", "let p = &b; (*p)[i] = x", 7, "`b_set`"),
+        ("b_set", "a_set", 7, "`a_set`"),
+        ("b_set(i, x * gain)", "gain = x", 5, "read-only"),
+        ("b_set(i, x * gain)", "if x > 0 { workgroupBarrier(); }", 7, "no barriers"),
+        ("a_get(i)", "hs_load_10(i).value", 6, "reserved"),
+        ("read> a", "read_write> a", 1, "declare it `read`"),
+        ("read_write> b", "read> b", 2, "declare it `read_write`"),
+        ("b: array<f32>", "b: array<f32, 4>", 2, "array<TYPE>"),
+        ("b: array<f32>", "b: f32", 2, "array<TYPE>"),
+        ("var<storage, read_write>", "@group(0) @binding(1) var<storage, read_write>", 2, "@group"),
+        ("\n\n", "\nvar<storage> c: array<f32>;\n", 4, "needs 2 buffers, not 3"),
+        ("\n\n", "\nvar<workgroup> c: f32;\n", 4, "private variables"),
+        ("\n\n", "\nvar<immediate> c: f32;\n", 4, "private variables"),
+        ("\n\n", "\noverride c = 1.0;\n", 4, "`const`"),
+        ("\n\n", "\n@compute @workgroup_size(1) fn main() {}\n", 4, "made for you"),
+        ("\n\n", "\nfn a_get(i: u32) -> f32 { return 0; }\n", 4, "redefinition"),
+        ("var<uniform> gain: f32;", "const gain = 1.0;", 5, "needs 1 uniform"),
+        ("fn kernel", "fn main", 1, "no `fn kernel`"),
+        ("kernel(i: u32) {", "kernel(j: vec2<u32>) { let i = j.x;", 5, "`fn kernel(index: u32)`"),
+        ("read> a: array<f32>", "read> a: array<i32>", 1, "are `f32`"),
+        ("gain: f32", "gain: vec2<f32>", 3, "8 bytes in WGSL, but the arguments have 4"),
+    ] {
+        let source = SOUND.replace(right, wrong);
+        let (fault, log) = prepare(&source).expect_err(&source);
+        assert_eq!(fault, Fault::Invalid, "{log}");
+        assert!(
+            log.starts_with(&format!("line {line}: ")) && log.contains(cause),
+            "{wrong}: {log}"
+        );
+    }
+}
+
+#[test]
+fn a_kernel_cannot_widen_what_its_accessors_move() {
+    let Some(rig) = Rig::open() else { return };
+    let parameters = &[parameter(Mode::Write, 1, Element::Opaque(4))];
+    for source in [
+        "alias f32 = vec4<u32>; var<storage, read_write> a: array<f32>; fn kernel(i: u32) {}",
+        "alias u32 = vec2<i32>; var<storage, read_write> a: array<f32>; fn kernel(i: u32) {}",
+        "var<storage, read_write> a: array<atomic<u32>>; fn kernel(i: u32) {}",
+        "var<storage, read_write> a: array<bool>; fn kernel(i: u32) {}",
+    ] {
+        let kernel =
+            Kernel { bodies: &[Body::Wgsl(source)], axes: 1, group: None, parameters, args: 0 };
+        assert_eq!(rig.prepare(&kernel).unwrap_err().0, Fault::Invalid, "{source}");
+    }
+}
+
+#[test]
+fn what_is_past_a_limit_is_unsupported_and_says_which() {
+    let Some(rig) = Rig::open() else { return };
+    let word = parameter(Mode::Write, 1, Element::U32);
+    let sound =
+        Kernel { bodies: &[Body::Wgsl(ADD)], axes: 1, group: None, parameters: &[word], args: 4 };
+    let greedy = format!("{ADD} var<private> large: array<u32, 100000000>;");
+    for (kernel, cause) in [
+        (Kernel { bodies: &[Body::Cuda("")], ..sound }, "no body"),
+        (Kernel { bodies: &[Body::Wgsl(&greedy)], ..sound }, "bytes of variables"),
+        (Kernel { group: Some([1, 1, 1 << 20]), ..sound }, "a group of 1048576"),
+        (Kernel { parameters: &[word; 33], ..sound }, "33 parameters"),
+        (
+            Kernel { parameters: &[parameter(Mode::Read, 1, Element::Opaque(3))], ..sound },
+            "3 bytes",
+        ),
+        (Kernel { args: 5000, ..sound }, "5000 bytes"),
+    ] {
+        let (fault, log) = rig.prepare(&kernel).unwrap_err();
+        assert!(fault == Fault::Unsupported && log.contains(cause), "{fault}: {log}");
+    }
+}
