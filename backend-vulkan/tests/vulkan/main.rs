@@ -2,6 +2,7 @@
 
 mod application;
 mod barriers;
+mod conformance;
 mod faults;
 mod interop;
 mod kernels;

@@ -32,7 +32,7 @@ fn each_mistake_is_reported_with_its_line() {
     for (right, wrong, line, cause) in [
         ("x * gain", "x * ", 7, "expected expression"),
         ("x * gain", "y", 7, "`y`"),
-        ("x * gain", "i", 7, "type"),
+        ("x * gain", "i", 7, "`u32`"),
         ("gain);\n}", "gain);", 7, "ends too early"),
         ("gain);\n}", "gain);\n} /*", 8, ""),
         ("a_get(i)", "a_get(vec2(i))", 6, "type"),

@@ -30,10 +30,13 @@ use naga::{
     proc::{BoundsCheckPolicies, BoundsCheckPolicy},
     valid::{Capabilities, ModuleInfo, ValidationFlags, Validator},
 };
-use std::{error::Error, fmt::Display, iter};
+use std::{cmp::Reverse, error::Error, fmt::Display, iter};
 
 /// The logarithm of a group's size, if the user has left that open and the device allows it.
 const GROUP_BITS: u32 = 8;
+
+/// Put before the user's text, on its first line.
+const PREAMBLE: &str = "enable wgpu_f64; ";
 
 /// A function that the glue declares and [`link`] defines.
 #[derive(Clone, Copy)]
@@ -64,6 +67,7 @@ pub fn compile(
     kernel: &Kernel<'_>,
     abilities: &Abilities,
 ) -> Result<Shader, Refusal> {
+    let source = &format!("{PREAMBLE}{source}");
     ensure_types_exist(kernel)?;
     let frame = Frame::compact(kernel, abilities.push_bytes())?;
     let group = choose_group(kernel, &frame, abilities)?;
@@ -124,7 +128,10 @@ fn parse(glue: &Glue<'_>) -> Result<Module, Refusal> {
         let labels = labels.filter(|label| !error.message().contains(label));
         let parts: Vec<_> =
             iter::once(error.message()).chain(labels).chain(error.notes()).collect();
-        glue.blame(error.labels().map(|(span, _)| span), parts.join("; "))
+        // Where a name is defined comes before where it is misused.
+        let mut spans: Vec<_> = error.labels().map(|(span, _)| span).collect();
+        spans.sort_by_key(|span| Reverse(span.to_range().map(|range| range.start)));
+        glue.blame(spans, parts.join("; "))
     })
 }
 
@@ -170,6 +177,7 @@ fn mistake(source: &str, offset: usize, message: impl Display) -> Refusal {
     let before = &source[..source.floor_char_boundary(offset)];
     let start = before.rfind('\n').map_or(0, |end| end + 1);
     let number = before.matches('\n').count() + 1;
-    let line = source[start..].lines().next().unwrap_or_default().trim();
+    let line = source[start..].lines().next().unwrap_or_default();
+    let line = line.strip_prefix(PREAMBLE).unwrap_or(line).trim();
     Refusal::invalid(format!("line {number}: {message}\n    {line}"))
 }
