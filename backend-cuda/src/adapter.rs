@@ -1,0 +1,116 @@
+//! The cards that the driver offers, each opened once per process.
+
+use crate::{
+    blas::Blas,
+    context::Context,
+    driver::{Driver, Error, fetch},
+    fault::Failure,
+    ops::Interpreter,
+};
+use cudarc::driver::sys::{CUdevice, CUdevice_attribute::*, CUresult};
+use hairspring_gpu::{Adapter, OpenError};
+use std::{ffi::CStr, sync::OnceLock};
+
+/// The devices that [`Cuda::open`](crate::Cuda::open) can open, in order of index.
+///
+/// It initialises the driver, but makes no context.
+pub fn adapters() -> Result<Vec<Adapter>, OpenError> {
+    let slots = Slot::all()?;
+    Ok(slots.iter().map(|slot| slot.adapter.clone()).collect())
+}
+
+struct Slot {
+    device: CUdevice,
+    adapter: Adapter,
+    card: OnceLock<Result<Card, OpenError>>,
+}
+
+impl Slot {
+    fn all() -> Result<&'static [Self], OpenError> {
+        static SLOTS: OnceLock<Result<Vec<Slot>, OpenError>> = OnceLock::new();
+        let driver = Driver::get()?;
+        let list = || {
+            // SAFETY: it writes only the count.
+            let count = fetch(|count| unsafe { driver.cuDeviceGetCount(count) })?;
+            (0..count).map(|index| Self::new(driver, index)).collect::<Result<_, _>>()
+        };
+        let slots = SLOTS.get_or_init(|| list().map_err(|error| Failure::from(error).into()));
+        slots.as_deref().map_err(Clone::clone)
+    }
+
+    fn new(driver: &Driver, index: i32) -> Result<Self, Error> {
+        let mut name = [0_u8; 256];
+        // SAFETY: each writes only its result, and the name within the length that it is given.
+        let (device, uuid, memory) = unsafe {
+            let device = fetch(|device| driver.cuDeviceGet(device, index))?;
+            driver.cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device)?;
+            let uuid = fetch(|uuid| driver.cuDeviceGetUuid(uuid, device))?;
+            (device, uuid, fetch(|bytes| driver.cuDeviceTotalMem(bytes, device))? as u64)
+        };
+        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
+        let adapter = Adapter { name, uuid, memory, is_software: false };
+        Ok(Self { device, adapter, card: OnceLock::new() })
+    }
+}
+
+/// What all the logical devices on one card share.
+pub(crate) struct Card {
+    device: CUdevice,
+    pub adapter: &'static Adapter,
+    pub context: Context,
+    /// Its compute capability: ten times the major version, and the minor.
+    pub capability: i32,
+    /// Whether a kernel can start early, and wait for the one before it.
+    pub has_dependent_launch: bool,
+    pub interpreter: Interpreter,
+    pub blas: Option<Blas>,
+}
+
+impl Card {
+    pub fn get(index: usize) -> Result<&'static Self, OpenError> {
+        let slots = Slot::all()?;
+        let count = slots.len();
+        let slot = slots.get(index).ok_or_else(|| {
+            OpenError::new(format_args!("there is no CUDA device {index}: the driver has {count}"))
+        })?;
+        let driver = Driver::get()?;
+        let card = slot.card.get_or_init(|| Ok(Self::open(driver, slot)?));
+        card.as_ref().map_err(Clone::clone)
+    }
+
+    fn open(driver: &'static Driver, slot: &'static Slot) -> Result<Self, Failure> {
+        let Slot { device, ref adapter, .. } = *slot;
+        // SAFETY: it writes only the value.
+        let ask = |what| fetch(|it| unsafe { driver.cuDeviceGetAttribute(it, what, device) });
+        let capability = 10 * ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+            + ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let has_dependent_launch = capability >= 90;
+        let context = Context::primary(driver, device)?;
+        let current = context.enter()?;
+        let interpreter = Interpreter::load(&current, has_dependent_launch)?;
+        let blas = Blas::load(&current)?;
+        Ok(Self { device, adapter, context, capability, has_dependent_launch, interpreter, blas })
+    }
+
+    /// Lets this card address the memory of `peer`, and says whether it can.
+    pub fn reach(&self, peer: &Self) -> bool {
+        let enable = || {
+            let current = self.context.enter()?;
+            // SAFETY: both contexts are retained.
+            unsafe {
+                if fetch(|can| current.cuDeviceCanAccessPeer(can, self.device, peer.device))? == 0 {
+                    return Ok(false);
+                }
+                current.cuCtxEnablePeerAccess(peer.context.handle.0, 0).map(|()| true)
+            }
+        };
+        let is_enabled = |error: Error| error.is(CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+        self.device == peer.device || enable().unwrap_or_else(is_enabled)
+    }
+}
+
+impl From<Failure> for OpenError {
+    fn from(failure: Failure) -> Self {
+        Self::new(failure.cause)
+    }
+}

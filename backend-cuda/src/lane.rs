@@ -1,0 +1,215 @@
+//! A lane: one stream, and the bulks that go to it.
+//!
+//! A submitter holds the lane's lock for a whole bulk. Waiters go only to its [`Timeline`]. A stream
+//! runs in order, so every instruction waits for the one before it, whatever its `barrier` says.
+
+use crate::{
+    Cuda,
+    context::Current,
+    copy,
+    driver::Error,
+    fault::{Failure, lock},
+    graph::Chains,
+    launch::Launch,
+    memory::Scratch,
+    ops::{Ops, Outlet},
+    program::Prepared,
+    timeline::Timeline,
+};
+use hairspring_core::backend::{Fault, Instruction, Op, Ticket};
+use hairspring_gpu::{Watcher, segments::Product};
+use std::sync::{Arc, Mutex};
+
+pub(crate) struct Lane {
+    index: u16,
+    /// Whether all its copies go to the copy engines, so that they overlap kernels.
+    only_copies: bool,
+    pub timeline: Arc<Timeline>,
+    pub watcher: Watcher,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    ops: Ops,
+    chains: Chains,
+    blas_scratch: Scratch,
+}
+
+impl Lane {
+    pub fn new(current: &Current, index: u16, only_copies: bool) -> Result<Self, Error> {
+        let timeline = Arc::new(Timeline::new(current)?);
+        let (context, watched) = (current.context, Arc::clone(&timeline));
+        // Whoever is woken asks again, and hears of a fault then.
+        let wait = move |serial| _ = context.enter().and_then(|it| watched.wait(&it, serial));
+        let (watcher, state) = (Watcher::new(wait), Mutex::default());
+        Ok(Self { index, only_copies, timeline, watcher, state })
+    }
+
+    /// Queues a bulk, and gives its serial. If it fails, the lane is idle.
+    ///
+    /// # Safety
+    ///
+    /// As for `Backend::submit`.
+    pub unsafe fn submit(
+        &self,
+        device: &Cuda,
+        bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        after: &[Ticket],
+    ) -> Result<u64, Failure> {
+        let current = &device.card.context.enter()?;
+        let State { ops, chains, blas_scratch } = &mut *lock(&self.state);
+        let mut feed = Feed { device, current, lane: self, chains, blas_scratch };
+        // SAFETY: the caller vouches for the bulk.
+        let outcome = unsafe { feed.bulk(ops, bulk, after) };
+        // What was held back had been accepted, so its failure cannot be one instruction's.
+        let flushed = ops.flush(&mut feed).and(feed.flush()).map_err(Failure::fatal);
+        let ended = flushed.and(outcome).and_then(|()| {
+            self.timeline.end_bulk(current).map_err(|error| Failure::from(error).fatal())
+        });
+        ended.map_err(|failure| match self.timeline.drain(current) {
+            Err(error) if failure.fault != Fault::Lost => Failure::from(error).fatal(),
+            _ => failure,
+        })
+    }
+
+    /// Frees its scratch, unless it is in use. Says whether that freed anything.
+    pub fn trim(&self, current: &Current) -> bool {
+        let Ok(mut state) = self.state.try_lock() else { return false };
+        let has_scratch = !(state.ops.scratch.is_empty() && state.blas_scratch.is_empty());
+        let can_trim = has_scratch && self.timeline.drain(current).is_ok();
+        if can_trim {
+            (state.ops, state.blas_scratch) = Default::default();
+        }
+        can_trim
+    }
+
+    /// Forgets the kernels that it has run, so that they can be unloaded.
+    pub fn forget_kernels(&self) {
+        lock(&self.state).chains.forget();
+    }
+}
+
+/// A lane while a bulk is given to it.
+pub(crate) struct Feed<'a> {
+    device: &'a Cuda,
+    pub current: &'a Current,
+    pub lane: &'a Lane,
+    chains: &'a mut Chains,
+    blas_scratch: &'a mut Scratch,
+}
+
+impl Feed<'_> {
+    /// # Safety
+    ///
+    /// As for `Backend::submit`.
+    unsafe fn bulk(
+        &mut self,
+        ops: &mut Ops,
+        bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        after: &[Ticket],
+    ) -> Result<(), Failure> {
+        for ticket in after.iter().filter(|ticket| ticket.lane.0 != self.lane.index) {
+            let (other, stream) = (self.device.lane(ticket.lane), self.lane.timeline.stream());
+            // SAFETY: the stream is this lane's.
+            unsafe { other.timeline.hold(self.current, stream, ticket.serial) }?;
+        }
+        for instruction in bulk {
+            // SAFETY: the caller vouches for each instruction.
+            unsafe { self.instruction(ops, &instruction.op) }?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for `Backend::submit`.
+    unsafe fn instruction(&mut self, ops: &mut Ops, op: &Op<'_>) -> Result<(), Failure> {
+        let (current, stream) = (self.current, self.lane.timeline.stream());
+        let has_kernels = !self.lane.only_copies;
+        // SAFETY: blocks and programs are live, and all that was held back is passed on before
+        // anything that could overtake it.
+        unsafe {
+            match *op {
+                Op::Copy { ref from, ref to } => {
+                    if !(has_kernels && ops.copy(self, Some(from), to)?) {
+                        self.flush_all(ops)?;
+                        copy::copy(current, stream, from, to)?;
+                    }
+                }
+                Op::Zero(ref to) => {
+                    if !(has_kernels && ops.copy(self, None, to)?) {
+                        self.flush_all(ops)?;
+                        copy::zero(current, stream, to)?;
+                    }
+                }
+                Op::Launch { program, chunk, bindings, args } => match Prepared::of(program) {
+                    Prepared::Ops(routine) => ops.launch(self, routine, bindings, args)?,
+                    Prepared::Kernel(kernel) if kernel.has_run() => {
+                        ops.flush(self).map_err(Failure::fatal)?;
+                        let lane = self.lane.index;
+                        kernel.launches(lane, chunk, bindings, args, |it| self.launch(it))?;
+                    }
+                    // Its first launch is not held back, so that a refusal is known to be its own.
+                    Prepared::Kernel(kernel) => {
+                        self.flush_all(ops)?;
+                        let issue = |launch: Launch<'_>| Ok(launch.issue(current, stream)?);
+                        kernel.launches(self.lane.index, chunk, bindings, args, issue)?;
+                        kernel.note_run();
+                    }
+                    Prepared::Call(call) => {
+                        self.flush_all(ops)?;
+                        call.run(stream, chunk, bindings, args)?;
+                    }
+                    Prepared::Recording(_) => return Err(mixed_up()),
+                },
+                Op::Replay { recording, args } => {
+                    let Prepared::Recording(recording) = Prepared::of(recording) else {
+                        return Err(mixed_up());
+                    };
+                    self.flush_all(ops)?;
+                    lock(recording).replay(self, args)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn flush_all(&mut self, ops: &mut Ops) -> Result<(), Failure> {
+        ops.flush(self).map_err(Failure::fatal)?;
+        self.flush()
+    }
+
+    fn flush(&mut self) -> Result<(), Failure> {
+        // SAFETY: each launch was vouched for when it was held, and `release` has lanes forget.
+        let outcome = unsafe { self.chains.flush(self.current, self.lane.timeline.stream()) };
+        outcome.map_err(|error| Failure::from(error).fatal())
+    }
+}
+
+impl Outlet for Feed<'_> {
+    fn device(&self) -> &Cuda {
+        self.device
+    }
+
+    unsafe fn launch(&mut self, launch: Launch<'_>) -> Result<(), Failure> {
+        if launch.grid.waits != self.device.card.has_dependent_launch {
+            self.flush()?;
+            // SAFETY: the caller vouches for the launch.
+            return Ok(unsafe { launch.issue(self.current, self.lane.timeline.stream()) }?);
+        }
+        if self.chains.hold(launch) { self.flush() } else { Ok(()) }
+    }
+
+    unsafe fn multiply(&mut self, product: &Product) -> Result<(), Failure> {
+        self.flush()?;
+        let Some(blas) = &self.device.card.blas else { return Err(mixed_up()) };
+        let scratch = |bytes| self.blas_scratch.at_least(bytes, |it| self.device.allocate(it));
+        // SAFETY: the caller vouches for the product, and the scratch is this stream's alone.
+        unsafe { blas.multiply(self.current, self.lane.timeline.stream(), product, scratch) }
+    }
+}
+
+fn mixed_up() -> Failure {
+    Failure::new(Fault::Unsupported, "an instruction was given a program of the wrong kind")
+}
