@@ -51,6 +51,10 @@ pub enum ErrorKind {
     Deadlock,
     /// The process has forked, and this child has none of the runtime's threads.
     Forked,
+    /// The device that was asked for is absent, or cannot be opened.
+    NoDevice,
+    /// A device was lost, with the work and the data that were on it.
+    DeviceLost,
     /// The runtime or its backend cannot do what was asked.
     Unsupported,
 }

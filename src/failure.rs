@@ -3,6 +3,7 @@
 use crate::{
     ErrorKind,
     data::{Locking, Use, Uses},
+    device::Refusal,
     name::Name,
 };
 use hairspring_core::{backend::Fault, window::Seq};
@@ -24,6 +25,8 @@ pub enum Cause {
     Error(Arc<Returned>),
     Panic(Arc<str>),
     Fault(Fault),
+    /// A device's fault, and the words for it.
+    Device(Fault, Arc<str>),
 }
 
 /// An error that a task returned. The scheduler may be the one to drop it, and must not unwind.
@@ -50,8 +53,13 @@ impl Cause {
     pub(crate) fn kind(&self) -> ErrorKind {
         match self {
             Self::Panic(_) => ErrorKind::Panicked,
-            Self::Fault(Fault::OutOfMemory) => ErrorKind::OutOfMemory,
-            Self::Message(_) | Self::Error(_) | Self::Fault(_) => ErrorKind::Failed,
+            Self::Fault(fault) | Self::Device(fault, _) => match fault {
+                Fault::OutOfMemory => ErrorKind::OutOfMemory,
+                Fault::Unsupported => ErrorKind::Unsupported,
+                Fault::Lost => ErrorKind::DeviceLost,
+                _ => ErrorKind::Failed,
+            },
+            Self::Message(_) | Self::Error(_) => ErrorKind::Failed,
         }
     }
 
@@ -110,6 +118,22 @@ pub(crate) struct Failure {
     pub(crate) cause: Cause,
 }
 
+impl Failure {
+    #[cold]
+    pub(crate) fn new(seq: Seq, task: Name, cause: Cause) -> Self {
+        // Relaxed: only uniqueness matters.
+        Self { seq, id: FAILURES.fetch_add(1, Ordering::Relaxed), task, cause }
+    }
+
+    /// A device's fault, as a reason to turn down later tasks.
+    pub(crate) fn refusal(&self) -> Refusal {
+        match &self.cause {
+            Cause::Device(fault, reason) => Refusal { fault: *fault, reason: Arc::clone(reason) },
+            _ => Refusal::new(Fault::Invalid, self),
+        }
+    }
+}
+
 impl Ord for Failure {
     fn cmp(&self, other: &Self) -> cmp::Ordering {
         let by_place = self.seq.since(other.seq).cmp(&other.seq.since(self.seq));
@@ -139,6 +163,7 @@ impl fmt::Display for Failure {
             Cause::Error(error) => write!(f, "{task} failed: {}", *error.0),
             Cause::Panic(message) => write!(f, "{task} panicked: {message}"),
             Cause::Fault(fault) => write!(f, "{task} failed: {fault}"),
+            Cause::Device(_, reason) => write!(f, "{task} failed: {reason}"),
         }
     }
 }
@@ -210,9 +235,7 @@ impl Attempt<'_> {
     #[cold]
     fn fail(self, uses: impl Uses, cause: Cause) -> Failure {
         self.any_failed.store(true, Ordering::Relaxed);
-        // Relaxed: only uniqueness matters.
-        let id = FAILURES.fetch_add(1, Ordering::Relaxed);
-        let failure = Failure { seq: self.seq, id, task: self.name, cause };
+        let failure = Failure::new(self.seq, self.name, cause);
         self.spoil(&erase(uses), &failure);
         failure
     }
@@ -278,8 +301,9 @@ impl Attempt<'_> {
 }
 
 /// [`Uses::each`] with its types erased, for the cold paths.
-type Each<'a> = &'a dyn Fn(&mut dyn FnMut(Use));
+pub(crate) type Each<'a> = &'a dyn Fn(&mut dyn FnMut(Use));
 
-fn erase(uses: impl Uses) -> impl Fn(&mut dyn FnMut(Use)) {
+#[inline]
+pub(crate) fn erase(uses: impl Uses) -> impl Fn(&mut dyn FnMut(Use)) {
     move |visit| uses.for_each(visit)
 }

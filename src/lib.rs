@@ -7,6 +7,8 @@ pub mod access;
 #[cfg(feature = "cpu")]
 pub mod bare;
 #[cfg(feature = "std")]
+pub mod device;
+#[cfg(feature = "std")]
 pub mod kernel;
 #[cfg(feature = "std")]
 pub mod ops;
@@ -14,13 +16,19 @@ pub mod ops;
 #[cfg(feature = "std")]
 mod backends;
 #[cfg(feature = "std")]
+mod chain;
+#[cfg(feature = "std")]
 mod data;
+#[cfg(feature = "std")]
+mod engine;
 #[cfg(feature = "std")]
 mod error;
 #[cfg(feature = "std")]
 mod failure;
 #[cfg(feature = "std")]
 mod name;
+#[cfg(feature = "std")]
+mod plan;
 #[cfg(feature = "std")]
 mod queue;
 #[cfg(feature = "std")]
@@ -34,9 +42,11 @@ pub use hairspring_core::Rect;
 #[doc(inline)]
 pub use {
     data::{Buffer, Element, Frozen, Object, Part, Shape, View, ViewMut},
+    device::{Api, Device, Place},
     error::{Error, ErrorKind, Result, TryError},
     failure::Outcome,
     hairspring_cpu::pool,
+    kernel::Kernel,
     queue::{Borrowing, Fence, Queue, Scope, Snapshot},
     record::{Arguments, RealTime, Recorder, Recording},
     runtime::{Builder, Runtime},

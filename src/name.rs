@@ -9,7 +9,7 @@ const LOCATION: usize = usize::MAX;
 ///
 /// It is a `&'static str`, or with a `len` of [`LOCATION`] a `&'static Location`. As an enum it
 /// would travel through memory, and stall every submission for longer than the rest of it takes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Name {
     start: NonNull<u8>,
     len: usize,

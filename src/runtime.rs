@@ -3,6 +3,7 @@
 use crate::{
     Buffer, Element, Error, ErrorKind, Frozen, Queue, Result, Shape,
     data::Owner,
+    device::{Choices, Device, Fleet, Place},
     ops::Plans,
     pool::Pool,
     queue::{Settings, Shared, Station},
@@ -32,6 +33,7 @@ struct Inner {
     stations: Mutex<Stations>,
     stations_made: AtomicU32,
     plans: Plans,
+    fleet: Arc<Fleet>,
     pool: Pool,
 }
 
@@ -55,6 +57,7 @@ impl Runtime {
             workers: None,
             pool: None,
             settings: Settings { window: 1024, one_by_one: false },
+            choices: Choices::default(),
         }
     }
 
@@ -64,7 +67,12 @@ impl Runtime {
         let station = spare.unwrap_or_else(|| {
             // Relaxed: only variety matters.
             let bit = 1 << (self.0.stations_made.fetch_add(1, Ordering::Relaxed) % u64::BITS);
-            let station = Station::new(self.0.pool.spawner(), self.0.settings, bit);
+            let station = Station::new(
+                self.0.pool.spawner(),
+                self.0.settings,
+                Arc::clone(&self.0.fleet),
+                bit,
+            );
             if let Some(mut stations) = self.stations() {
                 if stations.all.len() == stations.all.capacity() {
                     stations.all.retain(|shared| shared.strong_count() > 0);
@@ -88,6 +96,11 @@ impl Runtime {
     /// The pool that runs the tasks, for work that declares no data.
     pub fn pool(&self) -> &Pool {
         &self.0.pool
+    }
+
+    /// The devices that it was given, or the one that it has found by now.
+    pub fn devices(&self) -> &[Device] {
+        self.0.fleet.devices()
     }
 
     pub(crate) fn plans(&self) -> &Plans {
@@ -145,6 +158,7 @@ pub struct Builder {
     workers: Option<usize>,
     pool: Option<Pool>,
     settings: Settings,
+    choices: Choices,
 }
 
 impl Builder {
@@ -176,9 +190,45 @@ impl Builder {
         self
     }
 
-    /// Starts the threads.
+    /// The devices to use, in place of looking for a GPU. [`Place`] numbers them in this order.
+    pub fn devices(mut self, devices: impl IntoIterator<Item = Device>) -> Self {
+        self.choices.devices = devices.into_iter().collect();
+        self
+    }
+
+    /// Where the kernels and blocks of ops of new queues run. Unless this is called, that is up to
+    /// `HAIRSPRING_BACKEND`, which may be `auto`, `cpu`, `cuda` or `vulkan`, and by default is `auto`.
+    pub fn place(mut self, place: Place) -> Self {
+        self.choices.place = Some(place);
+        self
+    }
+
+    /// Makes it an error when a device cannot run what is meant for it, in place of using the CPU.
+    pub fn strict(mut self, is_strict: bool) -> Self {
+        self.choices.is_strict = is_strict;
+        self
+    }
+
+    /// Has queues keep what they need for [`Queue::explain`]. That costs tens of nanoseconds a task.
+    pub fn explain(mut self, explains: bool) -> Self {
+        self.choices.explains = explains;
+        self
+    }
+
+    /// Has queues keep every instruction that they plan, for [`Queue::graph`].
+    pub fn keep_graph(mut self, keeps_graph: bool) -> Self {
+        self.choices.keeps_graph = keeps_graph;
+        self
+    }
+
+    /// Plans for this many [dry](Device::dry) devices, and keeps the graph. Nothing runs on them.
+    pub fn dry_run(self, devices: u8) -> Self {
+        self.devices((0..devices).map(|_| Device::dry())).place(Place::Devices).keep_graph(true)
+    }
+
+    /// Starts the threads, and opens any device that the runtime is pinned to.
     pub fn build(self) -> Result<Runtime> {
-        let Self { workers, pool, settings } = self;
+        let Self { workers, pool, settings, choices } = self;
         let window = settings.window;
         if !(window.is_power_of_two() && (2..=MAX_ENTRIES).contains(&window)) {
             let message = format_args!(
@@ -186,6 +236,7 @@ impl Builder {
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
+        let fleet = Arc::new(Fleet::new(choices)?);
         let start =
             || workers.into_iter().fold(Pool::builder(), crate::pool::Builder::workers).build();
         let pool = pool.map_or_else(start, Ok).map_err(|error| {
@@ -200,6 +251,7 @@ impl Builder {
             stations: Mutex::default(),
             stations_made: AtomicU32::new(0),
             plans: Plans::default(),
+            fleet,
             pool,
         })))
     }

@@ -61,6 +61,16 @@ impl<const D: usize> Rect<D> {
         !self.intersection(other).is_empty()
     }
 
+    /// Whether two boxes that share no index make a box together.
+    #[inline]
+    pub fn adjoins(&self, other: &Self) -> bool {
+        let mut differing = (0..D).filter(|&axis| self.range(axis) != other.range(axis));
+        let touch = |axis: usize| {
+            self.end[axis] == other.start[axis] || other.end[axis] == self.start[axis]
+        };
+        differing.next().is_some_and(touch) && differing.next().is_none()
+    }
+
     /// The indices that are in both boxes.
     #[inline]
     pub fn intersection(&self, other: &Self) -> Self {

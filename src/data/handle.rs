@@ -20,12 +20,24 @@ unsafe impl Send for Allocation {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Allocation {}
 
-/// Frees a resource that has no handle any more.
-struct Remains(Allocation);
+/// Frees a resource that has no handle.
+pub(crate) struct Remains(Allocation);
+
+impl Remains {
+    /// For a resource of the runtime's own, which it keeps while any instruction names it.
+    pub(super) fn new(resource: Resource) -> Self {
+        Self(Allocation(NonNull::from(Box::leak(Box::new(resource)))))
+    }
+
+    pub(crate) fn resource(&self) -> ResourceRef {
+        // SAFETY: see `new`.
+        unsafe { ResourceRef::new(self.0.0) }
+    }
+}
 
 impl Drop for Remains {
     fn drop(&mut self) {
-        // SAFETY: `Handle::new` leaked this box, and only the handle's drop makes `Remains`.
+        // SAFETY: `new` or `Handle::new` leaked this box, and a handle makes `Remains` only as it goes.
         drop(unsafe { Box::from_raw(self.0.0.as_ptr()) });
     }
 }

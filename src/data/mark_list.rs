@@ -66,7 +66,7 @@ impl<C: Ord + Clone> MarkList<C> {
         let mut rect = *rect;
         // A failure spreads tile by tile. Joining the tiles keeps the list short.
         while let Some(index) =
-            self.marks.iter().position(|mark| mark.cause == cause && adjoin(&mark.rect, &rect))
+            self.marks.iter().position(|mark| mark.cause == cause && mark.rect.adjoins(&rect))
         {
             rect = rect.hull(&self.marks.swap_remove(index).rect);
         }
@@ -77,11 +77,6 @@ impl<C: Ord + Clone> MarkList<C> {
         }
         self.marks.push(Mark { rect, cause });
     }
-}
-
-/// Whether two boxes are disjoint and together make a box.
-fn adjoin(a: &Rect, b: &Rect) -> bool {
-    !a.overlaps(b) && a.hull(b).len() == a.len().saturating_add(b.len())
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use super::mark_list::MarkList;
 use crate::failure::Failure;
+use hairspring_core::Rect;
 use std::{
     cell::UnsafeCell,
     sync::{
@@ -26,6 +27,11 @@ impl MarkCell {
     #[inline]
     pub(crate) fn any(&self) -> bool {
         self.any.load(Ordering::Relaxed)
+    }
+
+    /// Whether any element of a box is marked.
+    pub(crate) fn touch(&self, rect: &Rect) -> bool {
+        self.any() && self.edit(Locking::Shared, |marks| marks.first_cause(rect).is_some())
     }
 
     pub(crate) fn edit<R>(

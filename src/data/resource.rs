@@ -1,14 +1,14 @@
 //! The memory behind a buffer or an object, and all that the runtime knows about it.
 
-use super::{Handle, marks::MarkCell};
-use crate::{Error, ErrorKind, Result, backends::HOST, ops::Layouts};
+use super::{Handle, Remains, marks::MarkCell};
+use crate::{Error, ErrorKind, Result, backends::HOST, ops::Layouts, plan::Abroad};
 use hairspring_core::{
     Rect,
-    backend::{Binding, Block},
+    backend::{Binding, Block, Element},
 };
 use std::{
     alloc::Layout,
-    any::Any,
+    any::{Any, TypeId},
     fmt,
     ops::Deref,
     ptr::NonNull,
@@ -20,6 +20,24 @@ use std::{
 
 /// Buffers start on a cache line, which also suits every vector instruction.
 const ALIGNMENT: usize = 64;
+
+/// A buffer of this many bytes takes whole pages, so that a device can pin it.
+const PAGED_BYTES: usize = 256 << 10;
+const PAGE: usize = 4096;
+
+/// The type that devices know a `T` as.
+fn element_of<T: 'static>() -> Element {
+    let known = [
+        (TypeId::of::<f32>(), Element::F32),
+        (TypeId::of::<f64>(), Element::F64),
+        (TypeId::of::<i32>(), Element::I32),
+        (TypeId::of::<i64>(), Element::I64),
+        (TypeId::of::<u32>(), Element::U32),
+        (TypeId::of::<u64>(), Element::U64),
+    ];
+    let found = known.into_iter().find(|&(id, _)| id == TypeId::of::<T>());
+    found.map_or(Element::Opaque(size_of::<T>()), |(_, element)| element)
+}
 
 /// A number that nothing else in the process has had.
 fn unique() -> u64 {
@@ -84,8 +102,10 @@ pub struct Resource {
     memory: Memory,
     /// Copies of frozen elements in the layouts that backends prefer.
     pub(crate) layouts: Layouts,
+    element: Element,
+    pub(crate) abroad: Abroad,
     pub(super) name: OnceLock<Box<str>>,
-    pub(super) handle: Weak<Handle>,
+    pub(crate) handle: Weak<Handle>,
 }
 
 // SAFETY: elements are `Send + Sync`; an object's value is `Send`, and is shared only if it is
@@ -95,7 +115,12 @@ unsafe impl Send for Resource {}
 unsafe impl Sync for Resource {}
 
 impl Resource {
-    fn new<T>(bytes: NonNull<[u8]>, shape: &[usize], memory: Memory, owner: Owner) -> Self {
+    fn new<T: 'static>(
+        bytes: NonNull<[u8]>,
+        shape: &[usize],
+        memory: Memory,
+        owner: Owner,
+    ) -> Self {
         let mut lifted = [1; 3];
         lifted[3 - shape.len()..].copy_from_slice(shape);
         Self {
@@ -110,6 +135,8 @@ impl Resource {
             memory,
             marks: MarkCell::default(),
             layouts: Layouts::default(),
+            element: element_of::<T>(),
+            abroad: Abroad::default(),
             name: OnceLock::new(),
             handle: Weak::new(),
         }
@@ -133,9 +160,11 @@ impl Resource {
     }
 
     /// New elements, all zeros.
-    pub(super) fn zeroed<T>(shape: &[usize], owner: Owner) -> Result<Self> {
+    pub(super) fn zeroed<T: 'static>(shape: &[usize], owner: Owner) -> Result<Self> {
         let size = Self::count::<T>(shape)? * size_of::<T>();
-        let layout = Layout::from_size_align(size, ALIGNMENT.max(align_of::<T>()));
+        let alignment = if size < PAGED_BYTES { ALIGNMENT } else { PAGE };
+        let layout = Layout::from_size_align(size, alignment.max(align_of::<T>()));
+        let layout = layout.map(|layout| layout.pad_to_align());
         let Some(Block::Host(bytes)) = layout.ok().and_then(|layout| HOST.alloc(layout).ok())
         else {
             let element = std::any::type_name::<T>();
@@ -143,11 +172,24 @@ impl Resource {
                 format_args!("cannot allocate {size} bytes for a buffer of {shape:?} {element}");
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         };
+        let bytes = NonNull::slice_from_raw_parts(bytes.cast(), size);
         Ok(Self::new::<T>(bytes, shape, Memory::Allocated, owner))
     }
 
+    /// A row of numbers that no task can name.
+    pub(crate) fn temporary(element: Element, len: usize) -> Result<Remains> {
+        let zeroed = if element.bytes() == 4 { Self::zeroed::<u32> } else { Self::zeroed::<u64> };
+        let mut resource = zeroed(&[len], Owner::NOBODY)?;
+        resource.element = element;
+        Ok(Remains::new(resource))
+    }
+
     /// Elements that stay the caller's. They must fill `shape`, and outlive the owner's claim.
-    pub(super) fn borrowed<T>(elements: NonNull<[T]>, shape: &[usize], owner: Owner) -> Self {
+    pub(super) fn borrowed<T: 'static>(
+        elements: NonNull<[T]>,
+        shape: &[usize],
+        owner: Owner,
+    ) -> Self {
         let bytes = NonNull::slice_from_raw_parts(elements.cast(), elements.len() * size_of::<T>());
         Self::new::<T>(bytes, shape, Memory::Borrowed, owner)
     }
@@ -190,6 +232,47 @@ impl Resource {
         matches!(self.memory, Memory::Borrowed)
     }
 
+    #[inline]
+    pub(crate) fn is_frozen(&self) -> bool {
+        self.owner().is_runtime()
+    }
+
+    /// Whether some of its newest elements may be on a device only.
+    #[inline]
+    pub(crate) fn may_be_abroad(&self) -> bool {
+        self.abroad.is_tracked() && !self.is_frozen()
+    }
+
+    /// Zero for an object.
+    #[inline]
+    pub(crate) fn axes(&self) -> u8 {
+        self.dimensions
+    }
+
+    #[inline]
+    pub(crate) fn element(&self) -> Element {
+        self.element
+    }
+
+    /// The bytes of all of its elements.
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub(crate) fn bytes_in(&self, rect: &Rect) -> usize {
+        rect.len() * self.element_size
+    }
+
+    /// Its memory, if that is whole pages of its own.
+    pub(crate) fn pages(&self) -> Option<NonNull<[u8]>> {
+        let is_paged = matches!(self.memory, Memory::Allocated) && self.size() >= PAGED_BYTES;
+        is_paged.then(|| {
+            NonNull::slice_from_raw_parts(self.bytes.cast(), self.size().next_multiple_of(PAGE))
+        })
+    }
+
     /// All of its elements.
     #[inline]
     pub(crate) fn rect(&self) -> Rect {
@@ -211,11 +294,10 @@ impl Resource {
     /// Where a backend on the host finds a box.
     #[inline]
     pub(crate) fn binding(&self, rect: Rect) -> Binding {
-        let (size, [_, rows, columns]) = (self.element_size, self.shape);
         Binding {
             block: Block::Host(self.bytes),
             origin: [0; 3],
-            strides: [rows * columns * size, columns * size, size],
+            strides: Binding::dense_strides(self.shape, self.element_size),
             rect,
         }
     }
@@ -258,8 +340,13 @@ impl fmt::Debug for Resource {
 impl Drop for Resource {
     fn drop(&mut self) {
         match self.memory {
-            // SAFETY: the block is the host backend's, and a resource outlives its tasks.
-            Memory::Allocated => unsafe { HOST.free(Block::Host(self.bytes)) },
+            Memory::Allocated => {
+                // Devices may have pinned the bytes.
+                self.abroad = Abroad::default();
+                // SAFETY: the block is the host backend's, which finds its length by itself, and a
+                // resource outlives its tasks.
+                unsafe { HOST.free(Block::Host(self.bytes)) };
+            }
             // SAFETY: `value` leaked this box.
             Memory::Value(value) => drop(unsafe { Box::from_raw(value.as_ptr()) }),
             Memory::Borrowed => {}

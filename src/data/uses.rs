@@ -75,7 +75,7 @@ impl<U: Uses> window::Accesses for ForWindow<U> {
             #[inline(always)]
             |used| {
                 // Freezing waited for the writers, and there will be no more.
-                if !used.resource.owner().is_runtime() {
+                if !used.resource.is_frozen() {
                     visit(&Access {
                         resource: used.resource.address(),
                         rect: used.rect,

@@ -39,7 +39,7 @@ pub(super) fn check(
 }
 
 fn overlapping_chunks(reach: &Reach, geometry: Geometry<'_>) -> Option<(Use, Use)> {
-    if !reach.mode.writes() || matches!(reach.mapping, Mapping::OneToOne | Mapping::Reduced(_)) {
+    if !reach.mode.writes() || matches!(reach.mapping, Mapping::OneToOne | Mapping::Reduced(..)) {
         return None;
     }
     // Most mappers keep the chunks' order, and then no box meets the hull of those before it.

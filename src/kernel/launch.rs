@@ -1,26 +1,23 @@
-//! Submitting a kernel, and running its chunks.
+//! Submitting a kernel.
 
 use super::{
-    Accesses, Data,
+    Accesses, Data, Kernel,
     check::check,
-    chunked::{Chunk, Chunked},
-    mapper::{Geometry, Preparation, Reach},
+    chunked::Chunked,
+    code::Outline,
+    entry::{DeviceSide, Launched, Prepared},
+    mapper::{Geometry, Preparation},
+    portable::{DeviceBody, obstacle},
     split::Split,
 };
 use crate::{
-    Outcome, Queue, Result, Scope,
-    data::{Use, Uses},
-    failure::{Cause, catch},
+    Error, ErrorKind, Outcome, Queue, Result, Scope,
     name::Name,
-    queue::{Runner, Station, Task, stage},
+    queue::{Fate, Runner, Station, layout_of_both, stage_both},
 };
+use bytemuck::NoUninit;
 use hairspring_core::Rect;
-use std::{
-    alloc::Layout,
-    ops::Range,
-    ptr::NonNull,
-    sync::{Mutex, PoisonError},
-};
+use std::{marker::PhantomData, ops::Range, ptr::NonNull};
 
 /// The indices that a kernel runs over: a length or a shape, a range, an array of ranges, or a box.
 pub trait Space<const N: usize> {
@@ -61,6 +58,20 @@ pub(crate) struct Options<A, const N: usize> {
     accesses: A,
     granularity: [usize; N],
     chunks: Option<usize>,
+    group: Option<[u32; N]>,
+    is_tiled: bool,
+}
+
+/// What the closure that stands in for a missing one would fail with.
+pub(crate) const NO_CPU_BODY: &str = "it has no body for the CPU";
+
+/// What a kernel is given for devices.
+#[derive(Clone, Copy)]
+pub(crate) struct Bodies<'a> {
+    pub(crate) kernel: &'a Kernel,
+    /// The bytes of its arguments.
+    pub(crate) args: usize,
+    pub(crate) has_cpu_body: bool,
 }
 
 impl<B> Queue<B> {
@@ -96,7 +107,15 @@ impl<'q, Q, A, const N: usize> Launch<'q, Q, A, N> {
         const { assert!(1 <= N && N <= 3, "a kernel has one to three axes") };
         Self {
             target,
-            options: Options { name, range, accesses, granularity: [1; N], chunks: None },
+            options: Options {
+                name,
+                range,
+                accesses,
+                granularity: [1; N],
+                chunks: None,
+                group: None,
+                is_tiled: false,
+            },
         }
     }
 
@@ -114,6 +133,20 @@ impl<'q, Q, A, const N: usize> Launch<'q, Q, A, N> {
         self.options.chunks = Some(most);
         self
     }
+
+    /// On a device, runs this many indices along each axis as one group. The default suits most.
+    #[inline]
+    pub fn group(mut self, lengths: [u32; N]) -> Self {
+        self.options.group = Some(lengths);
+        self
+    }
+
+    /// Gives several devices a tile each, cut along two axes, in place of a band along the first.
+    #[inline]
+    pub fn tiled(mut self) -> Self {
+        self.options.is_tiled = true;
+        self
+    }
 }
 
 impl<'env, A: Accesses<N>, const N: usize> Launch<'_, Scope<'env>, A, N> {
@@ -125,22 +158,54 @@ impl<'env, A: Accesses<N>, const N: usize> Launch<'_, Scope<'env>, A, N> {
         self,
         body: impl Fn(Rect<N>, Data<'_, A, N>) -> R + Send + Sync + 'env,
     ) -> Result {
+        self.submit(None, &[], body)
+    }
+
+    /// Submits a kernel that runs either as a closure on the CPU, as with [`run`](Self::run), or on
+    /// devices, with these arguments. The two should compute the same.
+    #[inline]
+    pub fn run_anywhere<R: Outcome>(
+        self,
+        kernel: &Kernel,
+        args: impl NoUninit,
+        body: impl Fn(Rect<N>, Data<'_, A, N>) -> R + Send + Sync + 'env,
+    ) -> Result {
+        let bodies = Bodies { kernel, args: size_of_val(&args), has_cpu_body: true };
+        self.submit(Some(bodies), bytemuck::bytes_of(&args), body)
+    }
+
+    /// Submits a kernel that runs only on devices, with these arguments, or `()`. If the runtime has
+    /// no device yet, this waits for one to be opened.
+    #[inline]
+    pub fn launch(self, kernel: &Kernel, args: impl NoUninit) -> Result {
+        let bodies = Bodies { kernel, args: size_of_val(&args), has_cpu_body: false };
+        self.submit(Some(bodies), bytemuck::bytes_of(&args), |_, _| Err(NO_CPU_BODY))
+    }
+
+    #[inline]
+    fn submit<R: Outcome>(
+        self,
+        bodies: Option<Bodies<'_>>,
+        args: &[u8],
+        body: impl Fn(Rect<N>, Data<'_, A, N>) -> R + Send + Sync + 'env,
+    ) -> Result {
         let station = &mut **self.target.station;
         let mut table = std::mem::take(&mut station.mapped);
-        let submitted = self.options.prepare(station, &mut table).and_then(|(name, prepared)| {
-            let task = Task::new(name, move |kernel: &Prepared<A::Chunked>, turn| {
-                // SAFETY: it is the kernel's turn, and the runner has the scratch that it asks for.
-                Runner::at(turn, kernel.scratch_bytes, |runner| unsafe {
-                    kernel.run(runner, &body)
-                })
-            });
+        let prepared = self.options.prepare(station, &mut table, bodies);
+        let submitted = prepared.and_then(|(name, prepared, device)| {
+            let fate = prepared.fate(station, name, &device)?;
+            // SAFETY: an entry calls it at the kernel's turn, with the scratch that it asks for.
+            let run = move |kernel: &Prepared<A::Chunked>, runner: Runner<'_>| unsafe {
+                kernel.run(runner, &body)
+            };
+            let entry = Launched { name, fate, device, run, accesses: PhantomData };
             let make = |trailer| {
-                // SAFETY: the trailer has the table's layout.
-                let table = unsafe { stage(&table, trailer) };
-                (Prepared { table, ..prepared }, task)
+                // SAFETY: the trailer has the layout of the two.
+                let (table, args) = unsafe { stage_both(&table, args, trailer) };
+                (Prepared { table, args, ..prepared }, entry)
             };
             // SAFETY: `prepare` checked the uses, and a scope waits for its tasks before `'env` ends.
-            unsafe { station.append(name, Layout::for_value(&*table), make) }
+            unsafe { station.append(name, layout_of_both(&table, args), make) }
         });
         station.mapped = table;
         submitted.and_then(|_| station.publish())
@@ -154,93 +219,54 @@ impl<A: Accesses<N>, const N: usize> Options<A, N> {
         self,
         station: &mut Station,
         table: &mut Vec<Rect>,
-    ) -> Result<(Name, Prepared<A::Chunked>)> {
-        let granularity = Rect::of_shape(self.granularity).to_3d().end;
-        let split = Split::new(self.range.to_3d(), granularity, self.chunks);
+        bodies: Option<Bodies<'_>>,
+    ) -> Result<(Name, Prepared<A::Chunked>, DeviceSide)> {
+        let Self { name, range, accesses, granularity, chunks, group, is_tiled } = self;
+        let split = Split::new(range.to_3d(), Rect::of_shape(granularity).to_3d().end, chunks);
         table.clear();
         let mut preparation = Preparation { split, table, scratch_bytes: 0 };
-        let accesses = self.accesses.prepare(&mut preparation);
+        let accesses = accesses.prepare(&mut preparation);
         let scratch_bytes = preparation.scratch_bytes;
 
         station.reaches.clear();
         accesses.each(&mut |reach| station.reaches.push(reach));
-        check(self.name, &station.permit, Geometry { split: &split, table }, &station.reaches)?;
-        Ok((self.name, Prepared { accesses, split, table: NonNull::from(&**table), scratch_bytes }))
-    }
-}
-
-/// A kernel that has passed its checks, with no closure.
-#[derive(Clone, Copy)]
-pub(crate) struct Prepared<C> {
-    accesses: C,
-    split: Split,
-    /// Whoever keeps the kernel keeps this alive.
-    table: NonNull<[Rect]>,
-    pub(crate) scratch_bytes: usize,
-}
-
-// SAFETY: the table is only read.
-unsafe impl<C: Chunked> Send for Prepared<C> {}
-// SAFETY: as for `Send`.
-unsafe impl<C: Chunked> Sync for Prepared<C> {}
-
-/// The scratch memory of a running kernel. Its chunks use disjoint parts of it.
-struct SharedScratch(NonNull<u8>);
-
-// SAFETY: see the type.
-unsafe impl Sync for SharedScratch {}
-
-impl<C: Chunked> Prepared<C> {
-    #[inline]
-    fn table(&self) -> &[Rect] {
-        // SAFETY: see the field.
-        unsafe { self.table.as_ref() }
-    }
-
-    /// # Safety
-    ///
-    /// It is the kernel's turn, and the runner has `scratch_bytes` of scratch.
-    #[inline]
-    pub(crate) unsafe fn run<const N: usize, R: Outcome>(
-        &self,
-        runner: Runner<'_>,
-        body: &(impl Fn(Rect<N>, C::Data<'_>) -> R + Sync),
-    ) -> Result<(), Cause> {
-        let scratch = &SharedScratch(runner.scratch);
-        let first_failure = Mutex::new(None::<(usize, Cause)>);
-        runner.team.for_each(self.split.len(), &|index| {
-            let chunk = Chunk {
-                rect: self.split.chunk(index),
-                index,
-                table: self.table(),
-                scratch: { scratch }.0,
-            };
-            let run = || {
-                // SAFETY: the caller's promise, and a team gives out each index once.
-                let data = unsafe { self.accesses.data(&chunk) };
-                body(Rect::from_3d(&chunk.rect), data).into_result()
-            };
-            if let Err(cause) = catch(run) {
-                let mut first = first_failure.lock().unwrap_or_else(PoisonError::into_inner);
-                if first.as_ref().is_none_or(|first| index < first.0) {
-                    *first = Some((index, cause));
+        check(name, &station.permit, Geometry { split: &split, table }, &station.reaches)?;
+        let device = match bodies {
+            None => Err("it has no body for devices"),
+            Some(Bodies { kernel, args, has_cpu_body }) => {
+                match obstacle(&split.range, &station.reaches) {
+                    Some(reason) if has_cpu_body => Err(reason),
+                    Some(reason) => return Err(unportable(name, reason)),
+                    None => {
+                        let outline = Outline { axes: N as u8, group: group.map(lift), args };
+                        Ok(DeviceBody { kernel: kernel.clone(), outline, is_tiled, has_cpu_body })
+                    }
                 }
             }
-        });
-        if let Some((_, cause)) = first_failure.into_inner().unwrap_or_else(PoisonError::into_inner)
-        {
-            return Err(cause);
-        }
-        // SAFETY: every chunk has had its data, and is done.
-        unsafe { self.accesses.conclude(self.split.len(), runner.scratch) };
-        Ok(())
+        };
+        let (table, args) = (NonNull::from(&**table), NonNull::from(&[][..]));
+        Ok((name, Prepared { accesses, split, table, args, scratch_bytes }, device))
     }
 }
 
-impl<C: Chunked> Uses for Prepared<C> {
+fn lift<const N: usize>(group: [u32; N]) -> [u32; 3] {
+    std::array::from_fn(|axis| (axis + N).checked_sub(3).map_or(1, |own| group[own].max(1)))
+}
+
+#[cold]
+pub(crate) fn unportable(name: Name, reason: &str) -> Error {
+    Error::new(ErrorKind::Unsupported, format_args!("{name} cannot run on a device: {reason}"))
+}
+
+impl<C> Prepared<C> {
+    /// Its fate in a queue as that is now. It fails if the kernel could run nowhere.
     #[inline]
-    fn each(&self, visit: &mut impl FnMut(Use)) {
-        let geometry = Geometry { split: &self.split, table: self.table() };
-        self.accesses.each(&mut |reach: Reach| reach.overall(geometry).for_each(&mut *visit));
+    fn fate(&self, station: &Station, name: Name, device: &DeviceSide) -> Result<Fate> {
+        match device {
+            _ if self.split.len() == 0 => Ok(Fate::Cpu),
+            Ok(body) if body.has_cpu_body => Ok(station.fate(body.operations(&self.split.range))),
+            Ok(_) => station.fate_with_no_cpu_body(name),
+            Err(reason) => station.fate_with_no_device_body(name, reason),
+        }
     }
 }

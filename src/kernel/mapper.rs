@@ -5,7 +5,7 @@ use crate::{
     access::{BufferAccess, Whole},
     data::{ResourceRef, Use},
 };
-use hairspring_core::{Mode, Rect};
+use hairspring_core::{Mode, Rect, backend::Operator};
 use std::array;
 
 /// The region that [`BufferAccess::neighborhood`] declares.
@@ -67,8 +67,9 @@ pub enum Mapping {
     Fixed(Rect),
     /// The chunks' boxes are in the kernel's table, from this index on.
     Listed(usize),
-    /// No chunk touches this box. It is written once they are all done.
-    Reduced(Rect),
+    /// No chunk touches this box. It is written once they are all done, by an operator that devices
+    /// may know.
+    Reduced(Rect, Option<Operator>),
 }
 
 /// What a kernel's accesses are turned into as it is submitted.
@@ -168,7 +169,7 @@ impl Reach {
                     },
                 ),
             },
-            Mapping::Fixed(rect) | Mapping::Reduced(rect) => rect,
+            Mapping::Fixed(rect) | Mapping::Reduced(rect, _) => rect,
             Mapping::Listed(first) => table[first + index],
         };
         Use { resource: self.resource, rect, mode: self.mode }
@@ -190,7 +191,7 @@ impl Reach {
     ) -> impl Iterator<Item = Use> + Clone {
         let count = match self.mapping {
             Mapping::Listed(_) => split.len(),
-            Mapping::Reduced(_) => 1,
+            Mapping::Reduced(..) => 1,
             _ => split.len().min(1),
         };
         (0..count).map(move |index| self.of(split.range, index, table))

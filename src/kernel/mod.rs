@@ -13,18 +13,25 @@
 //! | [`.reduce(Sum)`](crate::access::BufferAccess::reduce) | an [`Accumulator`] of its own, combined at the end |
 //!
 //! The chunks depend on the range and the [`Launch`] options alone, never on the number of threads,
-//! so neither do the results.
+//! so neither do the results. With a [`Kernel`], the same range and accesses run on devices.
 
 mod check;
 mod chunked;
+mod code;
+mod entry;
 mod launch;
 mod mapper;
+mod portable;
 mod reduce;
 mod split;
 
 pub use chunked::{Accesses, Data};
+pub use code::Kernel;
 pub use launch::{Launch, Space};
 pub use mapper::{Map, Neighborhood, Slice};
 pub use reduce::{Accumulator, Fold, Max, Min, Operator, Product, Reduce, Sum};
 
-pub(crate) use mapper::Reach;
+pub(crate) use {
+    launch::{Bodies, NO_CPU_BODY, unportable},
+    mapper::Reach,
+};

@@ -10,8 +10,8 @@ use crate::{
     data::ResourceRef,
     queue::Scratch,
 };
-use hairspring_core::{Mode, Rect};
-use std::{marker::PhantomData, mem::MaybeUninit, ptr::NonNull};
+use hairspring_core::{Mode, Rect, backend};
+use std::{any::TypeId, marker::PhantomData, mem::MaybeUninit, ptr::NonNull};
 
 /// An associative way to combine values. It need not be commutative.
 pub trait Operator<T>: Copy + Send + Sync + 'static {
@@ -77,6 +77,17 @@ macro_rules! operators {
 }
 operators!(MIN, MAX: u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
 operators!(NEG_INFINITY, INFINITY: f32 f64);
+
+/// The operator that devices know an `O` as.
+fn built_in<O: 'static>() -> Option<backend::Operator> {
+    let known = [
+        (TypeId::of::<Sum>(), backend::Operator::Sum),
+        (TypeId::of::<Product>(), backend::Operator::Product),
+        (TypeId::of::<Min>(), backend::Operator::Min),
+        (TypeId::of::<Max>(), backend::Operator::Max),
+    ];
+    known.into_iter().find_map(|(id, operator)| (id == TypeId::of::<O>()).then_some(operator))
+}
 
 /// One chunk's share of a reduction.
 #[derive(Debug)]
@@ -202,7 +213,7 @@ impl<T: Element, O: Operator<T>> Chunked for Reduction<T, O> {
         visit(Reach {
             resource: self.resource,
             mode: self.mode,
-            mapping: Mapping::Reduced(self.rect.to_3d()),
+            mapping: Mapping::Reduced(self.rect.to_3d(), built_in::<O>()),
         });
     }
 

@@ -35,6 +35,43 @@ impl Split {
         Self { range, granularity, counts }
     }
 
+    /// The same range in at most `devices` shares, along one axis or, if `is_tiled`, two. Unless it
+    /// `cuts_anywhere`, it cuts only axes along which the chunks have been found not to overlap.
+    pub(super) fn among(&self, devices: usize, cuts_anywhere: bool, is_tiled: bool) -> Self {
+        let granules = |axis: usize| self.range.range(axis).len().div_ceil(self.granularity[axis]);
+        let is_open =
+            |&axis: &usize| if cuts_anywhere { granules(axis) > 1 } else { self.counts[axis] > 1 };
+        let (mut axes, devices) = ((0..3).filter(is_open), devices.min(self.len()));
+        let (first, second) = (axes.next(), axes.next());
+        let across = match (first, second) {
+            (Some(first), Some(_)) if granules(first) < devices => devices / granules(first),
+            (_, Some(_)) if is_tiled => {
+                (1..=devices.isqrt()).rfind(|&count| devices.is_multiple_of(count)).unwrap_or(1)
+            }
+            _ => 1,
+        };
+        let mut counts = [1; 3];
+        for (axis, count) in first.into_iter().chain(second).zip([devices / across, across]) {
+            counts[axis] = count.min(granules(axis)) as u16;
+        }
+        Self { counts, ..*self }
+    }
+
+    /// The part of a chunk that is at least `margins` away from the others.
+    pub(super) fn inside(&self, mut chunk: Rect, margins: [usize; 3]) -> Rect {
+        for (axis, margin) in margins.into_iter().enumerate() {
+            let width =
+                margin.checked_next_multiple_of(self.granularity[axis]).unwrap_or(usize::MAX);
+            if chunk.start[axis] > self.range.start[axis] {
+                chunk.start[axis] = chunk.start[axis].saturating_add(width);
+            }
+            if chunk.end[axis] < self.range.end[axis] {
+                chunk.end[axis] = chunk.end[axis].saturating_sub(width);
+            }
+        }
+        chunk
+    }
+
     /// The number of chunks. None is empty.
     #[inline]
     pub(super) fn len(&self) -> usize {

@@ -8,39 +8,27 @@ use super::{
     prepared::Prepared,
     tape::Slot,
 };
-use crate::{backends::HOST, data::Resource};
+use crate::{backends::HOST, chain::Chain, data::Resource};
 use hairspring_core::{
     Rect,
     backend::{Alone, Binding, Fault},
 };
-use std::{alloc, iter, sync::OnceLock};
+use std::alloc;
 
 /// The layouts that one frozen buffer has been given.
 #[derive(Debug, Default)]
-pub(crate) struct Layouts(OnceLock<Box<Layout>>);
+pub(crate) struct Layouts(Chain<Layout>);
 
 #[derive(Debug)]
 struct Layout {
     panels: Panels,
     binding: Binding,
-    next: Layouts,
 }
 
 impl Layouts {
     #[inline]
     pub(super) fn find(&self, panels: &Panels) -> Option<Binding> {
-        let mut all = iter::successors(self.0.get(), |layout| layout.next.0.get());
-        all.find(|layout| layout.panels == *panels).map(|layout| layout.binding)
-    }
-
-    fn add(&self, mut new: Box<Layout>) {
-        let mut link = self;
-        while let Err(refused) = link.0.set(new) {
-            match link.0.get() {
-                Some(old) if old.panels != refused.panels => (link, new) = (&old.next, refused),
-                _ => return,
-            }
-        }
+        self.0.iter().find(|layout| layout.panels == *panels).map(|layout| layout.binding)
     }
 }
 
@@ -66,14 +54,14 @@ pub(super) unsafe fn make(frozen: &Resource, slot: Slot, panels: &Panels) -> Res
     let binding = Binding {
         block: HOST.alloc(memory)?,
         origin: [0; 3],
-        strides: [rows * width * size, width * size, size],
+        strides: Binding::dense_strides(panels.shape, size),
         rect: Rect::of_shape(panels.shape),
     };
-    let layout = Box::new(Layout { panels: panels.clone(), binding, next: Layouts::default() });
+    let layout = Layout { panels: panels.clone(), binding };
     // SAFETY: these are the tape's two slots. The first never changes, and the second is ours.
     unsafe {
         Prepared::new(&compiled)?.run(&[frozen.binding(frozen.rect()), binding], &[], &Alone)
     }?;
-    frozen.layouts.add(layout);
+    frozen.layouts.0.add(layout, &|other| other.panels == *panels);
     Ok(())
 }

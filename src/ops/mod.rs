@@ -18,6 +18,7 @@ mod compile;
 mod graph;
 mod layouts;
 mod plan;
+mod portable;
 mod prepared;
 mod shape;
 mod submit;
@@ -34,4 +35,5 @@ pub use {
 pub(crate) use {
     cache::{Plans, RecentPlans},
     layouts::Layouts,
+    plan::Plan,
 };

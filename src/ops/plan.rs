@@ -3,11 +3,17 @@
 use super::{
     compile::{Accesses, Compiled, Panels},
     layouts,
+    portable::Portability,
     prepared::Prepared,
     tape::{Tape, relative},
     trace::Trace,
 };
-use crate::{Error, ErrorKind, Result, backends::HOST, data::Use, name::Name, queue::job};
+use crate::{
+    Error, ErrorKind, Result,
+    backends::HOST,
+    data::{ResourceRef, Use},
+    name::Name,
+};
 use hairspring_core::{
     Rect,
     backend::{Alone, Binding, Block, Fault, Team},
@@ -32,6 +38,7 @@ pub(crate) struct Plan {
     operations: usize,
     /// The bytes that the program needs to run in real time, if it can.
     workspace: Option<usize>,
+    pub(super) portability: Portability,
 }
 
 impl Plan {
@@ -49,6 +56,10 @@ impl Plan {
         let program = Prepared::new(&compiled)
             .map_err(|fault| refuse(name, "its temporary arrays", fault))?;
         let operations = compiled.routine().operations();
+        let bytes =
+            tape.slots.iter().map(|slot| Rect::of_shape(slot.shape).len() * slot.precision.bytes());
+        let portability =
+            Portability::new(&compiled.routine(), bytes.fold(0, usize::saturating_add));
         let Compiled { accesses, layouts, .. } = compiled;
         let mut anchors = vec![0; tape.slots.len()];
         for (position, access) in accesses.list.iter().enumerate() {
@@ -62,6 +73,7 @@ impl Plan {
             anchors,
             layouts,
             operations,
+            portability,
         })
     }
 
@@ -97,15 +109,28 @@ impl Plan {
         ((self.bindings() + 1) * size_of::<Binding>()).next_multiple_of(64)
     }
 
+    /// The bytes of the frozen operands that it takes in the CPU's own layouts.
+    pub(super) fn rearranged_bytes(&self) -> usize {
+        let bytes = |(slot, panels): &(usize, Panels)| {
+            Rect::of_shape(panels.shape).len() * self.tape.slots[*slot].precision.bytes()
+        };
+        self.layouts.iter().map(bytes).sum()
+    }
+
+    /// The buffer and the box of each of the tape's slots, for one submission's uses.
+    #[inline(always)]
+    pub(super) fn slots(&self, uses: &[Use]) -> impl Iterator<Item = (ResourceRef, Rect)> {
+        self.tape.slots.iter().zip(&self.anchors).map(|(slot, &position)| {
+            let Use { resource, rect, .. } = uses[position];
+            let start = relative(rect, self.accesses.list[position].rect.start).start;
+            (resource, Rect { start, end: array::from_fn(|axis| start[axis] + slot.shape[axis]) })
+        })
+    }
+
     /// Visits the routine's bindings for one submission's uses.
     #[inline(always)]
     fn each_binding(&self, uses: &[Use], mut visit: impl FnMut(Binding)) {
-        for (slot, &position) in self.tape.slots.iter().zip(&self.anchors) {
-            let Use { resource, rect, .. } = uses[position];
-            let start = relative(rect, self.accesses.list[position].rect.start).start;
-            let end = array::from_fn(|axis| start[axis] + slot.shape[axis]);
-            visit(resource.binding(Rect { start, end }));
-        }
+        self.slots(uses).for_each(|(resource, rect)| visit(resource.binding(rect)));
         for (slot, panels) in &self.layouts {
             let frozen = uses[self.anchors[*slot]].resource;
             visit(frozen.layouts.find(panels).expect("`bind` has made the layouts"));
@@ -114,7 +139,7 @@ impl Plan {
 
     /// # Safety
     ///
-    /// As for [`job::Plan::run`].
+    /// As for [`run`](Self::run).
     #[inline(never)]
     unsafe fn run_with_room<const N: usize>(
         &self,
@@ -127,10 +152,19 @@ impl Plan {
         // SAFETY: the routine touches only the uses, and it is the caller's turn at those.
         unsafe { self.program.run(&bindings, args, team) }
     }
-}
 
-impl job::Plan for Plan {
-    unsafe fn run(&self, uses: &[Use], args: &[u8], team: &dyn Team) -> Result<(), Fault> {
+    /// Runs it on the CPU.
+    ///
+    /// # Safety
+    ///
+    /// The uses and arguments are of the kind that the plan was made for, the uses have been
+    /// checked, and it is the caller's turn at them.
+    pub(crate) unsafe fn run(
+        &self,
+        uses: &[Use],
+        args: &[u8],
+        team: &dyn Team,
+    ) -> Result<(), Fault> {
         // SAFETY: the caller's promise.
         unsafe {
             if self.bindings() <= FEW_BINDINGS {
@@ -141,22 +175,32 @@ impl job::Plan for Plan {
         }
     }
 
-    fn operations(&self) -> usize {
+    /// A rough count of the operations in one run.
+    #[inline]
+    pub(crate) fn operations(&self) -> usize {
         self.operations
     }
 
-    fn depends(&self, output: usize, input: usize) -> bool {
+    /// Whether what it writes to `uses[output]` depends on what `uses[input]` held.
+    pub(crate) fn depends(&self, output: usize, input: usize) -> bool {
         self.accesses.depends(output, input)
     }
 
-    fn workspace(&self) -> Result<usize, &'static str> {
+    /// The bytes that [`run_in`](Self::run_in) needs, or why the plan cannot run in real time.
+    pub(crate) fn workspace(&self) -> Result<usize, &'static str> {
         self.workspace.map(|bytes| self.table_bytes() + bytes).ok_or(
             "it has a matrix product so large that it goes to a library which allocates; \
              multiply at most 64 rows at a time",
         )
     }
 
-    unsafe fn run_in(
+    /// Runs it on the calling thread, with little stack and no allocation, lock or system call.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run). `workspace` is aligned to 64, is as large as
+    /// [`workspace`](Self::workspace) asks for, and is not otherwise used meanwhile.
+    pub(crate) unsafe fn run_in(
         &self,
         workspace: NonNull<u8>,
         uses: &[Use],

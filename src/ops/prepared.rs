@@ -1,16 +1,11 @@
 //! A routine in the backend's hands.
 
-use crate::backends::HOST;
+use super::compile::Compiled;
+use crate::backends::{HOST, run_on_host};
 use hairspring_core::{
     Rect,
-    backend::{Binding, Fault, Instruction, Lane, Op, Program, Team},
+    backend::{Binding, Fault, Op, Program, Team},
 };
-use std::{
-    iter,
-    task::{Poll, Waker},
-};
-
-use super::compile::Compiled;
 
 /// A program of the host's backend, released when it is dropped.
 #[derive(Debug)]
@@ -44,14 +39,8 @@ impl Prepared {
     ) -> Result<(), Fault> {
         let op =
             Op::Launch { program: self.0, chunk: Rect::of_shape([1; 3]), bindings, args: scalars };
-        // SAFETY: the caller's promise holds until the ticket is ready.
-        let ticket = unsafe {
-            HOST.submit(Lane(0), &mut iter::once(Instruction { op, barrier: false }), &[], team)
-        }?;
-        match HOST.poll(ticket, Waker::noop()) {
-            Poll::Ready(result) => result,
-            Poll::Pending => unreachable!("the host's backend finishes a bulk inside `submit`"),
-        }
+        // SAFETY: the caller's promise.
+        unsafe { run_on_host(op, team) }
     }
 }
 

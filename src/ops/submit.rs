@@ -1,6 +1,6 @@
 //! From a user's closure to a job.
 
-use super::{Graph, plan::Plan, trace::Trace};
+use super::{Graph, trace::Trace};
 use crate::{Arguments, Error, ErrorKind, Queue, Recorder, Result, name::Name, queue::job::Job};
 use std::cell::RefCell;
 
@@ -65,7 +65,7 @@ impl<B> Queue<B> {
     }
 
     /// Finds or makes the plan for a trace, and binds it to the trace's buffers.
-    fn job<'t>(&mut self, name: Name, trace: &'t mut Trace) -> Result<Job<'t, Plan>> {
+    fn job<'t>(&mut self, name: Name, trace: &'t mut Trace) -> Result<Job<'t>> {
         trace.finish()?;
         let plan = self.station.plans.find(&trace.tape, || {
             // A thread that no longer exists may hold the lock on the runtime's plans.

@@ -91,6 +91,13 @@ impl Slot {
 }
 
 impl Tape {
+    /// The number of its calls that compute something.
+    pub fn ops(&self) -> usize {
+        let is_op =
+            |node: &&Node| !matches!(node, Node::Get { .. } | Node::Scalar(_) | Node::Set { .. });
+        self.nodes.iter().filter(is_op).count()
+    }
+
     #[inline]
     pub fn push(&mut self, node: Node) -> Id {
         self.nodes.push(node);

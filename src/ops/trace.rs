@@ -95,7 +95,7 @@ impl Trace {
             self.tape.slots[slot].shape = hull.shape();
             return slot;
         }
-        let (buffer, frozen) = (Dims::new(&resource.shape::<D>()), resource.owner().is_runtime());
+        let (buffer, frozen) = (Dims::new(&resource.shape::<D>()), resource.is_frozen());
         self.tape.slots.push(Slot { shape: rect.shape(), buffer, precision, frozen });
         self.buffers.push((resource, rect));
         self.buffers.len() - 1

@@ -11,8 +11,10 @@ use crate::{
         sealed::{OfBuffer, Stored},
     },
     data::ForWindow,
+    engine::Why,
     failure::Failure,
     name::Name,
+    plan::Origin,
 };
 use hairspring_core::{
     Rect,
@@ -80,6 +82,10 @@ struct Copying<T, const D: usize> {
 
 impl<T: Element, const D: usize> Work<Shared> for Copying<T, D> {
     type Accesses = ForWindow<OfBuffer<T, D, Read, Rect<D>>>;
+
+    fn may_start(&mut self, ForWindow(uses): &Self::Accesses, turn: &Turn<'_, Shared>) -> bool {
+        turn.host.may_start(Origin { name: self.name, seq: turn.seq }, &Why::Read, uses)
+    }
 
     fn run(self, ForWindow(uses): Self::Accesses, turn: Turn<'_, Shared>) -> Progress {
         // SAFETY: nobody else looks at the slot until this entry is done.

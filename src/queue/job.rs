@@ -1,85 +1,58 @@
-//! Tasks whose uses are a list made at run time, and whose work is a plan for a backend.
+//! Blocks of ops as tasks: their uses are a list made at run time, and their work is a plan.
 
-use super::{Shared, Station, stage};
+use super::{Fate, Shared, Station, layout_of_both, stage_both};
 use crate::{
     Result,
     data::{ForWindow, Permit, Use, Uses},
     failure::Cause,
     name::Name,
+    ops::Plan,
+    plan::{Origin, Portable},
 };
-use hairspring_core::{
-    backend::{Fault, Team},
-    window::{Progress, Turn, Work},
-};
-use std::{alloc::Layout, ptr::NonNull, sync::Arc};
-
-/// Work that was prepared once, and runs many times on different data.
-pub(crate) trait Plan: Send + Sync + 'static {
-    /// # Safety
-    ///
-    /// The uses and arguments are of the kind that the plan was made for, the uses have been
-    /// checked, and it is the caller's turn at them.
-    unsafe fn run(&self, uses: &[Use], args: &[u8], team: &dyn Team) -> Result<(), Fault>;
-
-    /// A rough count of the operations in one run.
-    fn operations(&self) -> usize;
-
-    /// Whether what it writes to `uses[output]` depends on what `uses[input]` held.
-    fn depends(&self, output: usize, input: usize) -> bool;
-
-    /// The bytes that [`run_in`](Self::run_in) needs, or why the plan cannot run in real time.
-    fn workspace(&self) -> Result<usize, &'static str>;
-
-    /// Runs it on the calling thread, with little stack and no allocation, lock or system call.
-    ///
-    /// # Safety
-    ///
-    /// As for [`run`](Self::run). `workspace` is aligned to 64, is as large as
-    /// [`workspace`](Self::workspace) asks for, and is not otherwise used meanwhile.
-    unsafe fn run_in(&self, workspace: NonNull<u8>, uses: &[Use], args: &[u8])
-    -> Result<(), Fault>;
-}
+use hairspring_core::window::{Progress, Turn, Work};
+use std::{ptr::NonNull, sync::Arc};
 
 /// A plan, and what to run it on. Its uses may overlap each other: the plan has allowed for that.
-pub(crate) struct Job<'a, P> {
+pub(crate) struct Job<'a> {
     pub(crate) name: Name,
-    pub(crate) plan: Arc<P>,
+    pub(crate) plan: Arc<Plan>,
     pub(crate) uses: &'a [Use],
     pub(crate) args: &'a [u8],
 }
 
-impl<P> Job<'_, P> {
+impl Job<'_> {
+    #[inline]
     pub(crate) fn check(&self, permit: &Permit) -> Result {
         self.uses.iter().try_for_each(|&used| permit.check_one(self.name, used))
     }
 }
 
 /// A job's uses and arguments, in its entry's trailer.
-struct Listed<P> {
+#[derive(Clone, Copy)]
+struct Listed {
     uses: NonNull<[Use]>,
     args: NonNull<[u8]>,
     /// Kept alive by the entry's task, and so followed only at its turn.
-    plan: NonNull<P>,
+    plan: NonNull<Plan>,
 }
 
-impl<P> Clone for Listed<P> {
-    fn clone(&self) -> Self {
-        *self
+// SAFETY: all that it points to is `Sync`, and is only read.
+unsafe impl Send for Listed {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Listed {}
+
+impl Listed {
+    #[inline]
+    fn parts(&self) -> (&[Use], &[u8]) {
+        // SAFETY: the trailer lasts as long as anyone may ask.
+        unsafe { (self.uses.as_ref(), self.args.as_ref()) }
     }
 }
 
-impl<P> Copy for Listed<P> {}
-
-// SAFETY: all that it points to is `Sync`, and is only read.
-unsafe impl<P: Plan> Send for Listed<P> {}
-// SAFETY: as for `Send`.
-unsafe impl<P: Plan> Sync for Listed<P> {}
-
-impl<P: Plan> Uses for Listed<P> {
+impl Uses for Listed {
     #[inline]
     fn each(&self, visit: &mut impl FnMut(Use)) {
-        // SAFETY: the trailer lasts as long as anyone may ask.
-        unsafe { self.uses.as_ref() }.iter().copied().for_each(visit);
+        self.parts().0.iter().copied().for_each(visit);
     }
 
     fn runs_despite_marks(&self) -> bool {
@@ -92,19 +65,31 @@ impl<P: Plan> Uses for Listed<P> {
     }
 }
 
-struct Planned<P> {
+struct Planned {
     name: Name,
-    plan: Arc<P>,
+    plan: Arc<Plan>,
+    fate: Fate,
 }
 
-impl<P: Plan> Work<Shared> for Planned<P> {
-    type Accesses = ForWindow<Listed<P>>;
+impl Work<Shared> for Planned {
+    type Accesses = ForWindow<Listed>;
+
+    #[inline]
+    fn may_start(&mut self, ForWindow(listed): &Self::Accesses, turn: &Turn<'_, Shared>) -> bool {
+        let (origin, (uses, args)) = (Origin { name: self.name, seq: turn.seq }, listed.parts());
+        turn.host.is_plain(self.fate)
+            || turn.host.admit(origin, &mut self.fate, (&self.plan.on(uses), args), listed)
+    }
 
     fn run(self, ForWindow(listed): Self::Accesses, turn: Turn<'_, Shared>) -> Progress {
-        // SAFETY: the trailer lasts as long as the entry, `submit_job` vouches for what it holds,
-        // and it is our turn.
-        let run = || unsafe { self.plan.run(listed.uses.as_ref(), listed.args.as_ref(), &turn) };
-        turn.host.perform(self.name, turn.seq, &listed, || run().map_err(Cause::Fault));
+        let (Self { name, plan, fate }, (uses, args)) = (self, listed.parts());
+        if fate != Fate::Gone {
+            // SAFETY: `submit_job` vouches for what the trailer holds, and it is our turn.
+            let run = || unsafe { plan.run(uses, args, &turn) }.map_err(Cause::Fault);
+            turn.host.perform(name, turn.seq, &listed, || {
+                fate.run(run, |time| plan.on(uses).note_time(time))
+            });
+        }
         Progress::Done
     }
 }
@@ -116,17 +101,16 @@ impl Station {
     ///
     /// The job's uses and arguments are of the kind that its plan was made for, and the caller
     /// holds a handle to each resource.
-    pub(crate) unsafe fn submit_job<P: Plan>(&mut self, job: Job<'_, P>) -> Result {
+    #[inline]
+    pub(crate) unsafe fn submit_job(&mut self, job: Job<'_>) -> Result {
         job.check(&self.permit)?;
         let Job { name, plan, uses, args } = job;
-        let operations = plan.operations();
-        let layout = Layout::for_value(uses).extend(Layout::for_value(args));
-        let (layout, args_offset) = layout.expect("both slices are in memory already");
-        let make = |trailer: NonNull<u8>| {
-            // SAFETY: the trailer has room for the two slices, at these offsets.
-            let (uses, args) =
-                unsafe { (stage(uses, trailer), stage(args, trailer.add(args_offset))) };
-            (Listed { uses, args, plan: NonNull::from(&*plan) }, Planned { name, plan })
+        let (operations, layout) = (plan.operations(), layout_of_both(uses, args));
+        let fate = self.fate(plan.effort().operations);
+        let make = |trailer| {
+            // SAFETY: the trailer has the layout of the two.
+            let (uses, args) = unsafe { stage_both(uses, args, trailer) };
+            (Listed { uses, args, plan: NonNull::from(&*plan) }, Planned { name, plan, fate })
         };
         // SAFETY: the uses are checked, and the entry borrows only its trailer.
         unsafe { self.append(name, layout, make) }?;

@@ -1,6 +1,9 @@
 //! The queue: where a program's tasks are submitted, in order.
 
+mod admission;
+mod devices;
 mod fence;
+mod link;
 mod scope;
 mod scratch;
 mod shared;
@@ -13,12 +16,14 @@ mod vigil;
 
 pub(crate) mod job;
 
+pub use devices::Pinned;
 pub use fence::{Fence, Snapshot};
 pub use scope::{Borrowing, Scope};
 
+pub(crate) use admission::Fate;
 pub(crate) use scratch::{Runner, Scratch};
 pub(crate) use shared::{Settings, Shared};
-pub(crate) use station::{Station, stage};
+pub(crate) use station::{Station, layout_of_both, stage, stage_both};
 pub(crate) use storage::MAX_ENTRY_BYTES;
 pub(crate) use task::{NO_TRAILER, Task};
 pub(crate) use transfer::{gather, scatter};
@@ -121,7 +126,7 @@ impl<B> Queue<B> {
         }
         self.call(buffer.read(), |_| ())?;
         resource.add_reader(self.station.permit.bit);
-        resource.set_owner(self.runtime.owner());
+        self.station.recall(resource, |resource| resource.set_owner(self.runtime.owner()));
         Ok(Frozen(buffer))
     }
 
@@ -150,6 +155,10 @@ impl<B> Queue<B> {
     pub async fn finished(&mut self) -> Result {
         let goal = Goal::Before(self.station.tail());
         poll_fn(|cx| self.station.shared().poll(goal, cx)).await?;
+        if self.station.shared().link.is_active() {
+            let goal = Goal::Entry(self.station.pass_devices()?);
+            poll_fn(|cx| self.station.shared().poll(goal, cx)).await?;
+        }
         self.finish()
     }
 

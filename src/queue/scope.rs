@@ -69,7 +69,7 @@ impl<'env> Scope<'env> {
         elements: &'env mut [T],
     ) -> Result<Buffer<T, D>> {
         // SAFETY: we hold the only borrow for `'env`.
-        unsafe { self.adopt(shape.lengths(), elements.into(), self.station.permit.queue) }
+        unsafe { self.lend(shape.lengths(), elements.into(), self.station.permit.queue) }
     }
 
     /// As [`borrow_mut`](Self::borrow_mut), for a slice that this queue's tasks only read.
@@ -79,14 +79,14 @@ impl<'env> Scope<'env> {
         elements: &'env [T],
     ) -> Result<Frozen<T, D>> {
         // SAFETY: the slice is shared for `'env`, and this owner only reads.
-        unsafe { self.adopt(shape.lengths(), elements.into(), self.station.permit.queue.reading()) }
+        unsafe { self.lend(shape.lengths(), elements.into(), self.station.permit.queue.reading()) }
             .map(Frozen)
     }
 
     /// # Safety
     ///
     /// For `'env`, `owner` has the right to `elements`.
-    unsafe fn adopt<T: Element, const D: usize>(
+    unsafe fn lend<T: Element, const D: usize>(
         &mut self,
         shape: [usize; D],
         elements: NonNull<[T]>,
@@ -107,7 +107,8 @@ struct Ending<'a, 'env>(&'a mut Scope<'env>);
 impl Drop for Ending<'_, '_> {
     fn drop(&mut self) {
         let station = &mut self.0.station;
-        if let Err(error) = station.drain() {
+        let drained = station.drain().map(|()| station.recall_these(&station.borrowed));
+        if let Err(error) = drained {
             // In the child of a fork the tasks will never run. Otherwise two scopes have swapped
             // queues, and returning would free what a task still borrows.
             if error.kind() != ErrorKind::Forked {

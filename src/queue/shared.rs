@@ -1,10 +1,11 @@
 //! The half of a queue that workers see: its window, hosted on a pool of threads.
 
-use super::{scratch::ScratchPool, storage::Boxed, unseen::Unseen, vigil::Vigil};
+use super::{link::Link, scratch::ScratchPool, storage::Boxed, unseen::Unseen, vigil::Vigil};
 use crate::{
     Error, ErrorKind, Result,
     data::{Locking, Owner, Uses},
-    failure::{Attempt, Cause, Setback},
+    device::Fleet,
+    failure::{Attempt, Cause, Failure, Setback},
     name::Name,
     pool::Spawner,
 };
@@ -44,6 +45,7 @@ pub(crate) struct Shared {
     pub(super) unseen: Unseen,
     pub(super) scratch: ScratchPool,
     pub(super) spawner: Spawner,
+    pub(super) link: Link,
     any_failed: AtomicBool,
     /// The [`Owner`] of the queue that has the window, or had it last.
     tenant: AtomicU64,
@@ -73,17 +75,23 @@ pub(super) fn driving<R>(drive: impl FnOnce() -> R) -> R {
 }
 
 impl Shared {
-    pub(super) fn new(spawner: Spawner, settings: Settings, bit: u64) -> Arc<Self> {
+    pub(super) fn new(
+        spawner: Spawner,
+        settings: Settings,
+        fleet: Arc<Fleet>,
+        bit: u64,
+    ) -> Arc<Self> {
         // With no workers, one attendant waits in the pool for whoever polls it.
         let (attendants, seats) = if settings.one_by_one {
             (0, 0)
         } else {
             (spawner.workers().max(1), spawner.workers() + 1)
         };
+        let storage =
+            Boxed { entries: settings.window, seats, feeds_devices: fleet.has_prospects() };
         Arc::new_cyclic(|me| Self {
-            window: Window::allocate(&Boxed { entries: settings.window, seats }, attendants)
-                .with_barrier(spawner.barrier()),
-
+            window: Window::allocate(&storage, attendants).with_barrier(spawner.barrier()),
+            link: Link::new(fleet, me.clone()),
             vigil: Vigil::new(),
             unseen: Unseen::default(),
             scratch: ScratchPool::default(),
@@ -136,11 +144,33 @@ impl Shared {
         }
     }
 
+    #[inline]
+    pub(super) fn has_failures(&self) -> bool {
+        self.any_failed.load(Ordering::Relaxed)
+    }
+
+    /// For a failure that shows only after its task's entry has finished.
+    pub(super) fn add_failure(&self, failure: Failure) {
+        // Relaxed: the engine's lock orders it before the tasks that its marks concern.
+        self.any_failed.store(true, Ordering::Relaxed);
+        self.unseen.add(failure);
+    }
+
+    /// Runs one spell of driving the window.
+    #[inline]
+    fn drive<R>(&self, drive: impl FnOnce() -> R) -> R {
+        driving(|| {
+            let result = drive();
+            self.leave_devices();
+            result
+        })
+    }
+
     /// A worker's spell at this queue.
     fn attend(&self) {
         let Some(worker) = self.spawner.current_worker() else {
             // A thread that polls the pool counts its budget in tasks, and must not spin.
-            return driving(|| window::attend(self, NO_SEAT, &mut Pace::default(), |_| false));
+            return self.drive(|| window::attend(self, NO_SEAT, &mut Pace::default(), |_| false));
         };
         let began = self.now();
         let (mut checked_at, mut stride, mut countdown) = (began, 1, 1);
@@ -158,7 +188,7 @@ impl Shared {
             (checked_at, countdown) = (now, stride);
             now - began < TIME_SLICE || !self.spawner.has_waiting_work()
         };
-        driving(|| window::attend(self, worker + 1, &mut Pace::default(), stay));
+        self.drive(|| window::attend(self, worker + 1, &mut Pace::default(), self.tending(stay)));
     }
 
     /// The calling thread's seat, if it can wait for `goal` at all.
@@ -201,7 +231,9 @@ impl Shared {
         mut good_enough: impl FnMut() -> bool,
     ) -> Result {
         let seat = self.seat_to_wait(goal)?;
-        while !driving(|| window::help(self, seat, pace, goal, |_| true)) && !good_enough() {
+        while !self.drive(|| window::help(self, seat, pace, goal, self.tending(|_| true)))
+            && !good_enough()
+        {
             window::doze(self, seat, goal);
         }
         Ok(())
@@ -217,7 +249,7 @@ impl Shared {
             && self.window.has_reached(Goal::Before(first))
         {
             let stay = |activity| activity == Activity::Working;
-            driving(|| window::help(self, NO_SEAT, &mut Pace::default(), goal, stay));
+            self.drive(|| window::help(self, NO_SEAT, &mut Pace::default(), goal, stay));
         }
     }
 
@@ -237,6 +269,7 @@ impl Shared {
 
     /// Gives an idle window to a new queue.
     pub(super) fn let_to(&self, queue: Owner) {
+        self.reset_link();
         self.any_failed.store(false, Ordering::Relaxed);
         // Release: pairs with `tenant`.
         self.tenant.store(queue.0, Ordering::Release);
@@ -273,7 +306,11 @@ unsafe impl Host for Shared {
     }
 
     fn sleep_unless(&self, awake: &dyn Fn() -> bool) {
-        self.vigil.sleep_unless(self, awake);
+        self.vigil.sleep_unless(self, &|| self.link.is_stirred() || awake());
+    }
+
+    fn turned_away(&self, entry: Seq) {
+        self.gate(entry);
     }
 
     #[inline]

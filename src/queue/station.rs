@@ -4,6 +4,7 @@ use super::{MAX_ENTRY_BYTES, Settings, Shared, fence::Snapshots};
 use crate::{
     Error, ErrorKind, Result,
     data::{ForWindow, Handle, Owner, Permit, Uses},
+    device::{Fleet, Place},
     kernel::Reach,
     name::Name,
     ops::RecentPlans,
@@ -27,6 +28,8 @@ pub(crate) struct Station {
     pub(crate) permit: Permit,
     /// The name given for the next task.
     next_name: Option<&'static str>,
+    /// Where its kernels and blocks of ops run.
+    pub(super) place: Place,
     one_by_one: bool,
     pace: Pace,
     /// The latest run of entries that are all known to be brief.
@@ -34,6 +37,8 @@ pub(crate) struct Station {
     /// The boxes that a kernel's mappers return, until they are copied into its entry.
     pub(crate) mapped: Vec<Rect>,
     pub(crate) plans: RecentPlans,
+    /// The arguments of a recording's kernels, until they are copied into their entries.
+    pub(crate) args: Vec<u8>,
     /// A kernel's accesses, while they are checked.
     pub(crate) reaches: Vec<Reach>,
     pub(super) snapshots: Snapshots,
@@ -42,17 +47,24 @@ pub(crate) struct Station {
 }
 
 impl Station {
-    pub(crate) fn new(spawner: Spawner, settings: Settings, bit: u64) -> Box<Self> {
+    pub(crate) fn new(
+        spawner: Spawner,
+        settings: Settings,
+        fleet: Arc<Fleet>,
+        bit: u64,
+    ) -> Box<Self> {
         Box::new(Self {
             submitter: Submitter::new(),
-            shared: Shared::new(spawner, settings, bit),
+            shared: Shared::new(spawner, settings, fleet, bit),
             permit: Permit { queue: Owner::NOBODY, runtime: Owner::NOBODY, bit },
             next_name: None,
+            place: Place::Auto,
             one_by_one: settings.one_by_one,
             pace: Pace::default(),
             brief: Seq::FIRST..Seq::FIRST,
             mapped: Vec::new(),
             plans: RecentPlans::default(),
+            args: Vec::new(),
             reaches: Vec::new(),
             snapshots: Snapshots::default(),
             borrowed: Vec::new(),
@@ -62,7 +74,7 @@ impl Station {
     /// Readies it for a new queue of a runtime.
     pub(super) fn open(&mut self, runtime: Owner) {
         (self.permit.queue, self.permit.runtime) = (Owner::new_queue(), runtime);
-        self.next_name = None;
+        (self.next_name, self.place) = (None, self.shared.link.fleet.place);
         self.shared.let_to(self.permit.queue);
     }
 
@@ -172,7 +184,7 @@ impl Station {
 
     #[cold]
     fn run_all(&mut self) -> Result {
-        self.wait(Goal::Before(self.tail()))
+        self.wait(Goal::Before(self.tail())).map(|()| self.shared.drain_devices())
     }
 
     /// Waits for every task and every destructor.
@@ -203,4 +215,24 @@ pub(crate) unsafe fn stage<T: Copy>(items: &[T], trailer: NonNull<u8>) -> NonNul
         trailer.cast::<T>().copy_from_nonoverlapping(NonNull::from(items).cast(), items.len())
     };
     NonNull::slice_from_raw_parts(trailer.cast(), items.len())
+}
+
+/// The layout of a trailer with some items, and bytes after them.
+#[inline]
+pub(crate) fn layout_of_both<T>(items: &[T], bytes: &[u8]) -> Layout {
+    let both = Layout::for_value(items).extend(Layout::for_value(bytes));
+    both.expect("both slices are in memory already").0
+}
+
+/// # Safety
+///
+/// The trailer has the [`layout_of_both`].
+#[inline]
+pub(crate) unsafe fn stage_both<T: Copy>(
+    items: &[T],
+    bytes: &[u8],
+    trailer: NonNull<u8>,
+) -> (NonNull<[T]>, NonNull<[u8]>) {
+    // SAFETY: the caller's promise.
+    unsafe { (stage(items, trailer), stage(bytes, trailer.add(size_of_val(items)))) }
 }

@@ -15,6 +15,8 @@ pub(crate) const MAX_ENTRY_BYTES: usize = 32 << 10;
 pub(crate) struct Boxed {
     pub(super) entries: usize,
     pub(super) seats: usize,
+    /// Kernels for devices have large entries, and take microseconds each to launch.
+    pub(super) feeds_devices: bool,
 }
 
 impl Storage for Boxed {
@@ -30,7 +32,8 @@ impl Allocate for Boxed {
     }
 
     fn per_byte<T: Zeroable>(&self) -> Pages<T> {
-        Pages::zeroed((128 * self.entries).max(2 * MAX_ENTRY_BYTES))
+        let each = if self.feeds_devices { 512 } else { 128 };
+        Pages::zeroed((each * self.entries).max(2 * MAX_ENTRY_BYTES))
     }
 
     fn per_access<T: Zeroable>(&self) -> Pages<T> {

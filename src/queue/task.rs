@@ -1,14 +1,16 @@
 //! Tasks: closures that run once on the data that they declare.
 
-use super::{Borrowing, Queue, Shared, shared::driving};
+use super::{Borrowing, Queue, Shared, Station, shared::driving};
 use crate::{
     Outcome, Result, TryError,
     access::{Accesses, Data, sealed::Stored},
     data::{ForWindow, Uses},
+    engine::Why,
     failure::Cause,
     name::Name,
+    plan::Origin,
 };
-use hairspring_core::window::{self, Footprint, Goal, Progress, Turn, Work};
+use hairspring_core::window::{self, Footprint, Goal, Progress, Seq, Turn, Work};
 use std::{
     alloc::Layout,
     marker::PhantomData,
@@ -40,6 +42,11 @@ impl<U: Uses, F: FnOnce(&U, &Turn<'_, Shared>) -> Result<(), Cause> + Send> Work
     type Accesses = ForWindow<U>;
 
     #[inline]
+    fn may_start(&mut self, ForWindow(uses): &ForWindow<U>, turn: &Turn<'_, Shared>) -> bool {
+        turn.host.may_start(Origin { name: self.name, seq: turn.seq }, &Why::Closure, uses)
+    }
+
+    #[inline]
     fn run(self, ForWindow(uses): ForWindow<U>, turn: Turn<'_, Shared>) -> Progress {
         turn.host.perform(self.name, turn.seq, &uses, || (self.body)(&uses, &turn));
         Progress::Done
@@ -51,6 +58,10 @@ struct Blocking<W>(W);
 
 impl<W: Work<Shared>> Work<Shared> for Blocking<W> {
     type Accesses = W::Accesses;
+
+    fn may_start(&mut self, accesses: &W::Accesses, turn: &Turn<'_, Shared>) -> bool {
+        self.0.may_start(accesses, turn)
+    }
 
     fn run(self, accesses: W::Accesses, turn: Turn<'_, Shared>) -> Progress {
         let (shared, Turn { seq, seat, .. }) = (turn.host.share(), turn);
@@ -80,13 +91,69 @@ impl<W: Work<Shared>> Work<Shared> for Blocking<W> {
 }
 
 /// An entry that only takes its place in the order.
-struct Placeholder<U>(PhantomData<fn(U)>);
+struct Placeholder<U> {
+    /// Set if its data is wanted on the host.
+    sends_for: Option<Name>,
+    uses: PhantomData<fn(U)>,
+}
 
 impl<U: Uses> Work<Shared> for Placeholder<U> {
     type Accesses = ForWindow<U>;
 
-    fn run(self, _: ForWindow<U>, _: Turn<'_, Shared>) -> Progress {
+    fn run(self, ForWindow(uses): ForWindow<U>, turn: Turn<'_, Shared>) -> Progress {
+        if let Some(name) = self.sends_for {
+            turn.host.send_for(Origin { name, seq: turn.seq }, &uses);
+        }
         Progress::Done
+    }
+}
+
+/// An entry that finishes once the devices have finished all that has been planned.
+struct DevicesIdle(Name);
+
+impl Work<Shared> for DevicesIdle {
+    type Accesses = ForWindow<()>;
+
+    fn may_start(&mut self, _: &ForWindow<()>, turn: &Turn<'_, Shared>) -> bool {
+        turn.host.may_pass_devices(Origin { name: self.0, seq: turn.seq })
+    }
+
+    fn run(self, _: ForWindow<()>, _: Turn<'_, Shared>) -> Progress {
+        Progress::Done
+    }
+}
+
+impl Station {
+    /// Submits an entry that waits for the devices.
+    pub(super) fn pass_devices(&mut self) -> Result<Seq> {
+        let name = Name::or_caller(None);
+        // SAFETY: it uses and borrows nothing.
+        let seq = unsafe { self.append(name, NO_TRAILER, |_| ((), DevicesIdle(name))) }?;
+        self.publish().map(|()| seq)
+    }
+
+    /// Waits until the tasks that conflict with some checked uses have run, or have been planned for
+    /// devices. With `is_for_host`, it also waits for the data.
+    #[inline]
+    pub(super) fn wait_for_turn(
+        &mut self,
+        name: Name,
+        uses: impl Uses,
+        is_for_host: bool,
+    ) -> Result<Origin> {
+        let origin = Origin { name, seq: self.tail() };
+        if !self.is_idle() {
+            self.shared().seat_to_wait(Goal::Entry(origin.seq))?;
+            let entry = Placeholder { sends_for: is_for_host.then_some(name), uses: PhantomData };
+            // SAFETY: the uses are checked, and there is nothing else.
+            unsafe { self.append(name, NO_TRAILER, |_| (uses, entry)) }?;
+            self.publish()?;
+            self.wait(Goal::Entry(origin.seq))?;
+        }
+        if is_for_host {
+            self.shared().bring_home(origin, &uses)?;
+        }
+        Ok(origin)
     }
 }
 
@@ -159,10 +226,8 @@ impl<'env> Queue<Borrowing<'env>> {
         } else {
             size_of::<F>() + 4 * align_of::<F>()
         };
-        let bytes = Footprint::<Placeholder<A::Stored>>::new().bytes()
-            + size_of::<Name>()
-            + size_of::<usize>()
-            + closure;
+        let bytes =
+            Footprint::<Placeholder<A::Stored>>::new().bytes() + size_of::<usize>() + closure;
         if self.station.room(bytes.min(super::MAX_ENTRY_BYTES)).is_err() {
             return Err(TryError::Full(task));
         }
@@ -235,14 +300,7 @@ impl<B> Queue<B> {
     ) -> Result<R> {
         let (name, uses) = self.declare(accesses)?;
         let station = &mut **self.station;
-        let seq = station.tail();
-        if !station.is_idle() {
-            station.shared().seat_to_wait(Goal::Entry(seq))?;
-            // SAFETY: `declare` checked the uses, and there is nothing else.
-            unsafe { station.append(name, NO_TRAILER, |_| (uses, Placeholder(PhantomData))) }?;
-            station.publish()?;
-            station.wait(Goal::Entry(seq))?;
-        }
+        let Origin { seq, .. } = station.wait_for_turn(name, uses, true)?;
         // SAFETY: the earlier tasks that conflict are done, and `&mut self` keeps later ones out.
         let body = || Ok(call(unsafe { uses.data() }));
         let result = station.shared().attempt(name, seq).run(&uses, body);

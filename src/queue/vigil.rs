@@ -5,8 +5,8 @@
 //! `review`. The alert's fences see to it that one of the two notices.
 
 use super::{Shared, shared::driving};
-use crate::failure::survive;
-use hairspring_core::window::{self, Goal, Host, Seq};
+use crate::{failure::survive, plan::Grave};
+use hairspring_core::window::{self, Goal, Host};
 use std::{
     collections::VecDeque,
     sync::{Condvar, Mutex, MutexGuard, PoisonError},
@@ -26,8 +26,8 @@ struct Lists {
     has_sleepers: bool,
     wakers: Vec<(Goal, Waker)>,
     /// Values to drop once all before their place is done, oldest first.
-    graves: VecDeque<(Seq, Box<dyn Send>)>,
-    /// Values taken from `graves` whose destructors are still running.
+    graves: VecDeque<Grave>,
+    /// Values taken from `graves` that wait for the devices, or whose destructors are running.
     dropping: usize,
 }
 
@@ -77,7 +77,7 @@ impl Vigil {
 
     pub(super) fn bury(&self, queue: &Shared, remains: impl Send + 'static) {
         let tail = queue.window().tail();
-        if !window::retire(queue).is_before(tail) {
+        if !window::retire(queue).is_before(tail) && !queue.link.is_active() {
             return drop(remains);
         }
         let mut lists = self.lists();
@@ -89,16 +89,37 @@ impl Vigil {
         }
     }
 
+    /// Wakes the threads that sleep.
+    pub(super) fn ring(&self) {
+        self.ring_for(&mut self.lists());
+    }
+
+    fn ring_for(&self, lists: &mut Lists) {
+        if std::mem::take(&mut lists.has_sleepers) {
+            lists.rings = lists.rings.wrapping_add(1);
+            self.bell.notify_all();
+        }
+    }
+
+    /// Drops a value that `review` has taken from the graves.
+    pub(super) fn dispose(&self, queue: &Shared, (end, value): Grave) {
+        // A destructor counts as part of the last task before it, so it cannot wait for itself.
+        driving(|| {
+            queue.enter(end - 1);
+            survive("the destructor of an object", || drop(value));
+        });
+        let mut lists = self.lists();
+        lists.dropping -= 1;
+        self.ring_for(&mut lists);
+    }
+
     /// Wakes and drops all that is due. Wakers and destructors are users' code, so each runs
     /// outside the lock.
     pub(super) fn review(&self, queue: &Shared) {
         let window = queue.window();
         let mut lists = self.lists();
         loop {
-            if std::mem::take(&mut lists.has_sleepers) {
-                lists.rings = lists.rings.wrapping_add(1);
-                self.bell.notify_all();
-            }
+            self.ring_for(&mut lists);
             if let Some(due) = lists.wakers.iter().position(|&(goal, _)| window.has_reached(goal)) {
                 let (_, waker) = lists.wakers.swap_remove(due);
                 drop(lists);
@@ -107,19 +128,18 @@ impl Vigil {
                     survive("a waker", || waker.wake());
                 });
                 lists = self.lists();
-            } else if let Some((end, grave)) =
+            } else if let Some(grave) =
                 lists.graves.pop_front_if(|&mut (end, _)| window.has_reached(Goal::Before(end)))
             {
                 lists.dropping += 1;
                 drop(lists);
                 window::retire(queue);
-                // A destructor counts as part of the last task before it, so it cannot wait for itself.
-                driving(|| {
-                    queue.enter(end - 1);
-                    survive("the destructor of an object", || drop(grave));
-                });
+                if queue.link.is_active() {
+                    queue.destroy(grave)
+                } else {
+                    self.dispose(queue, grave)
+                }
                 lists = self.lists();
-                lists.dropping -= 1;
             } else {
                 break;
             }
@@ -129,15 +149,18 @@ impl Vigil {
         }
     }
 
-    /// For a window that is idle: returns once every value buried in it has been dropped.
+    /// For a window that is idle: returns once the devices are too, and every value buried in it has
+    /// been dropped.
     pub(super) fn drain(&self, queue: &Shared) {
         let is_drained = || {
             let lists = self.lists();
             lists.graves.is_empty() && lists.dropping == 0
         };
+        queue.drain_devices();
         while !is_drained() {
             self.review(queue);
-            self.sleep_unless(queue, &is_drained);
+            queue.drain_devices();
+            queue.sleep_unless(&is_drained);
         }
     }
 }

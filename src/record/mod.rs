@@ -2,18 +2,21 @@
 
 mod real_time;
 mod recorder;
+mod replay;
 
 pub use real_time::RealTime;
 pub use recorder::Recorder;
 
 use crate::{
-    Error, ErrorKind, Queue, Result,
-    data::{ForWindow, Handle, Owner, Permit, Use, Uses},
+    Error, ErrorKind, Result,
+    data::{Handle, Owner, Permit, Use, Uses},
     failure::Cause,
     name::Name,
-    queue::{NO_TRAILER, Runner, Shared, job::Plan},
+    ops::Plan,
+    plan::Portable,
+    queue::{Fate, Runner, Shared, Station},
 };
-use hairspring_core::window::{Progress, Turn, Work};
+use replay::Run;
 use std::{fmt, ptr::NonNull, sync::Arc};
 
 /// What a recording can be given each time that it runs.
@@ -30,7 +33,15 @@ pub struct Recording<A: Arguments = ()> {
 }
 
 struct Tape<A> {
+    /// What devices have recorded of these goes before the steps' programs, which it names.
+    runs: Vec<Run>,
     steps: Vec<Step<A>>,
+    /// The work of the largest step that devices can run.
+    most_operations: f32,
+    /// The first kernel that only devices can run.
+    needs_device: Option<Name>,
+    /// The first that none can, and why.
+    needs_cpu: Option<(Name, &'static str)>,
     /// Each resource once, with its most demanding use and that use's step.
     resources: Vec<(Arc<Handle>, Use, Name)>,
 }
@@ -43,21 +54,74 @@ struct Step<A> {
     name: Name,
     scratch_bytes: usize,
     footing: Footing,
+    device: Option<ForDevices<A>>,
+}
+
+/// Lends out a step as the planner sees it.
+type Lender = Box<dyn Fn(&mut dyn FnMut(&dyn Portable)) + Send + Sync>;
+
+/// Appends a kernel's arguments for one replay.
+type ArgsWriter<A> = Box<dyn Fn(A, &mut Vec<u8>) + Send + Sync>;
+
+/// What a step that devices can run has for them.
+struct ForDevices<A> {
+    lend: Lender,
+    write_args: ArgsWriter<A>,
+    /// The bytes that it writes.
+    args: usize,
+}
+
+impl<A> Step<A> {
+    /// Does nothing unless devices can run it.
+    fn as_portable(&self, visit: &mut dyn FnMut(&dyn Portable)) {
+        self.device.iter().for_each(|device| (device.lend)(visit));
+    }
+
+    /// Its arguments for a device: a block's own scalars, or else the first of a replay's `args`.
+    fn take_args<'a: 'r, 'r>(&'r self, args: &mut &'a [u8]) -> &'r [u8] {
+        let own = args.split_off(..self.device.as_ref().map_or(0, |device| device.args));
+        own.filter(|_| self.footing.plan.is_none()).unwrap_or(&self.footing.args)
+    }
+}
+
+impl<A> Tape<A> {
+    /// That of its steps for devices in a queue as that is now. It fails if any could run nowhere.
+    #[inline]
+    fn fate(&self, station: &Station) -> Result<Fate> {
+        if let Some((name, obstacle)) = self.needs_cpu {
+            station.fate_with_no_device_body(name, obstacle)?;
+        }
+        match self.needs_device {
+            Some(name) => station.fate_with_no_cpu_body(name),
+            None => Ok(station.fate(self.most_operations)),
+        }
+    }
 }
 
 /// What a step uses.
 struct Footing {
     uses: Box<[Use]>,
     /// For a block of ops, which knows what depends on what.
-    plan: Option<Arc<dyn Plan>>,
+    plan: Option<Arc<Plan>>,
     /// The plan's scalars.
     args: Arc<[u8]>,
 }
 
-/// A part of a tape, named by an entry. A dropped recording's tape is buried, so it outlasts them.
-struct OnTape<T>(NonNull<T>);
+impl Footing {
+    fn of(uses: Box<[Use]>) -> Self {
+        Self { uses, plan: None, args: Arc::default() }
+    }
+}
 
-impl<T> OnTape<T> {
+/// A part of a tape, named by an entry. A dropped recording's tape is buried, so it outlasts them.
+struct OnTape<T: ?Sized>(NonNull<T>);
+
+impl<T: ?Sized> OnTape<T> {
+    #[inline]
+    fn of(part: &T) -> Self {
+        Self(NonNull::from(part))
+    }
+
     #[inline]
     fn get(&self) -> &T {
         // SAFETY: see the type.
@@ -65,18 +129,18 @@ impl<T> OnTape<T> {
     }
 }
 
-impl<T> Clone for OnTape<T> {
+impl<T: ?Sized> Clone for OnTape<T> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<T> Copy for OnTape<T> {}
+impl<T: ?Sized> Copy for OnTape<T> {}
 
 // SAFETY: it is a shared reference.
-unsafe impl<T: Sync> Send for OnTape<T> {}
+unsafe impl<T: ?Sized + Sync> Send for OnTape<T> {}
 // SAFETY: as for `Send`.
-unsafe impl<T: Sync> Sync for OnTape<T> {}
+unsafe impl<T: ?Sized + Sync> Sync for OnTape<T> {}
 
 impl Uses for OnTape<Footing> {
     #[inline]
@@ -93,21 +157,6 @@ impl Uses for OnTape<Footing> {
     }
 }
 
-/// One step of one replay, with its arguments.
-struct Replayed<A>(OnTape<Step<A>>, A);
-
-impl<A: Arguments> Work<Shared> for Replayed<A> {
-    type Accesses = ForWindow<OnTape<Footing>>;
-
-    #[inline]
-    fn run(self, ForWindow(uses): Self::Accesses, turn: Turn<'_, Shared>) -> Progress {
-        let (step, arguments) = (self.0.get(), self.1);
-        let run = || Runner::at(&turn, step.scratch_bytes, |runner| (step.body)(arguments, runner));
-        turn.host.perform(step.name, turn.seq, &uses, run);
-        Progress::Done
-    }
-}
-
 impl<A: Arguments> Recording<A> {
     /// Refuses another queue's recording, or one that writes a buffer that has since been frozen.
     #[inline]
@@ -119,22 +168,6 @@ impl<A: Arguments> Recording<A> {
             ));
         }
         self.tape.resources.iter().try_for_each(|&(_, used, name)| permit.check_one(name, used))
-    }
-}
-
-impl<B> Queue<B> {
-    /// Submits a recording's steps, as if they had been written out here. New inputs are whatever
-    /// earlier tasks and uploads have put in its buffers.
-    pub fn replay<A: Arguments>(&mut self, recording: &Recording<A>, arguments: A) -> Result {
-        let station = &mut **self.station;
-        recording.check(&station.permit)?;
-        for step in &recording.tape.steps {
-            let uses = OnTape(NonNull::from(&step.footing));
-            let task = Replayed(OnTape(NonNull::from(step)), arguments);
-            // SAFETY: the uses were checked when recorded and again above, and the tape is buried.
-            unsafe { station.append(step.name, NO_TRAILER, |_| (uses, task)) }?;
-        }
-        station.publish()
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
     queue::{Runner, Scratch, gather, scatter},
 };
 use hairspring_core::backend::Alone;
-use std::{fmt, ptr::NonNull};
+use std::fmt;
 
 /// The marks that each buffer can take. Past that, a failure marks a larger box than it wrote.
 const RESERVED_MARKS: usize = 8;
@@ -55,6 +55,13 @@ impl Queue {
     /// 64 rows and 2^22 terms may.
     pub fn into_real_time<A: Arguments>(mut self, recording: Recording<A>) -> Result<RealTime<A>> {
         recording.check(&self.station.permit)?;
+        if let Some(name) = recording.tape.needs_device {
+            let message =
+                format_args!("{name} cannot run in real time: it has no body for the CPU");
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        self.station.drain()?;
+        self.station.recall_all();
         self.finish()?;
         for (_, used, _) in &recording.tape.resources {
             let spoiled_by = used.resource.marks.edit(Locking::Shared, |marks| {
@@ -118,10 +125,7 @@ impl<A: Arguments> RealTime<A> {
                     None => (step.body)(arguments, Runner { team: &Alone, scratch }),
                 }
             };
-            match (
-                attempt(&self.queue, step.name).run(&OnTape(NonNull::from(&step.footing)), run),
-                &first,
-            ) {
+            match (attempt(&self.queue, step.name).run(&OnTape::of(&step.footing), run), &first) {
                 (Ok(()), _) | (Err(Setback::Inherited(_)), Some(_)) => {}
                 (Err(Setback::Failed(_)), Some(_)) => others += 1,
                 (Err(setback), None) => first = Some(setback.into_failure()),

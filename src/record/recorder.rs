@@ -1,14 +1,15 @@
 //! Making a recording.
 
-use super::{Arguments, Body, Footing, Recording, Step, Tape};
+use super::{Arguments, Body, Footing, ForDevices, Recording, Run, Step, Tape};
 use crate::{
     Error, ErrorKind, Outcome, Queue, Result,
     access::{self, sealed::Stored},
     data::{Handle, Use, Uses},
     failure::Cause,
-    kernel::{self, Launch, Space},
-    queue::job::{Job, Plan},
+    kernel::{self, Bodies, Kernel, Launch, NO_CPU_BODY, Space},
+    queue::job::Job,
 };
+use bytemuck::NoUninit;
 use hairspring_core::Rect;
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -55,10 +56,18 @@ impl Queue {
         &mut self,
         body: impl FnOnce(&mut Recorder<'_, A>) -> Result,
     ) -> Result<Recording<A>> {
-        let tape = Tape { steps: Vec::new(), resources: Vec::new() };
+        let tape = Tape {
+            runs: Vec::new(),
+            steps: Vec::new(),
+            most_operations: 0.0,
+            needs_device: None,
+            needs_cpu: None,
+            resources: Vec::new(),
+        };
         let mut recorder = Recorder { queue: self, tape, indices: HashMap::new() };
         body(&mut recorder)?;
-        let Recorder { queue, tape, .. } = recorder;
+        let Recorder { queue, mut tape, .. } = recorder;
+        tape.runs = Run::find_all(&tape.steps);
         Ok(Recording {
             tape: Arc::new(tape),
             queue: queue.station.permit.queue,
@@ -89,7 +98,8 @@ impl<A: Arguments> Recorder<'_, A> {
             body,
             name,
             scratch_bytes: 0,
-            footing: Footing { uses: list(&uses), plan: None, args: Arc::default() },
+            footing: Footing::of(list(&uses)),
+            device: None,
         })
     }
 
@@ -109,16 +119,21 @@ impl<A: Arguments> Recorder<'_, A> {
     /// # Safety
     ///
     /// As for [`Station::submit_job`](crate::queue::Station::submit_job).
-    pub(crate) unsafe fn record_job<P: Plan>(&mut self, job: Job<'_, P>) -> Result {
+    pub(crate) unsafe fn record_job(&mut self, job: Job<'_>) -> Result {
         job.check(&self.queue.station.permit)?;
         let footing =
             Footing { uses: job.uses.into(), plan: Some(job.plan.clone()), args: job.args.into() };
-        let (plan, uses, args) = (job.plan, job.uses.to_vec(), footing.args.clone());
+        let (plan, uses, args) = (job.plan.clone(), job.uses.to_vec(), footing.args.clone());
+        let device = (job.plan.effort().operations > 0.0).then(|| {
+            let (plan, uses) = (job.plan, uses.clone());
+            let lend: super::Lender = Box::new(move |visit| visit(&plan.on(&uses)));
+            ForDevices { lend, write_args: Box::new(|_, _| ()), args: 0 }
+        });
         let body: Body<A> = Box::new(move |_, runner| {
             // SAFETY: the caller's promise, and a body is called only at its step's turn.
             unsafe { plan.run(&uses, &args, runner.team) }.map_err(Cause::Fault)
         });
-        self.push(Step { body, name: job.name, scratch_bytes: 0, footing })
+        self.push(Step { body, name: job.name, scratch_bytes: 0, footing, device })
     }
 
     /// For a step that has been checked, while the caller holds its handles.
@@ -144,6 +159,11 @@ impl<A: Arguments> Recorder<'_, A> {
                 Entry::Occupied(_) => {}
             }
         }
+        step.as_portable(&mut |task| {
+            self.tape.most_operations = self.tape.most_operations.max(task.effort().operations);
+            self.tape.needs_device =
+                self.tape.needs_device.or(task.gauge().is_none().then_some(step.name));
+        });
         self.tape.steps.push(step);
         Ok(())
     }
@@ -155,18 +175,58 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
         self,
         body: impl Fn(Rect<N>, kernel::Data<'_, X, N>, A) -> R + Send + Sync + 'static,
     ) -> Result {
-        let mut table = Vec::new();
-        let (name, kernel) = self.options.prepare(&mut self.target.queue.station, &mut table)?;
-        let (footing, scratch_bytes) = (
-            Footing { uses: list(&kernel), plan: None, args: Arc::default() },
-            kernel.scratch_bytes,
-        );
+        self.record(None, |_| (), body)
+    }
+
+    /// Records a kernel that runs as a closure on the CPU or else on devices, where it is given what
+    /// `args` makes of each replay's arguments.
+    pub fn run_anywhere<T: NoUninit, R: Outcome>(
+        self,
+        kernel: &Kernel,
+        args: impl Fn(A) -> T + Send + Sync + 'static,
+        body: impl Fn(Rect<N>, kernel::Data<'_, X, N>, A) -> R + Send + Sync + 'static,
+    ) -> Result {
+        self.record(Some(Bodies { kernel, args: size_of::<T>(), has_cpu_body: true }), args, body)
+    }
+
+    /// As [`run_anywhere`](Self::run_anywhere), for a kernel that runs only on devices.
+    pub fn launch<T: NoUninit>(
+        self,
+        kernel: &Kernel,
+        args: impl Fn(A) -> T + Send + Sync + 'static,
+    ) -> Result {
+        let bodies = Bodies { kernel, args: size_of::<T>(), has_cpu_body: false };
+        self.record(Some(bodies), args, |_, _, _| Err(NO_CPU_BODY))
+    }
+
+    fn record<T: NoUninit, R: Outcome>(
+        self,
+        bodies: Option<Bodies<'_>>,
+        args: impl Fn(A) -> T + Send + Sync + 'static,
+        body: impl Fn(Rect<N>, kernel::Data<'_, X, N>, A) -> R + Send + Sync + 'static,
+    ) -> Result {
+        let (Self { target: recorder, options }, mut table) = (self, Vec::new());
+        let (name, kernel, device) =
+            options.prepare(&mut recorder.queue.station, &mut table, bodies)?;
         let body: Body<A> = Box::new(move |arguments, runner| {
             let _kept_for_the_kernel = &table;
             // SAFETY: a body is called only at its step's turn, with the scratch that it asks for.
             unsafe { kernel.run(runner, &|chunk, data| body(chunk, data, arguments)) }
         });
-        self.target.push(Step { body, name, scratch_bytes, footing })
+        let (footing, scratch_bytes) = (Footing::of(list(&kernel)), kernel.scratch_bytes);
+        let is_empty = kernel.range().is_empty();
+        let obstacle =
+            device.as_ref().err().filter(|_| !is_empty).map(|&obstacle| (name, obstacle));
+        let device = device.ok().filter(|_| !is_empty).map(|body| ForDevices {
+            lend: Box::new(move |visit| kernel.as_portable(&body, visit)),
+            write_args: Box::new(move |arguments, all| {
+                all.extend(bytemuck::bytes_of(&args(arguments)))
+            }),
+            args: size_of::<T>(),
+        });
+        recorder.push(Step { body, name, scratch_bytes, footing, device })?;
+        recorder.tape.needs_cpu = recorder.tape.needs_cpu.or(obstacle);
+        Ok(())
     }
 }
 

@@ -279,6 +279,12 @@ pub struct Binding {
 }
 
 impl Binding {
+    /// The strides of an array of this shape that lies row by row, with no gaps.
+    #[inline]
+    pub const fn dense_strides([_, rows, columns]: [usize; 3], element: usize) -> [usize; 3] {
+        [rows * columns * element, columns * element, element]
+    }
+
     /// The distance in bytes from the start of the block to the element at `index`.
     #[inline]
     pub fn offset(&self, index: [usize; 3]) -> usize {

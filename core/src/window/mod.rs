@@ -81,6 +81,9 @@ pub unsafe trait Host: Sync + Sized + 'static {
     /// Called when an entry or a shared loop has moved on while the alert is up.
     fn alerted(&self);
 
+    /// Called when an entry has said no to [`Work::may_start`]. The host must [`resume`] it.
+    fn turned_away(&self, _entry: Seq) {}
+
     /// Calls [`Window::raise_alert`], and then sleeps until `alerted` is called, unless `awake`
     /// says yes. It may return early.
     fn sleep_unless(&self, awake: &dyn Fn() -> bool);
@@ -381,6 +384,16 @@ pub fn retire<H: Host>(host: &H) -> Seq {
 /// for it.
 pub unsafe fn complete<H: Host>(host: &H, seq: Seq) {
     host.window().states().finish(seq);
+    announce(host);
+}
+
+/// Has an entry that said no to [`Work::may_start`] asked again.
+///
+/// # Safety
+///
+/// [`Host::turned_away`] has been called for the entry, and this is the only answer to that call.
+pub unsafe fn resume<H: Host>(host: &H, seq: Seq) {
+    host.window().states().unclaim(seq);
     announce(host);
 }
 

@@ -33,6 +33,13 @@ pub trait Work<H: Host>: Send {
     /// What the work touches.
     type Accesses: Accesses;
 
+    /// Asked at the entry's turn, before [`run`](Self::run). If it says no, the host is
+    /// [told](Host::turned_away), and the entry stays claimed until it is [resumed](super::resume).
+    #[inline]
+    fn may_start(&mut self, _accesses: &Self::Accesses, _turn: &Turn<'_, H>) -> bool {
+        true
+    }
+
     /// Does the work. Every earlier entry that conflicts with `accesses` has finished, and no
     /// later one will start until this has. If it unwinds, the entry never finishes.
     fn run(self, accesses: Self::Accesses, turn: Turn<'_, H>) -> Progress;
@@ -141,7 +148,15 @@ impl<H: Host, W: Work<H>> Record<H, W> {
     }
 
     unsafe fn run(record: NonNull<u8>, turn: Turn<'_, H>) -> Progress {
-        // SAFETY: `Erased` passes the record that these methods came from, and runs it once.
+        // SAFETY: `Erased` passes the record that these methods came from, and the claim gives us
+        // its work.
+        if !unsafe {
+            (*record.cast::<Self>().as_ptr()).work.may_start(Self::accesses(record), &turn)
+        } {
+            turn.host.turned_away(turn.seq);
+            return Progress::HandedOff;
+        }
+        // SAFETY: the same, and the work is moved out once.
         let Self { accesses, work, .. } = unsafe { record.cast::<Self>().read() };
         work.run(accesses, turn)
     }

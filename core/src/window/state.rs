@@ -75,6 +75,13 @@ impl States<'_> {
         seq.slot(self.0).0.store(self.lap(seq) + 1, Ordering::Relaxed);
     }
 
+    /// Gives up the claim on an entry that has not run.
+    #[inline]
+    pub(super) fn unclaim(self, seq: Seq) {
+        // Release: publishes what `may_start` changed in the record. Pairs with `claim`.
+        seq.slot(self.0).0.store(self.lap(seq), Ordering::Release);
+    }
+
     /// Marks a claimed entry done. Its record may be overwritten at once.
     #[inline]
     pub(super) fn finish(self, seq: Seq) {

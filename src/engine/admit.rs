@@ -1,0 +1,221 @@
+//! Deciding where a task runs, and getting its data there.
+
+use super::{Engine, MAX_UNFINISHED, Why, choose::Choice};
+use crate::{
+    data::ResourceRef,
+    device::{Fit, Kind, Place, Refusal},
+    failure::Each,
+    plan::{Need, Origin, Planner, Portable, Snag},
+};
+use hairspring_core::{Rect, backend::Fault};
+use std::{
+    mem,
+    ops::Range,
+    sync::{PoisonError, atomic::Ordering::Relaxed},
+};
+
+/// What has become of a task that devices can run.
+pub(crate) enum Verdict {
+    /// It has been planned for devices.
+    Planned,
+    /// It had to run on one, and cannot.
+    Failed(Refusal),
+    /// It is for the CPU, where its data will be once this need has been met.
+    Host(Option<Need>),
+    /// It must ask again when this need has been met.
+    Later(Need),
+}
+
+impl Engine {
+    /// Gets a task's data to the host, and returns what it must wait for before it asks again.
+    pub(crate) fn admit_host(
+        &mut self,
+        origin: Origin,
+        why: &Why,
+        task: Option<&dyn Portable>,
+        uses: Each<'_>,
+    ) -> Option<Need> {
+        let asked_before = self.waiting.iter().position(|&entry| entry == origin.seq);
+        let is_new = asked_before.map(|place| self.waiting.swap_remove(place)).is_none();
+        let kind = if *why == Why::Read { Kind::Fence } else { Kind::HostTask };
+        let need = self.planner.bring_home(origin, is_new.then_some(kind), uses);
+        self.waiting.extend(need.map(|_| origin.seq));
+        if is_new {
+            // The chooser has those two on its books already, as tasks for the device.
+            if !matches!(why, Why::CpuIsFaster | Why::DeviceIsUnready) {
+                self.chooser
+                    .note_host(self.fleet.devices().first().and_then(|it| it.costs()), uses);
+            }
+            self.note(origin.name, 0..0, why, task);
+        }
+        need
+    }
+
+    /// What to wait for before more can be planned.
+    #[inline]
+    pub(crate) fn congestion(&self) -> Option<Need> {
+        if self.planner.unfinished < MAX_UNFINISHED { None } else { self.horizon(false) }
+    }
+
+    /// Whether automatic placement has the queue's large tasks on the device.
+    pub(crate) fn prefers_device(&self) -> bool {
+        self.chooser.is_on_device
+    }
+
+    /// Places a task whose uses have been refreshed, and plans it if that is on devices.
+    #[inline]
+    pub(crate) fn admit(
+        &mut self,
+        origin: Origin,
+        place: Place,
+        (task, args): (&dyn Portable, &[u8]),
+        uses: Each<'_>,
+    ) -> Verdict {
+        if let Some(need) = self.congestion() {
+            return Verdict::Later(need);
+        }
+        let (devices, why) = match self.place(place, task, uses) {
+            Ok(placed) => placed,
+            Err(refusal) => return Verdict::Failed(refusal),
+        };
+        if devices.is_empty() {
+            return Verdict::Host(self.admit_host(origin, &why, Some(task), uses));
+        }
+        let mut cut = mem::take(&mut self.cut);
+        let planned = self.persist(origin, devices.clone(), uses, |planner, fit| {
+            planner.launch(origin, (task, args), devices.clone(), &mut cut, fit)
+        });
+        self.cut = cut;
+        match planned {
+            Ok(()) => {
+                self.note(origin.name, devices, &why, Some(task));
+                Verdict::Planned
+            }
+            Err(refusal) => self.fall_back(origin, place, task, refusal, uses),
+        }
+    }
+
+    /// The devices for a task, or none for the CPU.
+    #[inline]
+    pub(super) fn place(
+        &mut self,
+        place: Place,
+        task: &dyn Portable,
+        uses: Each<'_>,
+    ) -> Result<(Range<usize>, Why), Refusal> {
+        let (place, why) = match (place, task.gauge()) {
+            (Place::Auto, None) => (Place::Device(0), Why::NoCpuBody),
+            (Place::Auto, Some(_)) if !self.fleet.has_prospects() => (Place::Cpu, Why::NoDevice),
+            (Place::Auto, Some(gauge)) if gauge.is_refused.load(Relaxed) => {
+                (Place::Cpu, Why::Unportable("the device has turned it down before"))
+            }
+            (Place::Auto, Some(gauge)) => {
+                let (effort, costs) =
+                    (task.effort(), self.fleet.devices().first().and_then(|it| it.costs()));
+                match self.chooser.choose(costs, effort, gauge.expected(effort), uses) {
+                    Choice::Device => (Place::Device(0), Why::DeviceIsFaster),
+                    Choice::TooSmall => (Place::Cpu, Why::TooSmall),
+                    Choice::Cpu => (Place::Cpu, Why::CpuIsFaster),
+                    Choice::Unready => {
+                        self.fleet.prepare();
+                        (Place::Cpu, Why::DeviceIsUnready)
+                    }
+                }
+            }
+            (place, _) => (place, Why::Pinned),
+        };
+        let devices = self.devices(place)?;
+        if devices.len() > 1 && !task.can_split() {
+            let nearest = self.planner.nearest(devices, uses);
+            return Ok((nearest..nearest + 1, why));
+        }
+        Ok((devices, why))
+    }
+
+    #[inline]
+    pub(super) fn devices(&mut self, place: Place) -> Result<Range<usize>, Refusal> {
+        let devices =
+            self.fleet.require(place).map_err(|error| Refusal::new(Fault::Unsupported, error))?;
+        self.meet_devices();
+        Ok(devices)
+    }
+
+    #[cold]
+    fn fall_back(
+        &mut self,
+        origin: Origin,
+        place: Place,
+        task: &dyn Portable,
+        refusal: Refusal,
+        uses: Each<'_>,
+    ) -> Verdict {
+        let is_excused = place == Place::Auto || refusal.fault == Fault::Unsupported;
+        let Some(gauge) = task.gauge().filter(|_| is_excused && !self.fleet.is_strict) else {
+            return Verdict::Failed(refusal);
+        };
+        let is_lasting = place == Place::Auto && refusal.fault != Fault::OutOfMemory;
+        if is_lasting && !gauge.is_refused.swap(true, Relaxed) {
+            log::warn!("{} stays on the CPU: {}", origin.name, refusal.reason);
+        }
+        Verdict::Host(self.admit_host(origin, &Why::Refused(refusal), Some(task), uses))
+    }
+
+    /// Plans something for devices, again and again while there is a way round what stops it.
+    #[inline]
+    pub(super) fn persist<R>(
+        &mut self,
+        origin: Origin,
+        devices: Range<usize>,
+        uses: Each<'_>,
+        mut plan: impl FnMut(&mut Planner, Fit) -> Result<R, Snag>,
+    ) -> Result<R, Refusal> {
+        let mut fit = Fit::Roomy;
+        loop {
+            if let Some(loss) = devices.clone().find_map(|device| self.planner.loss(device)) {
+                return Err(loss.refusal());
+            }
+            let snag = match plan(&mut self.planner, fit) {
+                Ok(planned) => return Ok(planned),
+                Err(snag) => snag,
+            };
+            let (device, fault) = match snag {
+                Snag::Refused(refusal) => return Err(refusal),
+                Snag::Fault { device, fault } => (device, fault),
+                Snag::Unreplicated { device, resource, rect } => {
+                    match self.replicate(origin, device, resource, rect) {
+                        Ok(()) => continue,
+                        Err(fault) => (device, fault),
+                    }
+                }
+            };
+            if fault != Fault::OutOfMemory || mem::replace(&mut fit, Fit::Tight) == Fit::Tight {
+                return Err(Refusal::of(&self.planner.devices[device], fault));
+            }
+            // A buffer that grows needs its old and its new block at once, unless it goes by way of
+            // the host. And blocks that wait to be freed may be all that is lacking.
+            uses(&mut |used| self.planner.evict(origin, used.resource));
+            self.run_dry();
+        }
+    }
+
+    /// Gives a device its copy of a frozen box. Other queues may use that at once, so this waits.
+    #[cold]
+    fn replicate(
+        &mut self,
+        origin: Origin,
+        device: usize,
+        frozen: ResourceRef,
+        rect: Rect,
+    ) -> Result<(), Fault> {
+        let _alone = frozen.abroad.replicating.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(share) = self.planner.replicate(origin, device, frozen, rect)? {
+            let failures = self.failures.len();
+            self.run_dry();
+            if let Some(failure) = self.failures.get(failures) {
+                return Err(failure.refusal().fault);
+            }
+            share();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,291 @@
+//! Issuing a track's instructions to its lane in bulks, and retiring them.
+
+use super::{Engine, reduce::reduce, staging::Staging};
+use crate::{
+    backends::run_on_host,
+    plan::{Action, Duty, Id, Instruction, Need, Origin, Stage, Track, TrackId},
+};
+use hairspring_core::backend::{self, Alone, Fault, Lane, Op, Ticket};
+use std::{
+    collections::VecDeque,
+    ops::Range,
+    task::{Poll, Waker},
+};
+
+/// The most instructions in a bulk.
+const MAX_BULK: usize = 256;
+
+/// How far a track has been issued.
+pub(super) struct Feed {
+    pub(super) lane: Lane,
+    /// The number of its instructions that are in `flights`.
+    issued: usize,
+    flights: VecDeque<Flight>,
+    /// The last of the bulk that a waker has been left with.
+    pub(super) watched: Id,
+    staging: Staging,
+}
+
+/// A bulk that has been issued.
+struct Flight {
+    last: Id,
+    /// `None` if the backend stopped at a fault, so that it is over already.
+    ticket: Option<Ticket>,
+}
+
+/// A fault, and the instruction that it showed at.
+pub(super) struct Mishap {
+    pub(super) id: Id,
+    pub(super) origin: Origin,
+    pub(super) fault: Fault,
+    pub(super) is_fatal: bool,
+}
+
+impl Mishap {
+    fn new(at: &Instruction, fault: Fault, is_fatal: bool) -> Self {
+        Self { id: at.id, origin: at.origin, fault, is_fatal: is_fatal || fault == Fault::Lost }
+    }
+}
+
+impl Default for Feed {
+    /// For a track of the host's.
+    fn default() -> Self {
+        Self::new(Lane(0), Duty::Compute)
+    }
+}
+
+impl Feed {
+    pub(super) fn new(lane: Lane, duty: Duty) -> Self {
+        Self { lane, issued: 0, flights: VecDeque::new(), watched: 0, staging: Staging::new(duty) }
+    }
+
+    /// The ticket of the bulk that an instruction has been issued in.
+    pub(super) fn ticket_of(&self, id: Id) -> Option<Ticket> {
+        self.flights.get(self.flights.partition_point(|flight| flight.last < id))?.ticket
+    }
+}
+
+/// What a bulk waits for on the other two tracks of its device.
+type After = heapless::Vec<Ticket, 2>;
+
+impl Engine {
+    /// Retires the bulks that have finished.
+    #[inline]
+    pub(super) fn retire(&mut self, id: TrackId, waker: Option<&Waker>) -> Result<(), Mishap> {
+        let Some(device) = id.device() else {
+            return Ok(());
+        };
+        while let Some(&Flight { last, ticket }) = self.feeds[id.index()].flights.front() {
+            let (feed, driver) =
+                (&mut self.feeds[id.index()], self.planner.devices[device].driver());
+            let state = match (ticket, waker.filter(|_| feed.watched != last)) {
+                (None, _) => Poll::Ready(Ok(())),
+                (Some(ticket), None) => driver.query(ticket),
+                (Some(ticket), Some(waker)) => {
+                    feed.watched = last;
+                    driver.poll(ticket, waker)
+                }
+            };
+            let oldest = &self.planner.tracks[id.index()].instructions[0];
+            match state {
+                Poll::Pending => break,
+                // The instructions stay until it is known what they have spoiled.
+                Poll::Ready(Err(fault)) if self.planner.loss(device).is_none() => {
+                    return Err(Mishap::new(oldest, fault, true));
+                }
+                Poll::Ready(result) => {
+                    feed.flights.pop_front();
+                    self.finish(id, last, result.is_ok());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a track's instructions off it up to `last`, doing the host's part of each.
+    fn finish(&mut self, id: TrackId, last: Id, has_run: bool) {
+        let (track, feed) = (&mut self.planner.tracks[id.index()], &mut self.feeds[id.index()]);
+        while let Some(done) = track.instructions.pop_front_if(|oldest| oldest.id <= last) {
+            // SAFETY: the planner has ordered each against all that conflicts with it, and keeps its
+            // memory until it has finished. A download's staging has been written.
+            unsafe {
+                match (done.action, &track.bindings[&done.bindings]) {
+                    (Action::CopyOnHost, &[from, to]) | (Action::Download, &[_, to, _, from])
+                        if has_run =>
+                    {
+                        run_on_host(Op::Copy { from, to }, &Alone)
+                            .expect("the host copies its own memory");
+                    }
+                    (Action::Reduce { element, operator, keeps_old }, [partials, result]) => {
+                        reduce(element, operator, partials, result, keeps_old);
+                    }
+                    (Action::Destroy(grave), _) => self.graves.push(grave),
+                    _ => {}
+                }
+            }
+            feed.issued -= 1;
+            self.planner.unfinished -= 1;
+        }
+        track.finished = last;
+        track.tidy();
+        feed.staging.release(last);
+    }
+
+    /// Issues all that is ready.
+    #[inline]
+    pub(super) fn issue(&mut self, id: TrackId) -> Result<(), Mishap> {
+        let is_lost = id.device().is_some_and(|device| self.planner.loss(device).is_some());
+        loop {
+            let (track, feed) = (&self.planner.tracks[id.index()], &self.feeds[id.index()]);
+            let Some(next) = track.instructions.get(feed.issued) else {
+                return Ok(());
+            };
+            let Some(device) = id.device().filter(|_| !is_lost && !next.action.is_for_host())
+            else {
+                // Work for a lost device is skipped, but in its turn, for others count on that order.
+                let mut needs = track.needs[&next.needs].iter();
+                if feed.issued > 0 || !needs.all(|&need| self.planner.has_reached(need)) {
+                    return Ok(());
+                }
+                let last = self.note_issued(id, 1);
+                self.finish(id, last, !is_lost);
+                continue;
+            };
+            let (bulk, after) = self.gather(id, device)?;
+            if bulk.is_empty() {
+                return Ok(());
+            }
+            self.submit(id, device, bulk, &after)?;
+        }
+    }
+
+    /// Returns the last of them.
+    fn note_issued(&mut self, id: TrackId, count: usize) -> Id {
+        let (track, feed) = (&mut self.planner.tracks[id.index()], &mut self.feeds[id.index()]);
+        feed.issued += count;
+        self.planner.unissued -= count;
+        track.issued = track.instructions[feed.issued - 1].id;
+        track.issued
+    }
+
+    fn take_off(&mut self, id: TrackId, count: usize, ticket: Option<Ticket>) {
+        let last = self.note_issued(id, count);
+        self.feeds[id.index()].flights.push_back(Flight { last, ticket });
+    }
+
+    /// The places of the next instructions that can go as one bulk, with their staging ready.
+    fn gather(&mut self, id: TrackId, device: usize) -> Result<(Range<usize>, After), Mishap> {
+        let start = self.feeds[id.index()].issued;
+        let (mut end, mut after) = (start, After::new());
+        while end - start < MAX_BULK {
+            let track = &self.planner.tracks[id.index()];
+            let Some(next) = track.instructions.get(end).filter(|it| !it.action.is_for_host())
+            else {
+                break;
+            };
+            // Those before it must not wait for what only it needs.
+            let mut needs = track.needs[&next.needs].iter();
+            if !needs.all(|&need| self.is_covered(need, device, &mut after, end == start)) {
+                break;
+            }
+            let ends_bulk = next.ends_bulk;
+            if matches!(next.action, Action::Upload | Action::Download) {
+                match self.stage(id, device, end) {
+                    Ok(true) => {}
+                    Err(fault) if end == start => {
+                        self.take_off(id, 1, None);
+                        let failed = &self.planner.tracks[id.index()].instructions[start];
+                        return Err(Mishap::new(failed, fault, false));
+                    }
+                    Ok(false) | Err(_) => break,
+                }
+            }
+            end += 1;
+            if ends_bulk {
+                break;
+            }
+        }
+        Ok((start..end, after))
+    }
+
+    /// Whether a need has been met, or is by waiting for `after`, which it `may_extend`.
+    #[inline]
+    fn is_covered(&self, need: Need, device: usize, after: &mut After, may_extend: bool) -> bool {
+        if self.planner.has_reached(need) {
+            return true;
+        }
+        let is_near = need.stage == Stage::Run && need.track.device() == Some(device);
+        let ticket = self.feeds[need.track.index()].ticket_of(need.id).filter(|_| is_near);
+        ticket.is_some_and(|it| after.contains(&it) || (may_extend && after.push(it).is_ok()))
+    }
+
+    /// Gives a transfer its staging, and fills that of an upload. Says whether there was any to give.
+    fn stage(&mut self, id: TrackId, device: usize, place: usize) -> Result<bool, Fault> {
+        let Track { instructions, bindings, .. } = &mut self.planner.tracks[id.index()];
+        let (transfer, staging) = (&instructions[place], &mut self.feeds[id.index()].staging);
+        let [from, _, staged @ ..] = &mut bindings[&transfer.bindings] else {
+            unreachable!("a transfer has four bindings");
+        };
+        let Some(both @ [_, for_host]) =
+            staging.take(&self.planner.devices[device], from, transfer.id)?
+        else {
+            return Ok(false);
+        };
+        if let Action::Upload = transfer.action {
+            // SAFETY: what writes the host's box has finished, and the staging is this upload's.
+            unsafe { run_on_host(Op::Copy { from: *from, to: for_host }, &Alone) }?;
+        }
+        staged.copy_from_slice(&both);
+        Ok(true)
+    }
+
+    fn submit(
+        &mut self,
+        id: TrackId,
+        device: usize,
+        bulk: Range<usize>,
+        after: &[Ticket],
+    ) -> Result<(), Mishap> {
+        let track = &self.planner.tracks[id.index()];
+        let (mut unfenced, mut taken) = (track.instructions[bulk.start].id, 0);
+        let mut instructions = track.instructions.range(bulk.clone()).map(|it| {
+            let barrier = it.follows >= unfenced;
+            if barrier {
+                unfenced = it.id;
+            }
+            taken += 1;
+            backend::Instruction { op: op(track, it), barrier }
+        });
+        let (driver, lane) = (self.planner.devices[device].driver(), self.feeds[id.index()].lane);
+        // SAFETY: each instruction's needs have been met or are in `after`, its barrier follows from
+        // its accesses, and its blocks and program are kept until it has been retired.
+        match unsafe { driver.submit(lane, &mut instructions, after, &Alone) } {
+            Ok(ticket) => {
+                self.take_off(id, bulk.len(), Some(ticket));
+                Ok(())
+            }
+            Err(fault) => {
+                let taken = taken.max(1);
+                let mishap = Mishap::new(&track.instructions[bulk.start + taken - 1], fault, false);
+                self.take_off(id, taken, None);
+                Err(mishap)
+            }
+        }
+    }
+}
+
+#[inline]
+fn op<'a>(track: &'a Track, instruction: &Instruction) -> Op<'a> {
+    let (bindings, args) = (&track.bindings[&instruction.bindings], &track.args[&instruction.args]);
+    match (&instruction.action, bindings) {
+        (Action::Launch { program, chunk }, _) => {
+            Op::Launch { program: program.program, chunk: *chunk, bindings, args }
+        }
+        (Action::Replay(recording), _) => Op::Replay { recording: recording.program, args },
+        (Action::Zero, &[to]) => Op::Zero(to),
+        (Action::Copy, &[from, to])
+        | (Action::Upload, &[_, to, from, _])
+        | (Action::Download, &[from, _, to, _]) => Op::Copy { from, to },
+        _ => unreachable!("only a device's instructions are gathered"),
+    }
+}

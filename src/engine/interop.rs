@@ -1,0 +1,72 @@
+//! Sharing device memory with the application.
+
+use super::Engine;
+use crate::{
+    data::{Resource, Use},
+    device::{Place, Refusal},
+    plan::{Duty, Need, Operand, Origin, Stage, TrackId},
+};
+use hairspring_core::backend::{Binding, Block, Ticket};
+use std::mem;
+
+/// Where a buffer lies on a device, from [`Queue::export`](crate::Queue::export). The backend turns
+/// the two into its API's own handles.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Export {
+    /// The elements.
+    pub binding: Binding,
+    /// What must finish before they are read. `None` if it has.
+    pub ticket: Option<Ticket>,
+}
+
+impl Engine {
+    /// # Safety
+    ///
+    /// The block is that device's, holds all of the resource row by row, and is now ours to free.
+    pub(crate) unsafe fn adopt(&mut self, device: usize, resource: &Resource, block: Block) {
+        self.meet_devices();
+        // SAFETY: the caller's promise.
+        let lease = unsafe { self.planner.devices[device].own(block) };
+        self.planner.adopt(device, resource, lease);
+    }
+
+    /// Gets a box to a device. The inner error is what to wait for before asking again.
+    pub(crate) fn export(
+        &mut self,
+        origin: Origin,
+        device: u8,
+        used: Use,
+    ) -> Result<Result<Export, Need>, Refusal> {
+        let devices = self.devices(Place::Device(device))?;
+        let (device, mut cut) = (devices.start, mem::take(&mut self.cut));
+        cut.clear();
+        let share = cut.piece(device, used.rect, |operands, uses| {
+            operands.push(Operand {
+                resource: used.resource,
+                rect: used.rect,
+                is_for_kernel: false,
+            });
+            uses.push(used);
+        });
+        cut.shares.push(share);
+        self.persist(origin, devices, &|visit| visit(used), |planner, fit| {
+            planner.reserve_shares(origin, &cut, fit)
+        })?;
+        let (binding, needs) = self.planner.lend(origin, &cut);
+        self.cut = cut;
+
+        let (compute, mut last) = (TrackId::of(device, Duty::Compute), None);
+        for need in needs {
+            let stage = if need.track == compute { Stage::Issued } else { Stage::Finished };
+            if !self.planner.has_reached(Need { stage, ..need }) {
+                return Ok(Err(Need { stage, ..need }));
+            }
+            last = last.max((!self.planner.has_reached(need)).then_some(need.id));
+        }
+        Ok(Ok(Export {
+            binding,
+            ticket: last.and_then(|id| self.feeds[compute.index()].ticket_of(id)),
+        }))
+    }
+}

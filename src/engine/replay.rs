@@ -1,0 +1,152 @@
+//! Having a device record a run of a recording's steps, and replay it as one instruction.
+
+use super::{Engine, Why};
+use crate::{
+    data::Use,
+    device::{Fit, Loaded, Place, Refusal},
+    name::Name,
+    plan::{Cut, Origin, Planner, Portable, Snag},
+};
+use hairspring_core::backend::{Fault, Instruction, Lane, Op};
+use std::sync::Arc;
+
+/// With this many accesses since the last barrier, another costs less than looking for conflicts.
+const MAX_UNFENCED: usize = 256;
+
+/// One step of a run.
+pub(crate) struct Step<'a> {
+    pub(crate) name: Name,
+    pub(crate) task: &'a dyn Portable,
+    pub(crate) uses: &'a [Use],
+    pub(crate) args: &'a [u8],
+}
+
+/// Visits the steps of a run in order.
+pub(crate) type Steps<'a> = &'a dyn Fn(&mut dyn FnMut(Step<'_>));
+
+/// What a device has made of a run.
+pub(crate) struct Recorded {
+    device: usize,
+    /// That of the blocks that it names.
+    generation: u64,
+    /// `None` if the device cannot record these steps.
+    recording: Option<Arc<Loaded>>,
+    /// One share, with all that the run uses.
+    cut: Cut,
+}
+
+/// A run, as it is to be replayed.
+pub(crate) struct Replay<'a> {
+    pub(crate) steps: Steps<'a>,
+    /// What it reads before it writes it, and what it writes.
+    pub(crate) uses: &'a [Use],
+    /// Those of its kernels.
+    pub(crate) args: &'a [u8],
+}
+
+impl Engine {
+    /// Plans a whole run for one device, or says no, and then its steps have to ask one by one.
+    pub(crate) fn replay(
+        &mut self,
+        origin: Origin,
+        place: Place,
+        replay: &Replay<'_>,
+        recorded: &mut Option<Recorded>,
+    ) -> bool {
+        let Some(device) = self.place_run(place, replay.steps) else {
+            return false;
+        };
+        let generation = self.planner.generation(replay.uses);
+        if recorded.as_ref().is_none_or(|it| (it.device, it.generation) != (device, generation)) {
+            let lane = self.lane(device);
+            let each = |visit: &mut dyn FnMut(Use)| replay.uses.iter().copied().for_each(visit);
+            let record =
+                |planner: &mut Planner, fit| record(planner, origin, (device, lane), replay, fit);
+            *recorded = Some(
+                self.persist(origin, device..device + 1, &each, record).unwrap_or_else(|_| {
+                    let generation = self.planner.generation(replay.uses);
+                    Recorded { device, generation, recording: None, cut: Cut::default() }
+                }),
+            );
+        }
+        let Some(Recorded { recording: Some(recording), cut, .. }) = recorded else {
+            return false;
+        };
+        self.planner.replay(origin, Arc::clone(recording), cut, replay.args);
+        if self.explanation.is_some() {
+            let why = if place == Place::Auto { Why::DeviceIsFaster } else { Why::Pinned };
+            (replay.steps)(&mut |step| {
+                self.note(step.name, device..device + 1, &why, Some(step.task))
+            });
+        }
+        true
+    }
+
+    /// The one device that all the steps go to.
+    fn place_run(&mut self, place: Place, steps: Steps<'_>) -> Option<usize> {
+        let mut is_for_device = true;
+        if place == Place::Auto {
+            steps(&mut |Step { task, uses, .. }| {
+                let placed = self.place(place, task, &|visit| uses.iter().copied().for_each(visit));
+                is_for_device &= placed.is_ok_and(|(devices, _)| !devices.is_empty());
+            });
+        }
+        let devices =
+            is_for_device.then_some(if place == Place::Auto { Place::Device(0) } else { place });
+        let devices = self.devices(devices?).ok()?;
+        (devices.len() == 1 && self.planner.loss(devices.start).is_none()).then_some(devices.start)
+    }
+}
+
+#[cold]
+fn record(
+    planner: &mut Planner,
+    origin: Origin,
+    (device, lane): (usize, Lane),
+    replay: &Replay<'_>,
+    fit: Fit,
+) -> Result<Recorded, Snag> {
+    let holder = planner.devices[device].clone();
+    let (mut cut, mut loaded) = (Cut::default(), Vec::new());
+    (replay.steps)(&mut |Step { task, args, .. }| {
+        task.cut(device..device + 1, &mut cut);
+        loaded.push((task.load(&holder, false).cloned(), args.to_vec()));
+    });
+    // A step of several launches would need its arguments several times, or its results combined.
+    if cut.launches.len() != loaded.len() {
+        return Err(Refusal::new(Fault::Unsupported, "a step has several launches").into());
+    }
+    let programs =
+        loaded.iter().map(|(program, _)| program.clone()).collect::<Result<Vec<_>, _>>()?;
+    planner.reserve_shares(origin, &cut, fit)?;
+    let mut bindings = Vec::new();
+    planner.bind_all(device, &cut.operands, &mut bindings);
+
+    let mut unfenced = Vec::<Use>::new();
+    let launches = cut.launches.iter().zip(&programs).zip(&loaded);
+    let mut bulk = launches.map(|((piece, program), (_, args))| {
+        let uses = &cut.uses[piece.uses.clone()];
+        let barrier = unfenced.len() > MAX_UNFENCED
+            || uses.iter().any(|used| unfenced.iter().any(|earlier| earlier.conflicts_with(used)));
+        if barrier {
+            unfenced.clear();
+        }
+        unfenced.extend(uses);
+        let bindings = &bindings[piece.operands.clone()];
+        Instruction {
+            op: Op::Launch { program: program.program, chunk: piece.chunk, bindings, args },
+            barrier,
+        }
+    });
+    // SAFETY: a replay is ordered by all of the run's uses, and is planned only while the generation
+    // of their blocks stays the same. The steps keep their programs. The recording is new.
+    let recording =
+        unsafe { holder.driver().record(lane, &mut bulk).map(|it| Loaded::new(&holder, it)) };
+    let recording = recording.map_err(|fault| Snag::Fault { device, fault })?;
+
+    let mut whole = Cut { has_kernels: cut.has_kernels, ..Cut::default() };
+    let share = whole.piece(device, cut.launches[0].chunk, |_, uses| uses.extend(replay.uses));
+    whole.shares.push(share);
+    let generation = planner.generation(replay.uses);
+    Ok(Recorded { device, generation, recording: Some(recording), cut: whole })
+}

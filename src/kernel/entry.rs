@@ -1,0 +1,180 @@
+//! A kernel in a window, or on a recording's tape.
+
+use super::{
+    chunked::{Chunk, Chunked},
+    mapper::{Geometry, Reach},
+    portable::{DeviceBody, KernelTask, MAX_ACCESSES},
+    split::Split,
+};
+use crate::{
+    Outcome,
+    data::{ForWindow, Use, Uses},
+    failure::{Cause, catch, survive},
+    name::Name,
+    plan::{Origin, Portable},
+    queue::{Fate, Runner, Shared},
+};
+use hairspring_core::{
+    Rect,
+    window::{Progress, Turn, Work},
+};
+use std::{
+    marker::PhantomData,
+    ptr::NonNull,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
+
+/// A kernel's body for devices, or why it has none that they can run.
+pub(crate) type DeviceSide = Result<DeviceBody, &'static str>;
+
+/// A kernel's entry. `F` runs it on the CPU.
+pub(super) struct Launched<C, F> {
+    pub(super) name: Name,
+    pub(super) fate: Fate,
+    pub(super) device: DeviceSide,
+    pub(super) run: F,
+    pub(super) accesses: PhantomData<fn(C)>,
+}
+
+impl<C: Chunked, F: FnOnce(&Prepared<C>, Runner<'_>) -> Result<(), Cause> + Send> Work<Shared>
+    for Launched<C, F>
+{
+    type Accesses = ForWindow<Prepared<C>>;
+
+    #[inline]
+    fn may_start(&mut self, ForWindow(kernel): &Self::Accesses, turn: &Turn<'_, Shared>) -> bool {
+        let (host, origin) = (turn.host, Origin { name: self.name, seq: turn.seq });
+        host.is_plain(self.fate)
+            || match &self.device {
+                Ok(body) => kernel.as_portable(body, |task| {
+                    host.admit(origin, &mut self.fate, (task, kernel.args()), kernel)
+                }),
+                Err(obstacle) => host.may_fall_back(origin, self.fate, obstacle, kernel),
+            }
+    }
+
+    #[inline]
+    fn run(self, ForWindow(kernel): Self::Accesses, turn: Turn<'_, Shared>) -> Progress {
+        let Self { name, fate, device, run, .. } = self;
+        if fate == Fate::Gone {
+            turn.host.enter(turn.seq);
+            survive("the destructor of a kernel", || drop((run, device)));
+            return Progress::Done;
+        }
+        turn.host.perform(name, turn.seq, &kernel, move || {
+            let run = || Runner::at(&turn, kernel.scratch_bytes, |runner| run(&kernel, runner));
+            fate.run(run, |time| kernel.note_time(&device, time))
+        });
+        Progress::Done
+    }
+}
+
+/// A kernel that has passed its checks, with no closure.
+#[derive(Clone, Copy)]
+pub(crate) struct Prepared<C> {
+    pub(super) accesses: C,
+    pub(super) split: Split,
+    /// Whoever keeps the kernel keeps these two alive.
+    pub(super) table: NonNull<[Rect]>,
+    /// The arguments of its body for devices.
+    pub(super) args: NonNull<[u8]>,
+    pub(crate) scratch_bytes: usize,
+}
+
+// SAFETY: the table and the arguments are only read.
+unsafe impl<C: Chunked> Send for Prepared<C> {}
+// SAFETY: as for `Send`.
+unsafe impl<C: Chunked> Sync for Prepared<C> {}
+
+/// The scratch memory of a running kernel. Its chunks use disjoint parts of it.
+struct SharedScratch(NonNull<u8>);
+
+// SAFETY: see the type.
+unsafe impl Sync for SharedScratch {}
+
+impl<C: Chunked> Prepared<C> {
+    #[inline]
+    fn table(&self) -> &[Rect] {
+        // SAFETY: see the field.
+        unsafe { self.table.as_ref() }
+    }
+
+    #[inline]
+    fn args(&self) -> &[u8] {
+        // SAFETY: see the field.
+        unsafe { self.args.as_ref() }
+    }
+
+    #[inline]
+    fn geometry(&self) -> Geometry<'_> {
+        Geometry { split: &self.split, table: self.table() }
+    }
+
+    /// Lends it out as the planner sees it. It has met no obstacle.
+    #[inline]
+    pub(crate) fn as_portable<R>(
+        &self,
+        body: &DeviceBody,
+        use_it: impl FnOnce(&dyn Portable) -> R,
+    ) -> R {
+        let mut reaches = heapless::Vec::<Reach, MAX_ACCESSES>::new();
+        self.accesses.each(&mut |reach| reaches.extend([reach]));
+        use_it(&KernelTask { body, geometry: self.geometry(), reaches: &reaches })
+    }
+
+    pub(crate) fn range(&self) -> Rect {
+        self.split.range
+    }
+
+    fn note_time(&self, device: &DeviceSide, time: Duration) {
+        device.iter().for_each(|body| self.as_portable(body, |task| task.note_time(time)));
+    }
+
+    /// # Safety
+    ///
+    /// It is the kernel's turn, and the runner has `scratch_bytes` of scratch.
+    #[inline]
+    pub(crate) unsafe fn run<const N: usize, R: Outcome>(
+        &self,
+        runner: Runner<'_>,
+        body: &(impl Fn(Rect<N>, C::Data<'_>) -> R + Sync),
+    ) -> Result<(), Cause> {
+        let scratch = &SharedScratch(runner.scratch);
+        let first_failure = Mutex::new(None::<(usize, Cause)>);
+        runner.team.for_each(self.split.len(), &|index| {
+            let chunk = Chunk {
+                rect: self.split.chunk(index),
+                index,
+                table: self.table(),
+                scratch: { scratch }.0,
+            };
+            let run = || {
+                // SAFETY: the caller's promise, and a team gives out each index once.
+                let data = unsafe { self.accesses.data(&chunk) };
+                body(Rect::from_3d(&chunk.rect), data).into_result()
+            };
+            if let Err(cause) = catch(run) {
+                let mut first = first_failure.lock().unwrap_or_else(PoisonError::into_inner);
+                if first.as_ref().is_none_or(|first| index < first.0) {
+                    *first = Some((index, cause));
+                }
+            }
+        });
+        if let Some((_, cause)) = first_failure.into_inner().unwrap_or_else(PoisonError::into_inner)
+        {
+            return Err(cause);
+        }
+        // SAFETY: every chunk has had its data, and is done.
+        unsafe { self.accesses.conclude(self.split.len(), runner.scratch) };
+        Ok(())
+    }
+}
+
+impl<C: Chunked> Uses for Prepared<C> {
+    #[inline]
+    fn each(&self, visit: &mut impl FnMut(Use)) {
+        let geometry = self.geometry();
+        self.accesses.each(&mut |reach: Reach| reach.overall(geometry).for_each(&mut *visit));
+    }
+}

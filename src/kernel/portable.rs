@@ -1,0 +1,177 @@
+//! A kernel as the planner sees it: its pieces for each device, and their boxes.
+
+use super::{
+    code::{Kernel, Outline},
+    mapper::{Geometry, Mapping, Reach},
+};
+use crate::{
+    device::{Device, Loaded, Refusal},
+    engine::Gauge,
+    plan::{Cut, Effort, Operand, Piece, Portable},
+};
+use hairspring_core::{
+    Mode, Rect,
+    backend::{Accumulation, Element, Parameter},
+};
+use std::{array, fmt, ops::Range, sync::Arc};
+
+/// The most accesses of a kernel that runs on devices.
+pub(super) const MAX_ACCESSES: usize = 32;
+/// Devices index with 32 bits.
+const INDEX_LIMIT: usize = 1 << 31;
+
+/// The device side of one launch.
+#[derive(Clone, Debug)]
+pub(crate) struct DeviceBody {
+    pub(super) kernel: Kernel,
+    pub(super) outline: Outline,
+    /// Whether devices get tiles, not bands.
+    pub(super) is_tiled: bool,
+    pub(super) has_cpu_body: bool,
+}
+
+impl DeviceBody {
+    #[inline]
+    pub(crate) fn operations(&self, range: &Rect) -> f32 {
+        range.len() as f32 * self.kernel.cost_of_index()
+    }
+}
+
+/// Why no device could run a kernel with these accesses, if none could.
+#[inline]
+pub(super) fn obstacle(range: &Rect, reaches: &[Reach]) -> Option<&'static str> {
+    let is_huge = |rect: &Rect| rect.end.iter().any(|&end| end > INDEX_LIMIT);
+    let of_access = |Reach { resource, mapping, .. }: &Reach| match (mapping, resource.element()) {
+        _ if resource.axes() == 0 => Some("it uses an object"),
+        (_, Element::Opaque(0)) => Some("its elements have no size"),
+        (Mapping::Reduced(_, None), _) => Some("its reduction has an operator of its own"),
+        (Mapping::Reduced(..), Element::Opaque(_)) => {
+            Some("it reduces numbers of under 32 or over 64 bits")
+        }
+        (Mapping::Reduced(rect, _), _) if rect.is_empty() => Some("it reduces to no elements"),
+        _ => is_huge(&resource.rect()).then_some("a buffer has an axis longer than 2^31"),
+    };
+    let too_many = (reaches.len() > MAX_ACCESSES).then_some("it has more than 32 accesses");
+    let too_far = is_huge(range).then_some("its indices pass 2^31");
+    too_many.or(too_far).or_else(|| reaches.iter().find_map(of_access))
+}
+
+/// A kernel that has passed its checks and met no obstacle. Its range is not empty.
+pub(crate) struct KernelTask<'a> {
+    pub(super) body: &'a DeviceBody,
+    pub(super) geometry: Geometry<'a>,
+    pub(super) reaches: &'a [Reach],
+}
+
+impl KernelTask<'_> {
+    /// The piece for a box of indices, which is the chunk with this number if any boxes are listed.
+    #[inline]
+    fn piece(&self, cut: &mut Cut, device: usize, chunk: Rect, index: usize) -> Piece {
+        cut.piece(device, chunk, |operands, uses| {
+            for reach in self.reaches {
+                let used = reach.of(chunk, index, self.geometry.table);
+                operands.push(Operand {
+                    resource: used.resource,
+                    rect: used.rect,
+                    is_for_kernel: true,
+                });
+                uses.push(used);
+            }
+        })
+    }
+
+    /// How far its reads reach past a chunk.
+    fn margins(&self) -> [usize; 3] {
+        self.reaches.iter().fold([0; 3], |widest, reach| match reach.mapping {
+            Mapping::Neighborhood(margin) => array::from_fn(|axis| widest[axis].max(margin[axis])),
+            _ => widest,
+        })
+    }
+
+    /// Adds a share, with the edges that its neighbours read first, so that the copies of those
+    /// overlap with the rest.
+    fn add_share(&self, cut: &mut Cut, device: usize, share: Rect, margins: [usize; 3]) {
+        let (whole, inside) =
+            (self.piece(cut, device, share, 0), self.geometry.split.inside(share, margins));
+        if inside == share || inside.is_empty() {
+            return cut.push_whole(whole);
+        }
+        cut.shares.push(whole);
+        share.without(&inside).for_each(|edge| {
+            let edge = self.piece(cut, device, edge, 0);
+            cut.launches.push(edge);
+        });
+        cut.launches.last_mut().expect("it has an edge").ends_bulk = true;
+        let inside = self.piece(cut, device, inside, 0);
+        cut.launches.push(inside);
+    }
+}
+
+impl Portable for KernelTask<'_> {
+    fn can_split(&self) -> bool {
+        self.geometry.split.len() > 1
+    }
+
+    fn cut(&self, devices: Range<usize>, cut: &mut Cut) {
+        let split = self.geometry.split;
+        cut.has_kernels = true;
+        for (place, reach) in self.reaches.iter().enumerate() {
+            if let Mapping::Reduced(_, Some(operator)) = reach.mapping {
+                cut.accumulations.push((place, operator));
+            }
+        }
+        if self.reaches.iter().any(|reach| matches!(reach.mapping, Mapping::Listed(_))) {
+            // A closure has answered only for the chunks that it was asked about.
+            for index in 0..split.len() {
+                let device = devices.start + index * devices.len() / split.len();
+                let piece = self.piece(cut, device, split.chunk(index), index);
+                cut.push_whole(piece);
+            }
+        } else if devices.len() == 1 {
+            let piece = self.piece(cut, devices.start, split.range, 0);
+            cut.push_whole(piece);
+        } else {
+            let is_plain =
+                |reach: &Reach| matches!(reach.mapping, Mapping::OneToOne | Mapping::Reduced(..));
+            let cuts_anywhere =
+                self.reaches.iter().all(|reach| is_plain(reach) || !reach.mode.writes());
+            let shares = split.among(devices.len(), cuts_anywhere, self.body.is_tiled);
+            let margins = if cut.accumulations.is_empty() { self.margins() } else { [0; 3] };
+            for index in 0..shares.len() {
+                self.add_share(cut, devices.start + index, shares.chunk(index), margins);
+            }
+        }
+    }
+
+    fn load(&self, device: &Device, is_split: bool) -> Result<&Arc<Loaded>, Refusal> {
+        let parameters = self.reaches.iter().map(|&Reach { resource, mode, mapping }| {
+            let accumulation = match mapping {
+                Mapping::Reduced(rect, Some(operator)) => {
+                    Some(Accumulation { operator, len: rect.len() })
+                }
+                _ => None,
+            };
+            let mode = if is_split && accumulation.is_some() { Mode::Overwrite } else { mode };
+            Parameter { mode, axes: resource.axes(), element: resource.element(), accumulation }
+        });
+        self.body.kernel.load(device, self.body.outline, parameters)
+    }
+
+    fn effort(&self) -> Effort {
+        let uses = self.reaches.iter().flat_map(|reach| reach.overall(self.geometry));
+        let is_reduced = |reach: &Reach| matches!(reach.mapping, Mapping::Reduced(..));
+        Effort {
+            operations: self.body.operations(&self.geometry.split.range),
+            bytes: uses.map(|used| used.resource.bytes_in(&used.rect) as f32).sum(),
+            launches: if self.reaches.iter().any(is_reduced) { 2.0 } else { 1.0 },
+        }
+    }
+
+    fn gauge(&self) -> Option<&Gauge> {
+        self.body.has_cpu_body.then(|| self.body.kernel.gauge())
+    }
+
+    fn describe(&self, _: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a kernel of {} indices", self.geometry.split.range.len())
+    }
+}

@@ -1,0 +1,132 @@
+//! A block of ops as the planner sees it.
+
+use super::{compile::Compiled, plan::Plan};
+use crate::{
+    chain::Chain,
+    data::Use,
+    device::{Device, Loaded, Loading, Refusal},
+    engine::Gauge,
+    plan::{Cut, Effort, Operand, Portable},
+};
+use hairspring_core::{
+    Rect,
+    backend::Fault,
+    ops::{Routine, Work},
+};
+use std::{fmt, ops::Range, sync::Arc};
+
+/// What a stage with no product costs, in launches: it shares one with its neighbours.
+const FUSED_STAGE: f32 = 0.1;
+
+/// What a plan knows for the sake of devices.
+#[derive(Debug)]
+pub(super) struct Portability {
+    pub(super) effort: Effort,
+    segments: usize,
+    stages: usize,
+    loadings: Chain<Loading>,
+    gauge: Gauge,
+}
+
+impl Portability {
+    pub(super) fn new(routine: &Routine<'_>, bytes: usize) -> Self {
+        let launches = routine.stages().map(|stage| {
+            let has_product =
+                stage.iter().any(|segment| matches!(segment.work, Work::Product { .. }));
+            if has_product { 2.0 - FUSED_STAGE } else { FUSED_STAGE }
+        });
+        // A segment over no indices may still have to write what a sum of nothing is.
+        let operations = routine.operations().max(routine.segments.len()) as f32;
+        Self {
+            effort: Effort { operations, bytes: bytes as f32, launches: launches.sum() },
+            segments: routine.segments.len(),
+            stages: routine.stages().count(),
+            loadings: Chain::default(),
+            gauge: Gauge::default(),
+        }
+    }
+}
+
+/// A plan, and one submission's uses.
+pub(crate) struct OpsTask<'a> {
+    plan: &'a Plan,
+    uses: &'a [Use],
+}
+
+impl Plan {
+    #[inline]
+    pub(crate) fn on<'a>(&'a self, uses: &'a [Use]) -> OpsTask<'a> {
+        OpsTask { plan: self, uses }
+    }
+
+    #[inline]
+    pub(crate) fn effort(&self) -> Effort {
+        self.portability.effort
+    }
+
+    /// Devices take frozen operands as they lie, so the block is cut again with no layouts.
+    #[cold]
+    fn prepare_for(&self, device: &Device) -> Result<Loading, Refusal> {
+        let prepare = |log: &mut String| {
+            let compiled =
+                Compiled::new(&self.tape, &|_, _| None).map_err(|_| Fault::OutOfMemory)?;
+            // SAFETY: the compiler keeps a routine's rules, and `cut` binds the tape's slots.
+            let prepared = unsafe { device.driver().prepare_ops(&compiled.routine()) };
+            if prepared == Err(Fault::Unsupported) {
+                log.push_str("it lacks one of these ops for this element type, or a shape is past its limits");
+            }
+            prepared
+        };
+        // SAFETY: the program is new.
+        unsafe { Loading::new(device, prepare) }
+    }
+}
+
+impl Portable for OpsTask<'_> {
+    fn can_split(&self) -> bool {
+        false
+    }
+
+    fn cut(&self, devices: Range<usize>, cut: &mut Cut) {
+        let piece = cut.piece(devices.start, Rect::of_shape([1; 3]), |operands, uses| {
+            let slots = self.plan.slots(self.uses);
+            operands.extend(slots.map(|(resource, rect)| Operand {
+                resource,
+                rect,
+                is_for_kernel: false,
+            }));
+            uses.extend_from_slice(self.uses);
+        });
+        cut.push_whole(piece);
+    }
+
+    fn load(&self, device: &Device, _: bool) -> Result<&Arc<Loaded>, Refusal> {
+        let loadings = &self.plan.portability.loadings;
+        loadings
+            .find_or_make(|it| it.device == *device, || self.plan.prepare_for(device))?
+            .program()
+    }
+
+    fn effort(&self) -> Effort {
+        self.plan.effort()
+    }
+
+    fn gauge(&self) -> Option<&Gauge> {
+        Some(&self.plan.portability.gauge)
+    }
+
+    fn describe(&self, on_cpu: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Portability { segments, stages, .. } = self.plan.portability;
+        write!(
+            f,
+            "{} ops fused into {segments} segments, in {stages} stages",
+            self.plan.tape.ops()
+        )?;
+        match self.plan.rearranged_bytes() {
+            bytes if on_cpu && bytes > 0 => {
+                write!(f, "; {bytes} bytes of weights were rearranged, once")
+            }
+            _ => Ok(()),
+        }
+    }
+}

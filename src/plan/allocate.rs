@@ -1,0 +1,290 @@
+//! Finding memory on a device for the boxes that it touches.
+
+use super::{
+    Action, Duty, Operand, Origin, Planner, Snag, TrackId,
+    emit::Draft,
+    graph::{Kind, Memory},
+    residence::{Allocation, End},
+};
+use crate::{
+    data::{Resource, ResourceRef, Use},
+    device::{Fit, Lease},
+};
+use hairspring_core::{
+    Mode, Rect,
+    backend::{Binding, Fault},
+};
+use std::{array, iter};
+
+/// With more separate parts of one buffer than this, a device holds what lies between them too.
+const MAX_ALLOCATIONS: usize = 8;
+/// A buffer of up to this many bytes is not worth holding in parts.
+const SMALL_BUFFER: usize = 16 << 10;
+/// The same for a frozen one, whose parts are never given back.
+const SMALL_FROZEN: usize = 4 << 20;
+
+impl Operand {
+    /// The least that an allocation must cover. For array ops, that is whole rows and planes.
+    #[inline]
+    fn footprint(&self) -> Rect {
+        let (mut rect, shape) = (self.rect, self.resource.rect().end);
+        if !self.is_for_kernel {
+            let outermost = shape.iter().position(|&len| len > 1).unwrap_or(2);
+            (outermost + 1..3)
+                .for_each(|axis| (rect.start[axis], rect.end[axis]) = (0, shape[axis]));
+        }
+        rect
+    }
+}
+
+/// Whether two boxes overlap or lie side by side.
+fn meet(a: &Rect, b: &Rect) -> bool {
+    (0..3).all(|axis| a.start[axis] <= b.end[axis] && b.start[axis] <= a.end[axis])
+}
+
+/// `new`, with room to go on growing wherever it has grown past `old`.
+fn with_room(new: Rect, old: Rect, bounds: Rect) -> Rect {
+    let room = new.shape().map(|len| len / 2);
+    let start = array::from_fn(|axis| match new.start[axis] {
+        start if start < old.start[axis] => start.saturating_sub(room[axis]),
+        start => start,
+    });
+    let end = array::from_fn(|axis| match new.end[axis] {
+        end if end > old.end[axis] => end + room[axis],
+        end => end,
+    });
+    Rect { start, end }.intersection(&bounds)
+}
+
+/// The box to allocate for `wanted`. It covers each of `held` that it overlaps.
+fn extent(wanted: Rect, held: &[Allocation], resource: &Resource, fit: Fit) -> Rect {
+    if resource.size() <= SMALL_BUFFER {
+        return resource.rect();
+    }
+    let rects = held.iter().map(|allocation| allocation.rect);
+    let is_crowded = held.len() >= MAX_ALLOCATIONS;
+    let near = rects.clone().filter(|rect| is_crowded || meet(rect, &wanted));
+    let mut extent = match near.reduce(|a, b| a.hull(&b)) {
+        None => wanted,
+        // A halo round a box is the usual reason for one step of growth, and there is no second.
+        Some(old) if fit == Fit::Tight || (wanted.covers(&old) && is_first_growth(held)) => {
+            wanted.hull(&old)
+        }
+        Some(old) => with_room(wanted.hull(&old), old, resource.rect()),
+    };
+    while let Some(rect) = rects.clone().find(|it| it.overlaps(&extent) && !extent.covers(it)) {
+        extent = extent.hull(&rect);
+    }
+    extent
+}
+
+fn is_first_growth(held: &[Allocation]) -> bool {
+    held.iter().all(|allocation| !allocation.has_grown)
+}
+
+impl Planner {
+    /// Sees to it that one block of the device covers an operand.
+    #[inline]
+    pub(super) fn reserve(
+        &mut self,
+        origin: Origin,
+        device: usize,
+        operand: &Operand,
+        fit: Fit,
+    ) -> Result<(), Snag> {
+        let (resource, wanted) = (operand.resource, operand.footprint());
+        let snag = |fault| Snag::Fault { device, fault };
+        if operand.rect.is_empty() {
+            if self.dummies[device].is_none() {
+                self.dummies[device] = Some(self.devices[device].lease(1, fit).map_err(snag)?);
+            }
+            Ok(())
+        } else if resource.is_frozen() {
+            let found = self.replica(device, &resource, &wanted).map(drop);
+            found.ok_or(Snag::Unreplicated { device, resource, rect: wanted })
+        } else if self.residence(&resource)[Memory::of(device)].covering(&wanted).is_some() {
+            Ok(())
+        } else {
+            self.grow(origin, device, resource, wanted, fit).map_err(snag)
+        }
+    }
+
+    /// Where a device finds an operand that has been reserved.
+    #[inline]
+    pub(super) fn bind(&mut self, device: usize, operand: &Operand) -> Binding {
+        let Operand { resource, rect, .. } = *operand;
+        let binding = if rect.is_empty() {
+            let dummy = self.dummies[device].as_ref();
+            let empty = Binding { origin: rect.start, ..resource.binding(rect) };
+            dummy.map(|dummy| Binding { block: dummy.block, ..empty })
+        } else if resource.is_frozen() {
+            self.replica(device, &resource, &operand.footprint()).map(|it| it.binding(rect))
+        } else {
+            self.key.open(&resource)[Memory::of(device)].covering(&rect).map(|it| it.binding(rect))
+        };
+        binding.expect("the operand has been reserved")
+    }
+
+    #[inline]
+    fn replica<'r>(
+        &self,
+        device: usize,
+        frozen: &'r Resource,
+        rect: &Rect,
+    ) -> Option<&'r Allocation> {
+        self.replicas(device, frozen).find(|replica| replica.rect.covers(rect))
+    }
+
+    #[inline]
+    fn replicas<'r>(
+        &self,
+        device: usize,
+        frozen: &'r Resource,
+    ) -> impl Iterator<Item = &'r Allocation> {
+        let all = frozen.abroad.replicas.iter();
+        all.filter(move |(holder, _)| *holder == self.devices[device]).map(|(_, replica)| replica)
+    }
+
+    fn allocate(
+        &mut self,
+        origin: Origin,
+        device: usize,
+        resource: &Resource,
+        rect: Rect,
+        fit: Fit,
+    ) -> Result<Allocation, Fault> {
+        let bytes = resource.bytes_in(&rect);
+        let lease = self.devices[device].lease(bytes, fit)?;
+        self.write_down(origin.name, (Kind::Allocate, Memory::of(device), rect), bytes);
+        Ok(Allocation::new(rect, resource, lease))
+    }
+
+    #[cold]
+    fn grow(
+        &mut self,
+        origin: Origin,
+        device: usize,
+        resource: ResourceRef,
+        wanted: Rect,
+        fit: Fit,
+    ) -> Result<(), Fault> {
+        let memory = Memory::of(device);
+        let rect = extent(wanted, &self.key.open(&resource)[memory].allocations, &resource, fit);
+        let mut new = self.allocate(origin, device, &resource, rect, fit)?;
+        while let Some(old) = self.take_allocation(resource, memory, |old| rect.covers(&old.rect)) {
+            let kept: Vec<_> = self.key.open(&resource)[memory].valid.within(old.rect).collect();
+            for rect in kept {
+                let draft = Draft::new(origin, TrackId::of(device, Duty::Compute), Action::Copy);
+                let touch = (memory, Use { resource, rect, mode: Mode::Write });
+                let node = (Kind::Copy { from: memory }, memory, rect);
+                self.emit(draft, node, &[old.binding(rect), new.binding(rect)], iter::once(touch));
+            }
+            self.free(origin, resource, memory, old);
+            new.has_grown = true;
+        }
+        self.key.open(&resource)[memory].allocations.push(new);
+        Ok(())
+    }
+
+    fn take_allocation(
+        &mut self,
+        resource: ResourceRef,
+        memory: Memory,
+        wanted: impl Fn(&Allocation) -> bool,
+    ) -> Option<Allocation> {
+        let residence = self.key.open(&resource);
+        let index = residence[memory].allocations.iter().position(wanted)?;
+        residence.generation += 1;
+        Some(residence[memory].allocations.swap_remove(index))
+    }
+
+    fn free(&mut self, origin: Origin, resource: ResourceRef, memory: Memory, old: Allocation) {
+        self.access(memory, Use { resource, rect: old.rect, mode: Mode::Write }, None);
+        let draft = Draft::new(origin, TrackId::CLEANUP, Action::Free(old.lease));
+        self.emit(draft, (Kind::Free, memory, old.rect), &[], iter::empty());
+    }
+
+    /// Brings a buffer's elements to the host, and frees the blocks that it had from the pools.
+    #[cold]
+    pub(crate) fn evict(&mut self, origin: Origin, resource: ResourceRef) {
+        if resource.is_frozen() || !resource.abroad.is_tracked() {
+            return;
+        }
+        self.refresh(resource);
+        for memory in self.residence(&resource).memories().skip(1) {
+            let valid = self.key.open(&resource)[memory].valid.clone();
+            valid.boxes().iter().for_each(|&rect| self.fetch(origin, Memory::Host, resource, rect));
+            self.key.open(&resource)[memory].valid = Default::default();
+            while let Some(old) = self.take_allocation(resource, memory, |it| it.lease.is_pooled())
+            {
+                self.free(origin, resource, memory, old);
+            }
+        }
+    }
+
+    /// Clears what is left of its last user in the block that a kernel is about to overwrite a box of.
+    #[inline]
+    pub(super) fn scrub(
+        &mut self,
+        origin: Origin,
+        device: usize,
+        resource: ResourceRef,
+        rect: Rect,
+    ) {
+        let memory = Memory::of(device);
+        let holding = &mut self.key.open(&resource)[memory];
+        let is_dirty = |it: &&mut Allocation| !it.is_clean && it.rect.covers(&rect);
+        let Some(dirty) = holding.allocations.iter_mut().find(is_dirty) else {
+            return;
+        };
+        dirty.is_clean = true;
+        let whole = dirty.binding(dirty.rect);
+        let mut stale = std::mem::take(&mut self.missing);
+        stale.become_rest(whole.rect, &holding.valid);
+        for &rect in stale.boxes() {
+            let draft = Draft::new(origin, TrackId::of(device, Duty::Compute), Action::Zero);
+            let touch = (memory, Use { resource, rect, mode: Mode::Overwrite });
+            self.emit(
+                draft,
+                (Kind::Zero, memory, rect),
+                &[Binding { rect, ..whole }],
+                iter::once(touch),
+            );
+        }
+        self.missing = stale;
+    }
+
+    /// Makes a block of the application's the only place of all of a new buffer.
+    pub(crate) fn adopt(&mut self, device: usize, resource: &Resource, lease: Lease) {
+        let (memory, rect) = (Memory::of(device), resource.rect());
+        let residence = self.residence(resource);
+        residence[memory].allocations.push(Allocation::new(rect, resource, lease));
+        residence.write(memory, rect);
+    }
+
+    /// Plans a copy of a frozen box for a device, unless it has one by now. Once that has finished,
+    /// calling the result shares it with all queues.
+    #[cold]
+    pub(crate) fn replicate(
+        &mut self,
+        origin: Origin,
+        device: usize,
+        frozen: ResourceRef,
+        wanted: Rect,
+    ) -> Result<Option<impl FnOnce() + use<>>, Fault> {
+        if self.replica(device, &frozen, &wanted).is_some() {
+            return Ok(None);
+        }
+        // Old replicas stay, so each new one is much larger than the last.
+        let rect = match self.replicas(device, &frozen).last() {
+            _ if frozen.size() <= SMALL_FROZEN => frozen.rect(),
+            None => wanted,
+            Some(old) => with_room(wanted.hull(&old.rect), old.rect, frozen.rect()),
+        };
+        let replica = self.allocate(origin, device, &frozen, rect, Fit::Tight)?;
+        let to = (Memory::of(device), replica.end(rect));
+        self.copy(origin, frozen, (Memory::Host, End::of_host(&frozen, rect)), to, false);
+        let replica = (self.devices[device].clone(), replica);
+        Ok(Some(move || _ = frozen.abroad.replicas.add(replica, &|_| false)))
+    }
+}

@@ -1,0 +1,119 @@
+//! A task that devices can run, and the pieces that it is cut into.
+
+use crate::{
+    data::{ResourceRef, Use},
+    device::{Device, Loaded, Refusal},
+    engine::Gauge,
+};
+use hairspring_core::{Rect, backend::Operator};
+use std::{fmt, ops::Range, sync::Arc, time::Duration};
+
+/// A kernel or a block of ops, with its data.
+pub(crate) trait Portable {
+    /// Whether several devices can share it.
+    fn can_split(&self) -> bool;
+
+    /// Adds its pieces, for devices with these indices.
+    fn cut(&self, devices: Range<usize>, cut: &mut Cut);
+
+    /// Its program for a device. If it `is_split`, it accumulates into partial results.
+    fn load(&self, device: &Device, is_split: bool) -> Result<&Arc<Loaded>, Refusal>;
+
+    fn effort(&self) -> Effort;
+
+    /// What is known of its speed on the CPU, or `None` if it cannot run there.
+    fn gauge(&self) -> Option<&Gauge>;
+
+    /// What a user would want to know of how it runs, on the CPU or not.
+    fn describe(&self, on_cpu: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result;
+
+    /// Tells placement how long it has taken on the CPU.
+    fn note_time(&self, time: Duration) {
+        if let Some(gauge) = self.gauge() {
+            gauge.note(self.effort(), time);
+        }
+    }
+}
+
+/// How much work a task is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Effort {
+    pub(crate) operations: f32,
+    /// Those read and written, counted once.
+    pub(crate) bytes: f32,
+    /// Less than one if it can share a launch with its neighbours.
+    pub(crate) launches: f32,
+}
+
+/// A box that a program is bound to.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Operand {
+    pub(crate) resource: ResourceRef,
+    pub(crate) rect: Rect,
+    /// Whether it is for a user's kernel, which takes any strides. Array ops are planned for those of
+    /// the whole buffer.
+    pub(crate) is_for_kernel: bool,
+}
+
+/// Some indices of a task, on one device. The ranges are of its cut's lists.
+#[derive(Clone, Debug)]
+pub(crate) struct Piece {
+    pub(crate) device: usize,
+    pub(crate) chunk: Rect,
+    pub(crate) operands: Range<usize>,
+    pub(crate) uses: Range<usize>,
+    pub(crate) ends_bulk: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Cut {
+    /// The parts that memory is found for, and data is brought to.
+    pub(crate) shares: Vec<Piece>,
+    /// The same indices, as they are launched.
+    pub(crate) launches: Vec<Piece>,
+    pub(crate) operands: Vec<Operand>,
+    pub(crate) uses: Vec<Use>,
+    /// The places, among each piece's operands and uses alike, of those that accumulate.
+    /// If there are any, the launches are the shares.
+    pub(crate) accumulations: Vec<(usize, Operator)>,
+    /// Whether it has users' kernels, which may leave a box that they overwrite unwritten.
+    pub(crate) has_kernels: bool,
+}
+
+impl Cut {
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.shares.clear();
+        self.launches.clear();
+        self.operands.clear();
+        self.uses.clear();
+        self.accumulations.clear();
+        self.has_kernels = false;
+    }
+
+    #[inline]
+    pub(crate) fn is_split(&self) -> bool {
+        self.shares.len() > 1 && !self.accumulations.is_empty()
+    }
+
+    /// A piece with the operands and uses that `fill` adds.
+    #[inline]
+    pub(crate) fn piece(
+        &mut self,
+        device: usize,
+        chunk: Rect,
+        fill: impl FnOnce(&mut Vec<Operand>, &mut Vec<Use>),
+    ) -> Piece {
+        let (operands, uses) = (self.operands.len(), self.uses.len());
+        fill(&mut self.operands, &mut self.uses);
+        let (operands, uses) = (operands..self.operands.len(), uses..self.uses.len());
+        Piece { device, chunk, operands, uses, ends_bulk: false }
+    }
+
+    /// Adds a share that is one launch.
+    #[inline]
+    pub(crate) fn push_whole(&mut self, piece: Piece) {
+        self.launches.push(piece.clone());
+        self.shares.push(piece);
+    }
+}

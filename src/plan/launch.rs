@@ -1,0 +1,273 @@
+//! Planning a task that has been cut into pieces.
+
+use super::{
+    Action, Cut, Duty, Need, Operand, Origin, Partials, Piece, Planner, Portable, TrackId,
+    emit::Draft,
+    graph::{Kind, Memory},
+};
+use crate::{
+    data::{Resource, ResourceRef, Use},
+    device::{Fit, Loaded, Refusal},
+    failure::Each,
+};
+use hairspring_core::{
+    Mode, Rect,
+    backend::{Binding, Element, Fault},
+};
+use std::{mem, ops::Range, sync::Arc};
+
+/// Why a task has not been planned. Nothing but allocations has been, so it can be tried again.
+pub(crate) enum Snag {
+    Refused(Refusal),
+    /// A device gave no memory.
+    Fault {
+        device: usize,
+        fault: Fault,
+    },
+    /// A device has no copy of this frozen box yet.
+    Unreplicated {
+        device: usize,
+        resource: ResourceRef,
+        rect: Rect,
+    },
+}
+
+impl From<Refusal> for Snag {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl Planner {
+    /// The one of some devices that has most of what a task reads.
+    pub(crate) fn nearest(&mut self, devices: Range<usize>, uses: Each<'_>) -> usize {
+        let mut held = |device| {
+            let mut bytes = 0;
+            uses(&mut |Use { resource, rect, mode }| {
+                if mode.reads() && resource.may_be_abroad() {
+                    let valid = &self.residence(&resource)[Memory::of(device)].valid;
+                    bytes += valid.within(rect).map(|part| resource.bytes_in(&part)).sum::<usize>();
+                }
+            });
+            bytes
+        };
+        devices.clone().rev().max_by_key(|&device| held(device)).unwrap_or(devices.start)
+    }
+
+    /// Plans a task for some devices.
+    #[inline]
+    pub(crate) fn launch(
+        &mut self,
+        origin: Origin,
+        (task, args): (&dyn Portable, &[u8]),
+        devices: Range<usize>,
+        cut: &mut Cut,
+        fit: Fit,
+    ) -> Result<(), Snag> {
+        cut.clear();
+        task.cut(devices, cut);
+        let is_split = cut.is_split();
+        let mut program = task.load(&self.devices[cut.shares[0].device], is_split)?;
+        for share in &cut.shares[1..] {
+            task.load(&self.devices[share.device], is_split)?;
+        }
+        let results = if is_split { self.divert(cut)? } else { Vec::new() };
+        self.reserve_shares(origin, cut, fit)?;
+        self.supply(origin, cut);
+        let mut device = cut.shares[0].device;
+        for piece in &cut.launches {
+            if piece.device != mem::replace(&mut device, piece.device) {
+                program = task.load(&self.devices[device], is_split)?;
+            }
+            let action = Action::Launch { program: Arc::clone(program), chunk: piece.chunk };
+            let operands = &cut.operands[piece.operands.clone()];
+            self.run(origin, (Kind::Kernel, action), piece, operands, cut, args);
+        }
+        self.note_writes(cut);
+        if is_split {
+            self.reduce(origin, cut, results);
+        }
+        Ok(())
+    }
+
+    /// Plans a replay of what was recorded for a cut with one share, which has been reserved.
+    pub(crate) fn replay(
+        &mut self,
+        origin: Origin,
+        recording: Arc<Loaded>,
+        cut: &Cut,
+        args: &[u8],
+    ) {
+        self.supply(origin, cut);
+        self.run(origin, (Kind::Replay, Action::Replay(recording)), &cut.shares[0], &[], cut, args);
+        self.note_writes(cut);
+    }
+
+    /// Finds memory for all of a cut, and refuses a box that its kernel cannot reach all of.
+    #[inline]
+    pub(crate) fn reserve_shares(
+        &mut self,
+        origin: Origin,
+        cut: &Cut,
+        fit: Fit,
+    ) -> Result<(), Snag> {
+        for share in &cut.shares {
+            let (device, operands) = (share.device, &cut.operands[share.operands.clone()]);
+            operands.iter().try_for_each(|operand| self.reserve(origin, device, operand, fit))?;
+            for operand in operands.iter().filter(|operand| operand.is_for_kernel) {
+                let limit = self.devices[device].driver().binding_limit();
+                if operand.resource.size() > limit && span(&self.bind(device, operand)) > limit {
+                    let (device, part) =
+                        (&self.devices[device], operand.resource.describe(operand.rect));
+                    let reason = format_args!("{device}: {part} spans more than {limit} bytes");
+                    return Err(Refusal::new(Fault::Unsupported, reason).into());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings each share what it reads.
+    #[inline]
+    fn supply(&mut self, origin: Origin, cut: &Cut) {
+        for share in &cut.shares {
+            for &Use { resource, rect, mode } in &cut.uses[share.uses.clone()] {
+                if mode.reads() && !resource.is_frozen() && !rect.is_empty() {
+                    self.fetch(origin, Memory::of(share.device), resource, rect);
+                }
+            }
+            if cut.has_kernels {
+                for &Use { resource, rect, mode } in &cut.uses[share.uses.clone()] {
+                    if !mode.reads() && !rect.is_empty() {
+                        self.scrub(origin, share.device, resource, rect);
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn note_writes(&mut self, cut: &Cut) {
+        for share in &cut.shares {
+            for used in cut.uses[share.uses.clone()].iter().filter(|used| used.mode.writes()) {
+                self.residence(&used.resource).write(Memory::of(share.device), used.rect);
+            }
+        }
+    }
+
+    /// Where a device finds operands that have been reserved.
+    #[inline]
+    pub(crate) fn bind_all(
+        &mut self,
+        device: usize,
+        operands: &[Operand],
+        bindings: &mut Vec<Binding>,
+    ) {
+        bindings.extend(operands.iter().map(|operand| self.bind(device, operand)));
+    }
+
+    /// A number that changes whenever a block that any of these uses lie in is given up.
+    pub(crate) fn generation(&mut self, uses: &[Use]) -> u64 {
+        let tracked = uses.iter().filter(|used| used.resource.may_be_abroad());
+        // Freezing gives up the blocks too.
+        let frozen = uses.iter().filter(|used| used.resource.is_frozen()).count() as u64;
+        (frozen << 48) + tracked.map(|used| self.key.open(&used.resource).generation).sum::<u64>()
+    }
+
+    #[inline]
+    fn run(
+        &mut self,
+        origin: Origin,
+        (kind, action): (Kind, Action),
+        piece: &Piece,
+        operands: &[Operand],
+        cut: &Cut,
+        args: &[u8],
+    ) {
+        let (memory, mut bindings) = (Memory::of(piece.device), mem::take(&mut self.bindings));
+        bindings.clear();
+        self.bind_all(piece.device, operands, &mut bindings);
+        let track = TrackId::of(piece.device, Duty::Compute);
+        let draft = Draft { origin, track, action, args, ends_bulk: piece.ends_bulk };
+        let touches = cut.uses[piece.uses.clone()].iter().map(|&used| (memory, used));
+        self.emit(draft, (kind, memory, piece.chunk), &bindings, touches);
+        self.bindings = bindings;
+    }
+
+    /// Has each share accumulate into a row of partial results. Returns the true results.
+    fn divert(&mut self, cut: &mut Cut) -> Result<Vec<Use>, Snag> {
+        let mut results = mem::take(&mut self.results);
+        for (ordinal, &(place, _)) in cut.accumulations.iter().enumerate() {
+            let result = cut.uses[cut.shares[0].uses.start + place];
+            let len = result.rect.len();
+            let resource =
+                self.partials(ordinal, result.resource.element(), cut.shares.len() * len)?;
+            for (row, share) in cut.shares.iter().enumerate() {
+                let rect = Rect::from(row * len..(row + 1) * len).to_3d();
+                cut.uses[share.uses.start + place] = Use { resource, rect, mode: Mode::Overwrite };
+                cut.operands[share.operands.start + place] =
+                    Operand { resource, rect, is_for_kernel: true };
+            }
+            results.push(result);
+        }
+        Ok(results)
+    }
+
+    /// The buffer for the partial results of a kernel's first, second or later accumulation.
+    fn partials(
+        &mut self,
+        ordinal: usize,
+        element: Element,
+        len: usize,
+    ) -> Result<ResourceRef, Snag> {
+        let key = (ordinal, element, len);
+        if let Some(found) = self.partials.iter().find(|partials| partials.key == key) {
+            return Ok(found.buffer.resource());
+        }
+        let made = Resource::temporary(element, len);
+        let buffer = made.map_err(|error| Refusal::new(Fault::OutOfMemory, error))?;
+        Ok(self.partials.push_mut(Partials { key, buffer }).buffer.resource())
+    }
+
+    /// Combines the partial results on the host, in the order of the shares.
+    fn reduce(&mut self, origin: Origin, cut: &Cut, mut results: Vec<Use>) {
+        for (result, &(place, operator)) in results.drain(..).zip(&cut.accumulations) {
+            let resource = cut.uses[cut.shares[0].uses.start + place].resource;
+            let partials = Use { resource, rect: resource.rect(), mode: Mode::Read };
+            self.residence(&result.resource);
+            for used in [partials, result].into_iter().filter(|used| used.mode.reads()) {
+                self.fetch(origin, Memory::Host, used.resource, used.rect);
+            }
+            let (element, keeps_old) = (resource.element(), result.mode.reads());
+            let draft =
+                Draft::new(origin, TrackId::HOST, Action::Reduce { element, operator, keeps_old });
+            let bindings = [partials, result].map(|used| used.resource.binding(used.rect));
+            let touches = [partials, result].map(|used| (Memory::Host, used));
+            self.emit(
+                draft,
+                (Kind::Reduce, Memory::Host, result.rect),
+                &bindings,
+                touches.into_iter(),
+            );
+            self.residence(&result.resource).write(Memory::Host, result.rect);
+        }
+        self.results = results;
+    }
+
+    /// Plans to have a box on a device, and returns where, and what has yet to write it there.
+    pub(crate) fn lend(&mut self, origin: Origin, cut: &Cut) -> (Binding, Vec<Need>) {
+        let device = cut.shares[0].device;
+        self.supply(origin, cut);
+        if cut.uses[0].resource.may_be_abroad() {
+            self.access(Memory::of(device), cut.uses[0], None);
+        }
+        (self.bind(device, &cut.operands[0]), self.needs.drain(..).collect())
+    }
+}
+
+/// The bytes from a box's first element to the end of its last.
+fn span(binding: &Binding) -> usize {
+    let shape = binding.rect.shape();
+    let last = (0..3).map(|axis| shape[axis].saturating_sub(1) * binding.strides[axis]);
+    last.sum::<usize>() + binding.strides[2]
+}

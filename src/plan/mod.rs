@@ -1,0 +1,139 @@
+//! The planner: it turns tasks into instructions, and runs none of them.
+//!
+//! A task comes here at its turn in the window, so the closures that it depends on have run, and
+//! the device work that it depends on has been planned. For each buffer the planner knows which
+//! memories hold the newest copy of each box, and which instructions in flight use it. From that
+//! follow the allocations, the copies and the edges. Only blocks are taken at once, from the device's
+//! pool, so that a task that does not fit can still go elsewhere.
+
+pub(crate) mod graph;
+
+mod allocate;
+mod cohere;
+mod cut;
+mod emit;
+mod launch;
+mod region;
+mod residence;
+mod spoil;
+mod track;
+
+pub(crate) use {
+    cohere::{SMALL_COPY, STAGED_PIECE},
+    cut::{Cut, Effort, Operand, Piece, Portable},
+    emit::Tally,
+    launch::Snag,
+    residence::Abroad,
+    track::{Action, Duty, Grave, Id, Instruction, Need, Origin, Stage, Track, TrackId},
+};
+
+use crate::{
+    data::{Handle, Remains, Resource, Use},
+    device::{Device, Lease},
+    failure::Failure,
+};
+use graph::{Graph, Memory};
+use hairspring_core::{
+    Rect,
+    backend::{Binding, Element},
+};
+use region::Region;
+use residence::{Key, Residence};
+use std::sync::Weak;
+
+/// The planner of one queue at a time.
+pub(crate) struct Planner {
+    pub(crate) devices: Vec<Device>,
+    pub(crate) tracks: Vec<Track>,
+    /// The instructions that are on tracks, and those of them that have not been issued.
+    pub(crate) unfinished: usize,
+    pub(crate) unissued: usize,
+    pub(crate) tally: Tally,
+    /// Each lost device, and the failure of the data that was only there.
+    pub(crate) losses: Vec<(usize, Failure)>,
+    /// The resources that devices have been given, and some that have gone.
+    pub(crate) travellers: Vec<Weak<Handle>>,
+    last_id: Id,
+    /// If it is kept, the graph and the id before its first.
+    graph: Option<(Graph, Id)>,
+    key: Key,
+    /// For each device, a block for bindings that have no elements.
+    dummies: Vec<Option<Lease>>,
+    /// Buffers for the partial results of reductions.
+    partials: Vec<Partials>,
+    /// What the instruction that is being planned waits for.
+    needs: Vec<Need>,
+    // The rest is only room to work in.
+    bindings: Vec<Binding>,
+    results: Vec<Use>,
+    missing: Region,
+    moves: Vec<(Memory, Rect)>,
+}
+
+struct Partials {
+    /// Which of a kernel's accumulations it is for, its element and its length.
+    key: (usize, Element, usize),
+    buffer: Remains,
+}
+
+impl Planner {
+    /// # Safety
+    ///
+    /// It is given only frozen resources, and those that no other planner is ever given.
+    pub(crate) unsafe fn new() -> Self {
+        let mut planner = Self {
+            devices: Vec::new(),
+            tracks: Vec::new(),
+            unfinished: 0,
+            unissued: 0,
+            tally: Tally::default(),
+            losses: Vec::new(),
+            travellers: Vec::new(),
+            last_id: 0,
+            graph: None,
+            // SAFETY: the caller's promise, and frozen resources are never opened.
+            key: unsafe { Key::new() },
+            dummies: Vec::new(),
+            partials: Vec::new(),
+            needs: Vec::new(),
+            bindings: Vec::new(),
+            results: Vec::new(),
+            missing: Region::default(),
+            moves: Vec::new(),
+        };
+        planner.meet(&[]);
+        planner
+    }
+
+    /// Gives it its devices.
+    pub(crate) fn meet(&mut self, devices: &[Device]) {
+        self.devices = devices.to_vec();
+        self.tracks.resize_with(TrackId::count(devices.len()), Track::default);
+        self.dummies.resize_with(devices.len(), || None);
+    }
+
+    /// Writes down what it plans from now on, and returns what it had written.
+    pub(crate) fn restart_graph(&mut self) -> Graph {
+        let old = self.graph.replace((Graph::default(), self.last_id));
+        old.map(|(graph, _)| graph).unwrap_or_default()
+    }
+
+    #[inline]
+    pub(crate) fn has_reached(&self, need: Need) -> bool {
+        self.tracks[need.track.index()].has_reached(need)
+    }
+
+    /// A resource's residence, with a holding for each device.
+    #[inline]
+    fn residence<'a>(&'a mut self, resource: &'a Resource) -> &'a mut Residence {
+        let residence = self.key.open(resource);
+        if residence.holdings.len() <= self.devices.len() {
+            residence.holdings.resize_with(self.devices.len() + 1, Default::default);
+            if self.travellers.len() == self.travellers.capacity() {
+                self.travellers.retain(|handle| handle.strong_count() > 0);
+            }
+            self.travellers.push(resource.handle.clone());
+        }
+        residence
+    }
+}

@@ -1,0 +1,244 @@
+//! Where one buffer's elements are, and which instructions in flight use them.
+
+use super::{
+    graph::Memory,
+    region::Region,
+    track::{Need, Track},
+};
+use crate::{
+    chain::Chain,
+    data::Resource,
+    device::{Device, Lease},
+    engine::Shadow,
+};
+use hairspring_core::{
+    Rect,
+    backend::{Binding, Block},
+};
+use std::{
+    cell::UnsafeCell,
+    ops::{Index, IndexMut},
+    sync::{Mutex, OnceLock},
+};
+
+/// The part of a resource that concerns devices. It is empty until one is given the resource.
+#[derive(Default)]
+pub(crate) struct Abroad {
+    residence: OnceLock<Box<UnsafeCell<Residence>>>,
+    /// Copies of frozen elements, which all queues share.
+    pub(super) replicas: Chain<(Device, Allocation)>,
+    /// Held while one is made.
+    pub(crate) replicating: Mutex<()>,
+    pub(crate) shadow: Shadow,
+}
+
+// SAFETY: the cell is reached only through a `Key`.
+unsafe impl Sync for Abroad {}
+
+impl Abroad {
+    /// Whether some of its newest elements may be elsewhere than on the host.
+    #[inline]
+    pub(crate) fn is_tracked(&self) -> bool {
+        self.residence.get().is_some()
+    }
+}
+
+/// The right to the residences of one queue's resources.
+pub(super) struct Key(());
+
+impl Key {
+    /// # Safety
+    ///
+    /// No resource is ever opened with two keys.
+    pub(super) unsafe fn new() -> Self {
+        Self(())
+    }
+
+    #[inline]
+    pub(super) fn open<'a>(&'a mut self, resource: &'a Resource) -> &'a mut Residence {
+        let cell = resource.abroad.residence.get_or_init(|| {
+            let mut host = Holding::default();
+            host.valid.add(resource.rect());
+            Box::new(UnsafeCell::new(Residence { holdings: vec![host], ..Residence::default() }))
+        });
+        // SAFETY: only this key opens it, and is borrowed meanwhile.
+        unsafe { &mut *cell.get() }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Residence {
+    /// The host's, and then each device's, as far as any has been used.
+    pub(super) holdings: Vec<Holding>,
+    /// Changes whenever a block is given up.
+    pub(super) generation: u64,
+    /// The number of lost devices that it has been told of.
+    pub(super) losses_seen: usize,
+}
+
+impl Residence {
+    pub(super) fn memories(&self) -> impl Iterator<Item = Memory> + use<> {
+        (0..self.holdings.len()).map(Memory::with_index)
+    }
+
+    /// Notes that a box is about to change, in one memory.
+    #[inline]
+    pub(super) fn write(&mut self, memory: Memory, rect: Rect) {
+        for (index, holding) in self.holdings.iter_mut().enumerate() {
+            if index == memory.index() {
+                holding.valid.add(rect);
+            } else {
+                holding.valid.remove(&rect);
+            }
+        }
+    }
+}
+
+impl Index<Memory> for Residence {
+    type Output = Holding;
+
+    #[inline]
+    fn index(&self, memory: Memory) -> &Holding {
+        &self.holdings[memory.index()]
+    }
+}
+
+impl IndexMut<Memory> for Residence {
+    #[inline]
+    fn index_mut(&mut self, memory: Memory) -> &mut Holding {
+        &mut self.holdings[memory.index()]
+    }
+}
+
+/// What one memory has of a buffer.
+#[derive(Default)]
+pub(super) struct Holding {
+    /// The elements that are the newest, once all that has been planned has run.
+    pub(super) valid: Region,
+    pub(super) history: History,
+    /// Disjoint. The host has none, but the buffer's own bytes.
+    pub(super) allocations: Vec<Allocation>,
+    pub(super) pin: Pin,
+}
+
+impl Holding {
+    #[inline]
+    pub(super) fn covering(&self, rect: &Rect) -> Option<&Allocation> {
+        self.allocations.iter().find(|allocation| allocation.rect.covers(rect))
+    }
+}
+
+/// Whether a device copies straight from the buffer's bytes on the host.
+pub(super) enum Pin {
+    /// Not yet, and this many bytes have been staged.
+    Unneeded(usize),
+    Held(Lease),
+    Refused,
+}
+
+impl Default for Pin {
+    fn default() -> Self {
+        Self::Unneeded(0)
+    }
+}
+
+/// A block that holds a box, row by row.
+#[derive(Debug)]
+pub(crate) struct Allocation {
+    pub(super) rect: Rect,
+    pub(super) lease: Lease,
+    strides: [usize; 3],
+    /// Whether nothing is left in it of the block's last user.
+    pub(super) is_clean: bool,
+    /// Whether it has taken the place of a smaller one.
+    pub(super) has_grown: bool,
+}
+
+impl Allocation {
+    pub(super) fn new(rect: Rect, resource: &Resource, lease: Lease) -> Self {
+        let strides = Binding::dense_strides(rect.shape(), resource.element().bytes());
+        Self { rect, is_clean: !lease.is_pooled(), lease, strides, has_grown: false }
+    }
+
+    #[inline]
+    pub(super) fn end(&self, rect: Rect) -> End {
+        End { binding: self.binding(rect), mapped: self.lease.mapped }
+    }
+
+    #[inline]
+    pub(super) fn binding(&self, rect: Rect) -> Binding {
+        Binding { block: self.lease.block, origin: self.rect.start, strides: self.strides, rect }
+    }
+}
+
+/// One end of a copy.
+#[derive(Clone, Copy)]
+pub(super) struct End {
+    pub(super) binding: Binding,
+    /// Its block as the host sees it, if it does.
+    mapped: Option<Block>,
+}
+
+impl End {
+    #[inline]
+    pub(super) fn of_host(resource: &Resource, rect: Rect) -> Self {
+        let binding = resource.binding(rect);
+        Self { binding, mapped: Some(binding.block) }
+    }
+
+    #[inline]
+    pub(super) fn at(self, rect: Rect) -> Self {
+        Self { binding: Binding { rect, ..self.binding }, ..self }
+    }
+
+    #[inline]
+    pub(super) fn mapped(&self) -> Option<Binding> {
+        self.mapped.map(|block| Binding { block, ..self.binding })
+    }
+}
+
+/// The accesses to one memory's copy that later ones may have to wait for.
+#[derive(Default)]
+pub(super) struct History(Vec<Past>);
+
+struct Past {
+    rect: Rect,
+    writes: bool,
+    /// When it is over.
+    end: Need,
+}
+
+impl History {
+    /// Visits what must be over before an access, and forgets what is over already.
+    /// An access that has an `end` is remembered, in place of those that it stands for.
+    #[inline]
+    pub(super) fn access(
+        &mut self,
+        rect: Rect,
+        writes: bool,
+        end: Option<Need>,
+        tracks: &[Track],
+        mut visit: impl FnMut(Need),
+    ) {
+        for index in (0..self.0.len()).rev() {
+            let past = &self.0[index];
+            let track = tracks.get(past.end.track.index());
+            let mut is_spent = track.is_some_and(|track| track.has_reached(past.end));
+            if !is_spent && past.rect.overlaps(&rect) {
+                if writes || past.writes {
+                    visit(past.end);
+                }
+                let is_alike =
+                    |end: Need| (end.track, end.stage) == (past.end.track, past.end.stage);
+                is_spent = rect.covers(&past.rect)
+                    && end.is_some_and(|end| writes || (!past.writes && is_alike(end)));
+            }
+            if is_spent {
+                self.0.swap_remove(index);
+            }
+        }
+        if let Some(end) = end {
+            self.0.push(Past { rect, writes, end });
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Finding the data that a device's fault has cost.
+//!
+//! Dependants may have been planned long before the fault shows, and they run on, on garbage. So
+//! every copy that descends from failed work is struck out, and a box with no copy left is marked.
+
+use super::{Id, Planner, graph::Memory, region::Region};
+use crate::{
+    data::{Locking, ResourceRef},
+    failure::Failure,
+};
+use hairspring_core::Rect;
+use std::mem;
+
+impl Planner {
+    /// Spoils what an unfinished instruction writes, and all that has been planned to follow from it.
+    #[cold]
+    pub(crate) fn fail(&mut self, instruction: Id, failure: &Failure) {
+        self.spoil(failure, |id, _| id == instruction);
+    }
+
+    /// Spoils all that a device holds, or has yet to do.
+    #[cold]
+    pub(crate) fn lose(&mut self, device: usize, failure: Failure) {
+        self.losses.push((device, failure.clone()));
+        self.spoil(&failure, |_, memory| memory == Memory::of(device));
+    }
+
+    pub(crate) fn loss(&self, device: usize) -> Option<&Failure> {
+        self.losses.iter().find(|(lost, _)| *lost == device).map(|(_, failure)| failure)
+    }
+
+    /// `has_failed` is asked of each instruction, for each memory that it touches.
+    fn spoil(&mut self, failure: &Failure, has_failed: impl Fn(Id, Memory) -> bool) {
+        let mut unfinished: Vec<_> = (self.tracks.iter())
+            .flat_map(|track| {
+                track.instructions.iter().map(|it| (it.id, &track.touches[&it.touches]))
+            })
+            .collect();
+        unfinished.sort_unstable_by_key(|&(id, _)| id);
+        let mut garbage = Vec::<(ResourceRef, Memory, Region)>::new();
+        for (id, touches) in unfinished {
+            let find = |garbage: &[(ResourceRef, Memory, Region)], resource, memory| {
+                garbage.iter().position(|known| (known.0, known.1) == (resource, memory))
+            };
+            let is_spoiled = touches.iter().any(|&(memory, used)| {
+                let known = find(&garbage, used.resource, memory).filter(|_| used.mode.reads());
+                has_failed(id, memory)
+                    || known
+                        .is_some_and(|known| garbage[known].2.within(used.rect).next().is_some())
+            });
+            for &(memory, used) in touches.iter().filter(|(_, used)| used.mode.writes()) {
+                let known = find(&garbage, used.resource, memory).unwrap_or_else(|| {
+                    garbage.push((used.resource, memory, Region::default()));
+                    garbage.len() - 1
+                });
+                let region = &mut garbage[known].2;
+                if is_spoiled { region.add(used.rect) } else { region.remove(&used.rect) }
+            }
+        }
+        for (resource, memory, region) in &garbage {
+            self.key.open(resource)[*memory].valid.subtract(region);
+        }
+        for (resource, ..) in garbage {
+            self.refresh(resource);
+            self.mark_orphans(resource, failure);
+        }
+    }
+
+    /// Strikes out what a buffer had on devices that have been lost since it was last used.
+    #[inline]
+    pub(crate) fn refresh(&mut self, resource: ResourceRef) {
+        if self.losses.is_empty() || !resource.may_be_abroad() {
+            return;
+        }
+        let count = self.losses.len();
+        let seen = mem::replace(&mut self.residence(&resource).losses_seen, count);
+        for index in seen..count {
+            let (device, failure) = self.losses[index].clone();
+            self.key.open(&resource)[Memory::of(device)].valid = Region::default();
+            self.mark_orphans(resource, &failure);
+        }
+    }
+
+    /// Marks the elements that no memory has. The host's garbage stands in for them.
+    fn mark_orphans(&mut self, resource: ResourceRef, failure: &Failure) {
+        let (residence, mut orphans) = (self.key.open(&resource), Region::default());
+        orphans.add(resource.rect());
+        residence.holdings.iter().for_each(|holding| orphans.subtract(&holding.valid));
+        let mark = |rect: &Rect| {
+            residence[Memory::Host].valid.add(*rect);
+            resource.marks.edit(Locking::Shared, |marks| marks.mark(rect, failure.clone()));
+        };
+        orphans.boxes().iter().for_each(mark);
+    }
+}

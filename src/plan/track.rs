@@ -1,0 +1,221 @@
+//! Instructions, and the tracks that hold them from planning until they have finished.
+//!
+//! A track's instructions are issued in order, and finish in order. So all that an instruction
+//! needs of another track is a single number: how far that one must have come.
+
+use super::graph::Memory;
+use crate::{
+    data::Use,
+    device::{Lease, Loaded},
+    name::Name,
+};
+use hairspring_core::{
+    Rect,
+    backend::{Binding, Element, Operator},
+    window::Seq,
+};
+use std::{
+    collections::VecDeque,
+    ops::{Index, IndexMut, Range},
+    sync::Arc,
+};
+
+/// An instruction's place in the order of planning, from one on.
+pub(crate) type Id = u64;
+
+/// The task that an instruction is for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Origin {
+    pub(crate) name: Name,
+    pub(crate) seq: Seq,
+}
+
+/// What a device's track is for. Copies have their own, to overlap with kernels and each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Duty {
+    Compute,
+    Inbound,
+    Outbound,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TrackId(pub(crate) u8);
+
+impl TrackId {
+    /// For what the host computes.
+    pub(crate) const HOST: Self = Self(0);
+    /// For giving memory back, which nothing waits for.
+    pub(crate) const CLEANUP: Self = Self(1);
+
+    #[inline]
+    pub(crate) fn of(device: usize, duty: Duty) -> Self {
+        Self(2 + 3 * device as u8 + duty as u8)
+    }
+
+    /// The number of tracks that this many devices make.
+    pub(crate) fn count(devices: usize) -> usize {
+        2 + 3 * devices
+    }
+
+    #[inline]
+    pub(crate) fn device(self) -> Option<usize> {
+        self.0.checked_sub(2).map(|place| usize::from(place / 3))
+    }
+
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+/// How far an instruction must have come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// It has been handed to its lane. By then a staged upload has read the host's memory.
+    Issued,
+    /// It has run. Its own device can wait for that with no help from the host.
+    Run,
+    /// The host has seen it finish. Only then has a staged download written the host's memory.
+    Finished,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Need {
+    pub(crate) id: Id,
+    pub(crate) track: TrackId,
+    pub(crate) stage: Stage,
+}
+
+/// A value that must outlive the instructions before it, and the end of the tasks that used it.
+pub(crate) type Grave = (Seq, Box<dyn Send>);
+
+pub(crate) enum Action {
+    /// From the first binding to the second, by the track's device.
+    Copy,
+    /// The same, by the host, which addresses both.
+    CopyOnHost,
+    /// From the host's first binding to the device's second, through staging. That is put in the
+    /// third as the device sees it, and in the fourth as the host does, when it is issued.
+    Upload,
+    /// The same, from the device to the host.
+    Download,
+    Zero,
+    Launch {
+        program: Arc<Loaded>,
+        chunk: Rect,
+    },
+    Replay(Arc<Loaded>),
+    /// Combines the rows of partial results in the first binding into the second.
+    Reduce {
+        element: Element,
+        operator: Operator,
+        keeps_old: bool,
+    },
+    Free(#[expect(dead_code, reason = "dropping it is the point")] Lease),
+    Destroy(Grave),
+}
+
+impl Action {
+    #[inline]
+    pub(crate) fn is_for_host(&self) -> bool {
+        matches!(self, Self::CopyOnHost | Self::Reduce { .. } | Self::Free(_) | Self::Destroy(_))
+    }
+}
+
+/// The ranges are of its track's tapes.
+pub(crate) struct Instruction {
+    pub(crate) id: Id,
+    pub(crate) origin: Origin,
+    pub(crate) action: Action,
+    /// The latest instruction of its own track that must have run, or zero.
+    pub(crate) follows: Id,
+    /// Whether others will wait for it, and should not also wait for what comes next.
+    pub(crate) ends_bulk: bool,
+    pub(crate) needs: Range<usize>,
+    pub(crate) bindings: Range<usize>,
+    pub(crate) touches: Range<usize>,
+    pub(crate) args: Range<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct Track {
+    pub(crate) instructions: VecDeque<Instruction>,
+    pub(crate) needs: Tape<Need>,
+    pub(crate) bindings: Tape<Binding>,
+    /// Kept to find out what a fault has spoiled.
+    pub(crate) touches: Tape<(Memory, Use)>,
+    pub(crate) args: Tape<u8>,
+    /// The latest instruction that has been issued, and that has finished.
+    pub(crate) issued: Id,
+    pub(crate) finished: Id,
+}
+
+impl Track {
+    #[inline]
+    pub(crate) fn has_reached(&self, need: Need) -> bool {
+        need.id <= if need.stage == Stage::Issued { self.issued } else { self.finished }
+    }
+
+    /// Frees the room of instructions that have gone.
+    pub(crate) fn tidy(&mut self) {
+        let oldest = self.instructions.front();
+        self.needs.forget_before(oldest.map(|oldest| oldest.needs.start));
+        self.bindings.forget_before(oldest.map(|oldest| oldest.bindings.start));
+        self.touches.forget_before(oldest.map(|oldest| oldest.touches.start));
+        self.args.forget_before(oldest.map(|oldest| oldest.args.start));
+    }
+}
+
+/// A queue whose items keep their numbers, and lie in one slice.
+pub(crate) struct Tape<T> {
+    items: Vec<T>,
+    /// The number of the first item.
+    base: usize,
+}
+
+impl<T> Default for Tape<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), base: 0 }
+    }
+}
+
+impl<T> Tape<T> {
+    /// Returns the numbers that the items got.
+    #[inline]
+    pub(crate) fn extend(&mut self, items: impl IntoIterator<Item = T>) -> Range<usize> {
+        let start = self.base.wrapping_add(self.items.len());
+        self.items.extend(items);
+        start..self.base.wrapping_add(self.items.len())
+    }
+
+    /// With `None`, forgets them all. Otherwise it waits until that moves no more than it frees.
+    fn forget_before(&mut self, number: Option<usize>) {
+        let count = number.map_or(self.items.len(), |number| number.wrapping_sub(self.base));
+        if 2 * count >= self.items.len() {
+            self.items.drain(..count);
+            self.base = self.base.wrapping_add(count);
+        }
+    }
+
+    #[inline]
+    fn places(&self, numbers: &Range<usize>) -> Range<usize> {
+        numbers.start.wrapping_sub(self.base)..numbers.end.wrapping_sub(self.base)
+    }
+}
+
+impl<T> Index<&Range<usize>> for Tape<T> {
+    type Output = [T];
+
+    #[inline]
+    fn index(&self, numbers: &Range<usize>) -> &[T] {
+        &self.items[self.places(numbers)]
+    }
+}
+
+impl<T> IndexMut<&Range<usize>> for Tape<T> {
+    #[inline]
+    fn index_mut(&mut self, numbers: &Range<usize>) -> &mut [T] {
+        let places = self.places(numbers);
+        &mut self.items[places]
+    }
+}

@@ -1,0 +1,236 @@
+//! Submitting a recording's steps.
+
+use super::{Arguments, Footing, OnTape, Recording, Step, Tape};
+use crate::{
+    Queue, Result,
+    data::{ForWindow, Use},
+    device::Place,
+    engine::{self, Recorded, Replay, Why},
+    plan::Origin,
+    queue::{Fate, NO_TRAILER, Runner, Shared, Station, stage},
+};
+use hairspring_core::window::{Progress, Turn, Work};
+use std::{
+    alloc::Layout,
+    collections::HashMap,
+    ops::Range,
+    ptr::NonNull,
+    sync::{Mutex, PoisonError},
+};
+
+/// The most bytes of arguments in one run, which have to fit in its entry.
+const MAX_RUN_ARGS: usize = 16 << 10;
+
+/// Several steps in a row that devices can run, and so record.
+pub(super) struct Run {
+    steps: Range<usize>,
+    /// What it reads before it writes it, and what it writes.
+    footing: Footing,
+    recorded: Mutex<Option<Recorded>>,
+}
+
+impl Run {
+    pub(super) fn find_all<A>(steps: &[Step<A>]) -> Vec<Self> {
+        let (mut runs, mut start) = (Vec::new(), 0);
+        while start < steps.len() {
+            let mut args = 0;
+            let fits = |step: &&Step<A>| {
+                args += step.device.as_ref().map_or(usize::MAX / 2, |device| device.args);
+                args <= MAX_RUN_ARGS
+            };
+            let end = start + steps[start..].iter().take_while(fits).count();
+            if end - start > 1 {
+                let footing = Footing::of(summarise(&steps[start..end]));
+                runs.push(Self { steps: start..end, footing, recorded: Mutex::default() });
+            }
+            start = end.max(start + 1);
+        }
+        runs
+    }
+}
+
+/// The uses of some steps, without those that an earlier one stands for.
+fn summarise<A>(steps: &[Step<A>]) -> Box<[Use]> {
+    /// Looking further back would take quadratic time, to save a little.
+    const LOOK_BACK: usize = 16;
+    let (mut kept, mut by_resource) = (Vec::new(), HashMap::<u64, Vec<Use>>::new());
+    for &used in steps.iter().flat_map(|step| &step.footing.uses) {
+        let earlier = by_resource.entry(used.resource.id()).or_default();
+        let stands_for =
+            |it: &Use| it.rect.covers(&used.rect) && (it.mode.writes() || !used.mode.writes());
+        if !earlier.iter().rev().take(LOOK_BACK).any(stands_for) {
+            earlier.push(used);
+            kept.push(used);
+        }
+    }
+    kept.into()
+}
+
+/// One step of one replay that runs on the CPU, with its arguments.
+struct Replayed<A>(OnTape<Step<A>>, A);
+
+impl<A: Arguments> Step<A> {
+    #[inline]
+    fn perform(&self, arguments: A, fate: Fate, turn: &Turn<'_, Shared>) {
+        let run = || Runner::at(turn, self.scratch_bytes, |runner| (self.body)(arguments, runner));
+        let note = |time| self.as_portable(&mut |task| task.note_time(time));
+        turn.host.perform(self.name, turn.seq, &OnTape::of(&self.footing), || fate.run(run, note));
+    }
+}
+
+impl<A: Arguments> Work<Shared> for Replayed<A> {
+    type Accesses = ForWindow<OnTape<Footing>>;
+
+    #[inline]
+    fn may_start(&mut self, ForWindow(uses): &Self::Accesses, turn: &Turn<'_, Shared>) -> bool {
+        turn.host.may_start(Origin { name: self.0.get().name, seq: turn.seq }, &Why::Closure, uses)
+    }
+
+    #[inline]
+    fn run(self, _: Self::Accesses, turn: Turn<'_, Shared>) -> Progress {
+        self.0.get().perform(self.1, Fate::Cpu, &turn);
+        Progress::Done
+    }
+}
+
+/// Steps of one replay that may go to devices: one step, or a run.
+struct Offered<A> {
+    tape: OnTape<Tape<A>>,
+    /// Those that are left.
+    steps: Range<usize>,
+    /// Set until the run has been offered as a whole.
+    run: Option<OnTape<Run>>,
+    /// That of the next step, and of each before it has been offered.
+    fate: Fate,
+    first_fate: Fate,
+    arguments: A,
+    /// Those of the kernels that are left, in the entry's trailer.
+    args: OnTape<[u8]>,
+}
+
+impl<A: Arguments> Offered<A> {
+    /// `None` turns the entry away.
+    fn offer_run(&self, run: &Run, place: Place, turn: &Turn<'_, Shared>) -> Option<bool> {
+        let steps = &self.tape.get().steps[self.steps.clone()];
+        let each = |visit: &mut dyn FnMut(engine::Step<'_>)| {
+            let mut args = self.args.get();
+            for step in steps {
+                let (name, uses, args) =
+                    (step.name, &*step.footing.uses, step.take_args(&mut args));
+                step.as_portable(&mut |task| visit(engine::Step { name, task, uses, args }));
+            }
+        };
+        let replay = Replay { steps: &each, uses: &run.footing.uses, args: self.args.get() };
+        let recorded = &mut run.recorded.lock().unwrap_or_else(PoisonError::into_inner);
+        turn.host.admit_run(Origin { name: steps[0].name, seq: turn.seq }, place, &replay, recorded)
+    }
+}
+
+impl<A: Arguments> Work<Shared> for Offered<A> {
+    type Accesses = ForWindow<OnTape<Footing>>;
+
+    /// It does all the work here, since any step may have to wait for its data.
+    fn may_start(&mut self, _: &Self::Accesses, turn: &Turn<'_, Shared>) -> bool {
+        if let (Some(run), Fate::Open(place)) = (self.run, self.fate) {
+            match self.offer_run(run.get(), place, turn) {
+                Some(false) => self.run = None,
+                answer => return answer.is_some(),
+            }
+        }
+        let tape = self.tape;
+        for step in &tape.get().steps[self.steps.clone()] {
+            let (origin, uses) =
+                (Origin { name: step.name, seq: turn.seq }, OnTape::of(&step.footing));
+            let (mut rest, mut may_go_on) = (self.args.get(), true);
+            let args = step.take_args(&mut rest);
+            step.as_portable(&mut |task| {
+                may_go_on = turn.host.admit(origin, &mut self.fate, (task, args), &uses)
+            });
+            if !may_go_on {
+                return false;
+            }
+            if self.fate != Fate::Gone {
+                step.perform(self.arguments, self.fate, turn);
+            }
+            (self.steps.start, self.fate, self.args) =
+                (self.steps.start + 1, self.first_fate, OnTape::of(rest));
+        }
+        true
+    }
+
+    fn run(self, _: Self::Accesses, _: Turn<'_, Shared>) -> Progress {
+        Progress::Done
+    }
+}
+
+impl<B> Queue<B> {
+    /// Submits a recording's steps, as if they had been written out here. New inputs are whatever
+    /// earlier tasks and uploads have put in its buffers.
+    ///
+    /// Kernels and blocks of ops that follow one another on one device are recorded there too.
+    pub fn replay<A: Arguments>(&mut self, recording: &Recording<A>, arguments: A) -> Result {
+        let (station, tape) = (&mut **self.station, &*recording.tape);
+        recording.check(&station.permit)?;
+        let fate = tape.fate(station)?;
+        let is_offered = matches!(fate, Fate::Open(_));
+        let appended = if is_offered || (fate == Fate::Small && station.prefers_devices()) {
+            let fate = if is_offered { fate } else { Fate::Open(Place::Auto) };
+            tape.offer(station, fate, arguments)
+        } else {
+            tape.steps.iter().try_for_each(|step| step.append(station, arguments))
+        };
+        station.publish().and(appended)
+    }
+}
+
+impl<A: Arguments> Step<A> {
+    #[inline]
+    fn append(&self, station: &mut Station, arguments: A) -> Result {
+        let entry = (OnTape::of(&self.footing), Replayed(OnTape::of(self), arguments));
+        // SAFETY: the uses were checked when recorded and again by `replay`, and the tape is buried.
+        unsafe { station.append(self.name, NO_TRAILER, |_| entry) }.map(drop)
+    }
+}
+
+impl<A: Arguments> Tape<A> {
+    fn offer(&self, station: &mut Station, fate: Fate, arguments: A) -> Result {
+        // All of them first: a closure that panics must not leave half a replay behind.
+        let mut all_args = std::mem::take(&mut station.args);
+        all_args.clear();
+        let devices = self.steps.iter().filter_map(|step| step.device.as_ref());
+        devices.for_each(|device| (device.write_args)(arguments, &mut all_args));
+
+        let mut runs = self.runs[..if station.prefers_devices() { self.runs.len() } else { 0 }]
+            .iter()
+            .peekable();
+        let (mut start, mut args) = (0, &*all_args);
+        while let Some(first) = self.steps.get(start) {
+            let run = runs.next_if(|run| run.steps.start == start);
+            let steps = run.map_or(start..start + 1, |run| run.steps.clone());
+            start = steps.end;
+            if first.device.is_none() {
+                first.append(station, arguments)?;
+                continue;
+            }
+            let devices = self.steps[steps.clone()].iter().flat_map(|step| &step.device);
+            let own = args
+                .split_off(..devices.map(|device| device.args).sum())
+                .expect("they were all written");
+            let make = |trailer: NonNull<u8>| {
+                // SAFETY: the trailer has the layout of the arguments.
+                let args = OnTape(unsafe { stage(own, trailer) });
+                let (tape, uses) =
+                    (OnTape::of(self), run.map_or(&first.footing, |run| &run.footing));
+                let run = run.map(OnTape::of);
+                (
+                    OnTape::of(uses),
+                    Offered { tape, steps, run, fate, first_fate: fate, arguments, args },
+                )
+            };
+            // SAFETY: as in `Step::append`.
+            unsafe { station.append(first.name, Layout::for_value(own), make) }?;
+        }
+        station.args = all_args;
+        Ok(())
+    }
+}
