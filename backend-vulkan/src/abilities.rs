@@ -20,6 +20,8 @@ pub(crate) struct Abilities {
     pub largest_block: u64,
     /// Whether the device works in the host's own memory.
     pub is_unified: bool,
+    /// Whether it is only a program on the CPU.
+    pub is_software: bool,
     pub has_f64: bool,
     pub has_i64: bool,
     pub has_memory_model: bool,
@@ -57,16 +59,16 @@ impl Abilities {
             instance.get_physical_device_memory_properties(device)
         };
         let properties = all.properties;
-        let shares_memory = matches!(
-            properties.device_type,
-            vk::PhysicalDeviceType::CPU | vk::PhysicalDeviceType::INTEGRATED_GPU
-        );
+        let is_software = properties.device_type == vk::PhysicalDeviceType::CPU;
+        let shares_memory =
+            is_software || properties.device_type == vk::PhysicalDeviceType::INTEGRATED_GPU;
         let types = memory.memory_types_as_slice();
         Self {
             limits: properties.limits,
             memory,
             largest_block: v11.max_memory_allocation_size,
             is_unified: shares_memory && types.iter().any(|it| it.property_flags.contains(CACHED)),
+            is_software,
             has_f64: features.shader_float64 != 0,
             has_i64: features.shader_int64 != 0,
             has_memory_model,

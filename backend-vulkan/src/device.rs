@@ -178,7 +178,7 @@ unsafe impl Backend for Vulkan {
             let cause = "array ops need shaderInt64, vulkanMemoryModel and NaN preservation";
             self.context.fail(Fault::Unsupported, cause)
         })?;
-        Ok(Prepared::Ops(Lowered::new(routine, &interpreter.target)?).into_program())
+        Ok(Prepared::Ops(interpreter.lower(routine)?).into_program())
     }
 
     unsafe fn record(

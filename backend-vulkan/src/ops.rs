@@ -9,20 +9,36 @@ use crate::{
     memory::Buffer,
     pipeline::{Pipeline, split_address},
 };
-use hairspring_core::backend::{Binding, Block, Fault, Op};
-use hairspring_gpu::segments::{Api, Batcher, Dispatch, Sink, Target};
-use std::sync::Arc;
+use hairspring_core::{
+    backend::{Binding, Block, Fault, Op},
+    ops::Routine,
+};
+use hairspring_gpu::segments::{Api, Batcher, Dispatch, Entry, Lowered, Sink, Target};
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, Ordering},
+};
 
 /// Up to this size a copy is best fused with the ops around it.
 const SMALL_COPY_BYTES: usize = 64 << 10;
 
+/// The same on a software device.
+const TINY_COPY_BYTES: usize = 2 << 10;
+
 /// A transfer pays for each run of bytes, so a shader is faster when they are shorter than this.
 const SHORT_RUN_BYTES: usize = 16 << 10;
 
-/// The pipelines that run array ops. They are built when the device opens.
+/// The pipelines that run array ops.
+///
+/// They are built when the device opens, so that no call waits for a compiler. A software device
+/// compiles at a pipeline's first dispatch whatever is done, and slowly, so there each is built when
+/// it is first needed.
 pub(crate) struct Interpreter {
-    pub target: Target,
-    pipelines: Vec<Pipeline>,
+    target: Target,
+    pipelines: Vec<OnceLock<Result<Pipeline, Fault>>>,
+    /// Whether any routine has been lowered. It is only a hint, so all accesses are relaxed.
+    is_wanted: AtomicBool,
+    context: Arc<Context>,
 }
 
 impl Interpreter {
@@ -34,11 +50,40 @@ impl Interpreter {
         }
         let has_f64 = abilities.has_f64 && abilities.keeps_nan_64;
         let target = Target { api: Api::Vulkan, threads: abilities.invocations(), has_f64 };
-        let pipelines = target.entries().map(|entry| {
-            // SAFETY: the device has all that the target's entries need.
-            unsafe { Pipeline::new(context, entry.spirv(), Some(entry.threads())) }
-        });
-        Ok(Some(Arc::new(Self { target, pipelines: pipelines.collect::<Result<_, _>>()? })))
+        let pipelines = target.entries().map(|_| OnceLock::new()).collect();
+        let (is_wanted, context) = (AtomicBool::new(false), Arc::clone(context));
+        let interpreter = Self { target, pipelines, is_wanted, context };
+        if !abilities.is_software {
+            target.entries().try_for_each(|entry| interpreter.pipeline(entry).map(drop))?;
+        }
+        Ok(Some(Arc::new(interpreter)))
+    }
+
+    fn pipeline(&self, entry: Entry) -> Result<&Pipeline, Fault> {
+        // SAFETY: the device has all that the target's entries need.
+        let build =
+            || unsafe { Pipeline::new(&self.context, entry.spirv(), Some(entry.threads())) };
+        self.pipelines[entry.index()].get_or_init(build).as_ref().map_err(|&fault| fault)
+    }
+
+    pub fn lower(&self, routine: &Routine<'_>) -> Result<Lowered, Fault> {
+        self.is_wanted.store(true, Ordering::Relaxed);
+        Lowered::new(routine, &self.target).map_err(|fault| {
+            self.context.fail(fault, "the routine's precision or sizes are beyond the device")
+        })
+    }
+
+    /// Whether it should copy or fill these boxes, rather than a transfer.
+    fn moves<const N: usize>(&self, bindings: [&Binding; N]) -> bool {
+        let runs = Runs::new(bindings);
+        let bytes = runs.bytes * runs.count();
+        let is_faster = if self.context.abilities.is_software {
+            // Its transfers are `memcpy`, so nothing is gained but by sharing a dispatch.
+            bytes <= TINY_COPY_BYTES && self.is_wanted.load(Ordering::Relaxed)
+        } else {
+            bytes <= SMALL_COPY_BYTES || runs.bytes < SHORT_RUN_BYTES
+        };
+        is_faster && bindings.iter().all(|binding| matches!(binding.block, Block::Device(_)))
     }
 }
 
@@ -63,8 +108,10 @@ impl ArrayOps {
     pub unsafe fn take(&mut self, encoder: &mut Encoder<'_>, op: &Op<'_>) -> Result<bool, Fault> {
         let (batcher, sink) = &mut self.split(encoder);
         match *op {
-            Op::Copy { from, to } if suits_a_shader([&from, &to]) => batcher.copy(sink, &from, &to),
-            Op::Zero(to) if suits_a_shader([&to]) => batcher.zero(sink, &to),
+            Op::Copy { from, to } if sink.interpreter.moves([&from, &to]) => {
+                batcher.copy(sink, &from, &to)
+            }
+            Op::Zero(to) if sink.interpreter.moves([&to]) => batcher.zero(sink, &to),
             // SAFETY: the caller keeps the program alive.
             Op::Launch { program, bindings, args, .. } => match unsafe { Prepared::of(program) } {
                 Prepared::Ops(routine) => {
@@ -91,12 +138,6 @@ impl ArrayOps {
     }
 }
 
-fn suits_a_shader<const N: usize>(bindings: [&Binding; N]) -> bool {
-    let runs = Runs::new(bindings);
-    bindings.iter().all(|binding| matches!(binding.block, Block::Device(_)))
-        && (runs.bytes < SHORT_RUN_BYTES || runs.bytes * runs.count() <= SMALL_COPY_BYTES)
-}
-
 /// A batcher's sink. The batcher is given only ops that keep the promises of `submit`.
 struct Emitter<'a, 'c> {
     interpreter: &'a Interpreter,
@@ -115,14 +156,13 @@ impl Sink for Emitter<'_, '_> {
     }
 
     fn dispatch(&mut self, Dispatch { entry, groups, list }: Dispatch<'_>) -> Result<(), Fault> {
-        let commands = &mut *self.encoder.commands;
-        // The list holds earlier instructions too, so the fault cannot be laid on the latest.
-        let place = commands.uploads.put(&commands.context, list).map_err(|fault| {
-            commands.context.lose(format_args!("cannot store a list of array ops: {fault}"))
-        })?;
+        let context = &self.interpreter.context;
+        // The list holds earlier instructions too, so a fault cannot be laid on the latest.
+        let fatal = |fault| context.lose(format_args!("cannot dispatch array ops: {fault}"));
+        let pipeline = self.interpreter.pipeline(entry).map_err(fatal)?;
+        let place = self.encoder.commands.uploads.put(context, list).map_err(fatal)?;
         let [low, high] = split_address(place.address);
         let constants = [low, high, list.len() as u32];
-        let pipeline = &self.interpreter.pipelines[entry.index()];
         self.encoder.barrier();
         // SAFETY: only lanes that compute have a batcher, and the list names live blocks.
         unsafe { self.encoder.dispatch(pipeline, &constants, [1, 1, groups]) };

@@ -58,7 +58,7 @@ fn each_mistake_is_reported_with_its_line() {
         ("fn kernel", "fn main", 1, "no `fn kernel`"),
         ("kernel(i: u32) {", "kernel(j: vec2<u32>) { let i = j.x;", 5, "`fn kernel(index: u32)`"),
         ("read> a: array<f32>", "read> a: array<i32>", 1, "are `f32`"),
-        ("gain: f32", "gain: vec2<f32>", 3, "8 bytes in WGSL, but the arguments have 4"),
+        ("gain: f32", "g: vec2<f32>; const gain = 1.0", 3, "8 bytes in WGSL, but the arguments"),
     ] {
         let source = SOUND.replace(right, wrong);
         let (fault, log) = prepare(&source).expect_err(&source);

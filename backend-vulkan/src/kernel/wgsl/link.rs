@@ -38,6 +38,7 @@ pub fn link(
     builder.capability(Capability::PhysicalStorageBufferAddresses);
     builder.memory_model(AddressingModel::PhysicalStorageBuffer64, MemoryModel::GLSL450);
     builder.module_mut().entry_points[0].operands[2] = ENTRY.to_str()?.into();
+    drop_shared_layouts(&mut builder);
     super::floats::keep_special_values(&mut builder, abilities);
     super::floats::saturate_tanh(&mut builder);
 
@@ -51,6 +52,25 @@ pub fn link(
         linker.define(stub, function)?;
     }
     Ok(linker.builder.module())
+}
+
+/// naga gives every array a stride, which Vulkan forbids in a group's memory. Only the glue has such
+/// arrays, and it only indexes them, so each can simply have a type of its own.
+fn drop_shared_layouts(builder: &mut Builder) {
+    let shared = Operand::StorageClass(StorageClass::Workgroup);
+    let is_shared =
+        |it: &mut dr::Instruction| it.class.opcode == Op::Variable && it.operands[0] == shared;
+    let globals = &mut builder.module_mut().types_global_values;
+    for mut variable in globals.extract_if(.., is_shared).collect::<Vec<_>>() {
+        let globals = &builder.module_ref().types_global_values;
+        let definition = |id| globals.iter().find(|it| it.result_id == id).expect("it is a type");
+        let mut array =
+            definition(definition(variable.result_type).operands[1].id_ref_any()).clone();
+        let id = *array.result_id.insert(builder.id());
+        builder.module_mut().types_global_values.push(array);
+        variable.result_type = Some(builder.type_pointer(None, StorageClass::Workgroup, id));
+        builder.module_mut().types_global_values.push(variable);
+    }
 }
 
 fn find_function(module: &Module, name: &str) -> Option<usize> {
