@@ -28,7 +28,8 @@ pub const ADD: &str = "
 /// Says so past the harness, which hides what passing tests print.
 pub fn skip(reason: &str) {
     let test = thread::current();
-    writeln!(io::stderr(), "skipped {}: {reason}", test.name().unwrap_or_default()).unwrap();
+    let notice = format!("skipped {}: {reason}\n", test.name().unwrap_or_default());
+    io::stderr().write_all(notice.as_bytes()).unwrap();
 }
 
 pub fn has_device() -> bool {
