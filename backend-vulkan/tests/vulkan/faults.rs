@@ -2,27 +2,11 @@
 
 use crate::{
     application::{Application, HEALTH, Health},
-    rig::{LANE, Rig, has_device, launch, part, skip},
+    rig::{LANE, Rig, has_device, in_a_child, launch, part, skip},
 };
 use hairspring_core::backend::{Backend, Binding, Block, Fault, Lane, Op};
 use hairspring_vulkan::Vulkan;
-use std::{
-    alloc::Layout,
-    env, fs,
-    process::{self, Command, Output},
-    ptr::NonNull,
-    thread,
-};
-
-/// Runs the calling test again in a process of its own. It is `None` in that process.
-fn in_a_child(variables: &[(&str, &str)]) -> Option<Output> {
-    const MARK: &str = "HAIRSPRING_TEST_IS_CHILD";
-    env::var_os(MARK).is_none().then(|| {
-        let mut child = Command::new(env::current_exe().unwrap());
-        child.args(["--exact", "--nocapture", thread::current().name().unwrap()]);
-        child.env(MARK, "1").envs(variables.iter().copied()).output().unwrap()
-    })
-}
+use std::{alloc::Layout, env, fs, process, ptr::NonNull};
 
 fn opening_fails_with(variables: &[(&str, &str)], cause: &str) {
     match in_a_child(variables) {

@@ -2,11 +2,11 @@
 
 use crate::{
     application::Application,
-    rig::{LANE, launch, parameter, part},
+    rig::{LANE, Rig, launch, parameter, part},
 };
 use hairspring_core::{
     Mode,
-    backend::{Backend, Binding, Block, Body, Element, Fault, Kernel},
+    backend::{Backend, Binding, Block, Body, Element, Fault, Kernel, Lane},
 };
 use hairspring_vulkan::{Vulkan, ash::vk};
 use std::ptr::NonNull;
@@ -40,6 +40,40 @@ fn a_kernel_works_in_the_applications_buffer_and_signals_its_timeline() {
     // SAFETY: the work has finished.
     unsafe { vulkan.free(block) };
     assert_eq!(rig.download::<u32>(&whole)[8..], [5, 5, 6, 6, 5, 5, 5, 5]);
+}
+
+#[test]
+fn the_applications_own_submit_can_wait_for_a_result_and_read_it() {
+    let Some(rig) = Rig::open() else { return };
+    let (vulkan, result) = (&rig.vulkan, rig.vector(&[1u32, 2, 3]));
+    let seen = rig.vector(&[0u32; 3]);
+    let ticket = rig.submit(Lane(3), &[(launch(rig.add(), &[result], &[7, 0, 0, 0]), false)], &[]);
+    let (timeline, value) = vulkan.timeline(ticket.unwrap());
+    let [(from, src_offset), (to, dst_offset)] =
+        [result, seen].map(|it| vulkan.buffer(&it).unwrap());
+
+    // SAFETY: the queue is locked, and idle again before anything is destroyed.
+    vulkan.with_queue(|device, queue| unsafe {
+        let info = vk::CommandPoolCreateInfo::default().queue_family_index(vulkan.families()[0]);
+        let pool = device.create_command_pool(&info, None).unwrap();
+        let info = vk::CommandBufferAllocateInfo::default().command_pool(pool);
+        let commands = device.allocate_command_buffers(&info.command_buffer_count(1)).unwrap();
+        device.begin_command_buffer(commands[0], &Default::default()).unwrap();
+        let region = vk::BufferCopy { src_offset, dst_offset, size: 12 };
+        device.cmd_copy_buffer(commands[0], from, to, &[region]);
+        device.end_command_buffer(commands[0]).unwrap();
+        let (timelines, values) = ([timeline], [value]);
+        let mut values = vk::TimelineSemaphoreSubmitInfo::default().wait_semaphore_values(&values);
+        let info = vk::SubmitInfo::default()
+            .wait_semaphores(&timelines)
+            .wait_dst_stage_mask(&[vk::PipelineStageFlags::TRANSFER])
+            .command_buffers(&commands)
+            .push_next(&mut values);
+        device.queue_submit(queue, &[info], vk::Fence::null()).unwrap();
+        device.queue_wait_idle(queue).unwrap();
+        device.destroy_command_pool(pool, None);
+    });
+    assert_eq!(rig.download::<u32>(&seen), [8, 9, 10]);
 }
 
 #[test]

@@ -158,6 +158,22 @@ fn tanh_saturates_and_keeps_nan() {
     assert!((results[3] - 0.5f32.tanh()).abs() < 1e-5 && results[4].is_nan(), "{results:?}");
 }
 
+#[test]
+fn packing_functions_need_nothing_of_the_device() {
+    let Some(rig) = Rig::open() else { return };
+    let source = "
+        var<storage, read_write> data: array<u32>;
+        fn kernel(i: u32) {
+            let bytes = pack4xU8(unpack4xU8(data_get(i)).wzyx);
+            let halves = unpack2x16float(pack2x16float(vec2(f32(bytes >> 24), 0)));
+            data_set(i, dot4U8Packed(bytes, 0x01010101u) + 100 * u32(halves.x));
+        }";
+    let program = rig.wgsl(source, 1, &[parameter(Write, 1, Element::U32)], 0);
+    let data = rig.vector(&[0x0102_0304u32]);
+    rig.run(&[(launch(program, &[data], &[]), false)]);
+    assert_eq!(rig.download::<u32>(&data), [410]);
+}
+
 fn accumulated(mode: Mode, element: Element, operator: Operator, len: usize) -> Parameter {
     Parameter { accumulation: Some(Accumulation { operator, len }), ..parameter(mode, 1, element) }
 }

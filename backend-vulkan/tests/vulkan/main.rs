@@ -1,5 +1,6 @@
 //! The backend on the first Vulkan device. With none, each test says that it was skipped.
 
+mod allocations;
 mod application;
 mod barriers;
 mod conformance;

@@ -12,8 +12,9 @@ use hairspring_vulkan::{Options, Vulkan};
 use std::{
     alloc::Layout,
     cell::RefCell,
-    future,
+    env, future,
     io::{self, Write},
+    process::{Command, Output},
     thread,
 };
 
@@ -38,6 +39,16 @@ pub fn has_device() -> bool {
         skip("no Vulkan device");
     }
     found
+}
+
+/// Runs the calling test again in a process of its own. It is `None` in that process.
+pub fn in_a_child(variables: &[(&str, &str)]) -> Option<Output> {
+    const MARK: &str = "HAIRSPRING_TEST_IS_CHILD";
+    env::var_os(MARK).is_none().then(|| {
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.args(["--exact", "--nocapture", thread::current().name().unwrap()]);
+        child.env(MARK, "1").envs(variables.iter().copied()).output().unwrap()
+    })
 }
 
 /// Every test keeps its boxes within their blocks, and its blocks and programs until the rig goes.

@@ -30,6 +30,7 @@ use naga::{
     proc::{BoundsCheckPolicies, BoundsCheckPolicy},
     valid::{Capabilities, ModuleInfo, ValidationFlags, Validator},
 };
+use spv::Capability;
 use std::{cmp::Reverse, error::Error, fmt::Display, iter};
 
 /// The logarithm of a group's size, if the user has left that open and the device allows it.
@@ -159,6 +160,10 @@ fn write_spirv(module: &Module, info: &ModuleInfo) -> Result<Vec<u32>, spv::Erro
             image_load: checked,
             binding_array: checked,
         },
+        // Given no others, it writes out the built-in functions that would need them.
+        capabilities: Some(
+            [Capability::Shader, Capability::Float64, Capability::Int64].into_iter().collect(),
+        ),
         // A driver may assume that loops end, and then drop the checks around one that does not.
         force_loop_bounding: true,
         // Only the glue has any, and it writes before it reads.

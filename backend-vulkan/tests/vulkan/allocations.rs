@@ -1,0 +1,41 @@
+//! A warm loop allocates nothing.
+
+use crate::rig::{LANE, Rig, has_device, in_a_child, launch, part};
+use hairspring_core::backend::{Backend, Op};
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+use std::{alloc::System, thread};
+
+#[global_allocator]
+static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+#[test]
+fn a_warm_lane_allocates_nothing() {
+    if !has_device() {
+        return;
+    }
+    // The counts are the whole process's, so the test needs one to itself.
+    if let Some(child) = in_a_child(&[]) {
+        return assert!(child.status.success(), "{child:?}");
+    }
+    let rig = Rig::open().unwrap();
+    let (data, staged) = ([rig.vector(&[0u8; 8])], rig.stage(&[0u8; 8], [0..1, 0..1, 0..8].into()));
+    let words = [rig.vector(&[0u32; 8])];
+    let add = (launch(rig.add(), &words, &[1; 4]), true);
+    let recording = rig.record(&[add; 3]);
+    let step = |n: u8| {
+        let ops = [
+            (Op::Copy { from: staged, to: data[0] }, false),
+            (Op::Zero(part(&data[0], [0..1, 0..1, 1..7])), true),
+            add,
+            (Op::Replay { recording, args: &[n; 12] }, true),
+        ];
+        let ticket = rig.submit(LANE, &ops, &[]).unwrap();
+        while rig.vulkan.query(ticket).is_pending() {
+            thread::yield_now();
+        }
+    };
+    step(0);
+    let region = Region::new(HEAP);
+    (1..50).for_each(step);
+    assert_eq!((region.change().allocations, region.change().reallocations), (0, 0));
+}
