@@ -8,6 +8,7 @@ use crate::{
     ops::Interpreter,
 };
 use cudarc::driver::sys::{CUdevice, CUdevice_attribute::*, CUresult};
+use hairspring_core::backend::Fault;
 use hairspring_gpu::{Adapter, OpenError};
 use std::{ffi::CStr, sync::OnceLock};
 
@@ -84,6 +85,10 @@ impl Card {
         let ask = |what| fetch(|it| unsafe { driver.cuDeviceGetAttribute(it, what, device) });
         let capability = 10 * ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
             + ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        if capability < 70 {
+            let cause = format_args!("{} is older than compute capability 7.0", adapter.name);
+            return Err(Failure::new(Fault::Unsupported, cause));
+        }
         let has_dependent_launch = capability >= 90;
         let context = Context::primary(driver, device)?;
         let current = context.enter()?;

@@ -1,7 +1,7 @@
 //! Feeds array ops and small copies to the shared batcher, and passes on what it emits.
 
 use crate::{
-    Cuda, blas,
+    Cuda,
     context::Current,
     copy,
     fault::Failure,
@@ -12,7 +12,7 @@ use crate::{
 use hairspring_core::backend::{Binding, Block, Fault};
 use hairspring_gpu::segments::{self, Api, Batcher, Dispatch, Lowered, Product, Sink, Target};
 
-/// Every card that CUDA 12 runs on is alike to the batcher.
+/// Every card that the shipped kernels run on is alike to the batcher.
 pub(crate) const TARGET: Target = Target { api: Api::Cuda, threads: 1024, has_f64: true };
 
 /// The shipped kernels, loaded on one card.
@@ -141,8 +141,8 @@ impl<O: Outlet> Sink for Funnel<'_, O> {
         outcome.map_err(|failure| self.keep(failure))
     }
 
-    fn takes(&self, product: &Product) -> bool {
-        self.outlet.device().card.blas.is_some() && blas::suits(product)
+    fn takes(&self, _product: &Product) -> bool {
+        self.outlet.device().card.blas.is_some()
     }
 
     fn multiply(&mut self, product: &Product) -> Result<(), Fault> {

@@ -43,11 +43,6 @@ const ELEMENTS_PER_CALL: usize = 1 << 26;
 
 const REARRANGE: &str = concat!(include_str!("rearrange.ptx"), "\0");
 
-/// Whether cuBLAS is the faster way. Thin products are bound by memory either way.
-pub(crate) fn suits(product: &Product) -> bool {
-    product.rows.min(product.columns) >= 8
-}
-
 /// cuBLAS on one card.
 pub(crate) struct Blas {
     functions: Functions,

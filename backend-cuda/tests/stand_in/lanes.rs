@@ -1,16 +1,12 @@
 //! The calls that bulks, recordings and the application's streams come to.
 
-use crate::{
-    HEAP,
-    support::{COPY_LANE, Device, WRITTEN, dense, launch, ptx},
-};
+use crate::support::{COPY_LANE, Device, WRITTEN, dense, launch, ptx};
 use hairspring_core::{
     Rect,
     backend::{Backend, Binding, Body, Fault, Kernel, Op, Program},
 };
 use hairspring_cuda::StreamKernel;
 use hairspring_cuda_stand_in::{alone, alone_each, driver};
-use stats_alloc::Region;
 use std::{
     ptr::{self, NonNull},
     sync::{Arc, mpsc},
@@ -185,10 +181,7 @@ fn a_warm_loop_allocates_nothing() {
         };
         step(0);
         driver().calls.clear();
-        let heap = Region::new(HEAP);
-        (1..600).for_each(step);
-        let change = heap.change();
-        assert_eq!((change.allocations, change.reallocations), (0, 0));
+        assert_eq!(allocation_counter::measure(|| (1..600).for_each(step)).count_total, 0);
         let makes =
             |name: &&str| ["Create", "Alloc", "Instantiate"].iter().any(|it| name.contains(it));
         assert_eq!(driver().take_calls().into_iter().find(makes), None);

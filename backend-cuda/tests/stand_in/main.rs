@@ -3,12 +3,7 @@
 mod faults;
 mod lanes;
 mod opening;
+mod ops;
 mod sources;
 #[path = "../support/mod.rs"]
 mod support;
-
-use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
-use std::alloc::System;
-
-#[global_allocator]
-static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;

@@ -83,6 +83,16 @@ fn a_card_that_fails_to_open_keeps_its_cause() {
 }
 
 #[test]
+fn a_card_that_is_too_old_gets_no_context() {
+    alone(|| {
+        driver().capability = 61;
+        let cause = Cuda::open(0).unwrap_err();
+        assert_eq!(cause.to_string(), "Stand-in is older than compute capability 7.0");
+        assert_eq!(driver().count("cuDevicePrimaryCtxRetain"), 0);
+    });
+}
+
+#[test]
 fn a_card_reaches_itself_and_the_peers_that_the_driver_allows() {
     alone(|| {
         driver().devices = 2;
