@@ -212,7 +212,7 @@ unsafe impl Backend for Cuda {
             Ok(true) => {
                 Poll::Ready(self.causes.check().map(|()| timeline.note_finished(ticket.serial)))
             }
-            Err(error) => Poll::Ready(Err(self.report(Failure::from(error).fatal()))),
+            Err(error) => Poll::Ready(Err(self.report(Failure::fatal(error)))),
         }
     }
 

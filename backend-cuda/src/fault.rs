@@ -59,8 +59,8 @@ impl Failure {
     }
 
     /// The same cause as the end of the device, for work that was accepted and cannot be done.
-    pub fn fatal(self) -> Self {
-        Self { fault: Fault::Lost, ..self }
+    pub fn fatal(failure: impl Into<Self>) -> Self {
+        Self { fault: Fault::Lost, ..failure.into() }
     }
 }
 

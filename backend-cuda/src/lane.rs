@@ -64,11 +64,11 @@ impl Lane {
         let outcome = unsafe { feed.bulk(ops, bulk, after) };
         // What was held back had been accepted, so its failure cannot be one instruction's.
         let flushed = ops.flush(&mut feed).and(feed.flush()).map_err(Failure::fatal);
-        let ended = flushed.and(outcome).and_then(|()| {
-            self.timeline.end_bulk(current).map_err(|error| Failure::from(error).fatal())
-        });
+        let ended = flushed
+            .and(outcome)
+            .and_then(|()| self.timeline.end_bulk(current).map_err(Failure::fatal));
         ended.map_err(|failure| match self.timeline.drain(current) {
-            Err(error) if failure.fault != Fault::Lost => Failure::from(error).fatal(),
+            Err(error) if failure.fault != Fault::Lost => Failure::fatal(error),
             _ => failure,
         })
     }
@@ -112,7 +112,8 @@ impl Feed<'_> {
         for ticket in after.iter().filter(|ticket| ticket.lane.0 != self.lane.index) {
             let (other, stream) = (self.device.lane(ticket.lane), self.lane.timeline.stream());
             // SAFETY: the stream is this lane's.
-            unsafe { other.timeline.hold(self.current, stream, ticket.serial) }?;
+            let held = unsafe { other.timeline.hold(self.current, stream, ticket.serial) };
+            held.map_err(Failure::fatal)?;
         }
         for instruction in bulk {
             // SAFETY: the caller vouches for each instruction.
@@ -183,7 +184,7 @@ impl Feed<'_> {
     fn flush(&mut self) -> Result<(), Failure> {
         // SAFETY: each launch was vouched for when it was held, and `release` has lanes forget.
         let outcome = unsafe { self.chains.flush(self.current, self.lane.timeline.stream()) };
-        outcome.map_err(|error| Failure::from(error).fatal())
+        outcome.map_err(Failure::fatal)
     }
 }
 

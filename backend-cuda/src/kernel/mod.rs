@@ -35,11 +35,11 @@ pub(crate) fn prepare(
     current: &Current,
     kernel: &Kernel<'_>,
 ) -> Result<Prepared, Failure> {
-    let mut refusal = None;
+    let (loader, mut refusal) = (Loader { card, current, kernel }, None);
     for body in kernel.bodies {
         let outcome = match *body {
-            Body::Cuda(code) => Compiled::cuda(card, current, kernel, code).map(Prepared::Kernel),
-            Body::Ptx(code) => Compiled::ptx(card, current, kernel, code).map(Prepared::Kernel),
+            Body::Cuda(code) => loader.cuda(code).map(Prepared::Kernel),
+            Body::Ptx(code) => loader.ptx(code).map(Prepared::Kernel),
             Body::Other(other) => match other.downcast_ref::<StreamKernel>() {
                 Some(call) => Ok(Prepared::Call(call.clone())),
                 None => continue,
@@ -75,13 +75,17 @@ struct Entry {
     waits: bool,
 }
 
-impl Compiled {
-    fn cuda(
-        card: &Card,
-        current: &Current,
-        kernel: &Kernel<'_>,
-        code: &str,
-    ) -> Result<Self, Failure> {
+/// A kernel on its way to a card.
+#[derive(Clone, Copy)]
+struct Loader<'a> {
+    card: &'a Card,
+    current: &'a Current,
+    kernel: &'a Kernel<'a>,
+}
+
+impl Loader<'_> {
+    fn cuda(self, code: &str) -> Result<Compiled, Failure> {
+        let Self { card, current, kernel } = self;
         abi::check_size(kernel)?;
         let (tiling, unrolled) = Tiling::of_source(kernel)?;
         let nvrtc = Nvrtc::get(current.version)?;
@@ -95,15 +99,11 @@ impl Compiled {
         };
         let waits = card.has_dependent_launch && architecture >= 90;
         let unrolled = unrolled.map(|tiling| entry(source::UNROLLED, tiling, false)).transpose()?;
-        Ok(Self::new(entry(source::ENTRY, tiling, waits)?, unrolled, kernel, module))
+        Ok(self.finish(entry(source::ENTRY, tiling, waits)?, unrolled, module))
     }
 
-    fn ptx(
-        card: &Card,
-        current: &Current,
-        kernel: &Kernel<'_>,
-        code: &str,
-    ) -> Result<Self, Failure> {
+    fn ptx(self, code: &str) -> Result<Compiled, Failure> {
+        let Self { card, current, kernel } = self;
         abi::check_size(kernel)?;
         if kernel.parameters.iter().any(|parameter| parameter.accumulation.is_some()) {
             return Err(unsupported("a kernel in PTX cannot have accumulations"));
@@ -127,13 +127,15 @@ impl Compiled {
         // SAFETY: the function is loaded.
         let threads = fetch(|it| unsafe { current.cuFuncGetAttribute(it, limit, function.0) })?;
         let tiling = Tiling::plain(kernel.group, threads.cast_unsigned())?;
-        Ok(Self::new(Entry { function, tiling, waits }, None, kernel, module))
+        Ok(self.finish(Entry { function, tiling, waits }, None, module))
     }
 
-    fn new(entry: Entry, unrolled: Option<Entry>, kernel: &Kernel<'_>, module: Module) -> Self {
-        Self { entry, unrolled, args: kernel.args, has_run: false.into(), _module: module }
+    fn finish(self, entry: Entry, unrolled: Option<Entry>, module: Module) -> Compiled {
+        Compiled { entry, unrolled, args: self.kernel.args, has_run: false.into(), _module: module }
     }
+}
 
+impl Compiled {
     /// Whether the driver has accepted a launch of it.
     #[inline]
     pub fn has_run(&self) -> bool {

@@ -2,7 +2,10 @@
 
 use super::unsupported;
 use crate::fault::Failure;
-use hairspring_core::{Rect, backend::Kernel};
+use hairspring_core::{
+    Rect,
+    backend::{Element, Kernel, Parameter},
+};
 use std::array;
 
 /// The threads of a block, unless the user has chosen.
@@ -33,6 +36,13 @@ pub(super) enum Tiling {
 impl Tiling {
     /// The tilings of a kernel in CUDA C++: for any chunk, and perhaps for large ones.
     pub fn of_source(kernel: &Kernel<'_>) -> Result<(Self, Option<Self>), Failure> {
+        let is_odd = |it: &Parameter| {
+            it.accumulation
+                .is_some_and(|of| of.len == 0 || matches!(it.element, Element::Opaque(_)))
+        };
+        if kernel.parameters.iter().any(is_odd) {
+            return Err(unsupported("an accumulation needs a box of numbers of 32 or 64 bits"));
+        }
         let accumulations = kernel.parameters.iter().filter_map(|it| it.accumulation);
         match accumulations.map(|it| it.len).reduce(usize::saturating_add) {
             Some(..=ACCUMULATED) => Ok((Self::Striding, None)),

@@ -123,7 +123,13 @@ fn a_kernel_that_cannot_run_is_refused_with_the_reason() {
             args: 4,
         };
         let many = [total(Element::F32, Operator::Sum, 257)];
+        let bytes = [total(Element::Opaque(1), Operator::Sum, 1)];
         let cases = [
+            (
+                Kernel { bodies: &[Body::Cuda("")], parameters: &bytes, ..plain },
+                Fault::Unsupported,
+                "numbers of 32 or 64 bits",
+            ),
             (
                 Kernel { bodies: &[Body::Wgsl(""), Body::Other(&0)], ..plain },
                 Fault::Unsupported,

@@ -65,7 +65,7 @@ pub fn ptx(waits: bool) -> String {
 
 /// All of a block, as a dense array of elements of this many bytes.
 pub fn dense(block: Block, shape: [usize; 3], element: usize) -> Binding {
-    let strides = [shape[1] * shape[2] * element, shape[2] * element, element];
+    let strides = Binding::dense_strides(shape, element);
     Binding { block, origin: [0; 3], strides, rect: Rect::of_shape(shape) }
 }
 
