@@ -57,8 +57,8 @@ impl Source {
 
     fn prepare_from(&self, rig: &mut Rig<'_>, bodies: &[Body<'_>]) -> Checked<Prepared> {
         let (answer, log) = self.offer(rig, bodies);
-        let what = format!("a kernel ({})", log.trim());
-        let program = answer.map_err(|fault| Stop::optional(&what, fault))?;
+        let what = if log.is_empty() { "kernels" } else { log.trim_end() };
+        let program = answer.map_err(|fault| Stop::optional(what, fault))?;
         let (closure, parameters) = (self.closure.clone(), self.parameters.clone());
         Ok(Prepared(program, Arc::new(Function { closure, parameters, args: self.args })))
     }
