@@ -1,7 +1,12 @@
 // Maps, reductions and thin products. A thread interprets `WIDTH` indices at a time.
+//
+// A small pass is one warp's chain of delays, in which a branch costs as much as several
+// instructions, and a load as much as a hundred. So loads are issued together, and choices are made
+// without branches where they can be.
 
-// How many views are read before any is waited for.
+// How many views are read before any is waited for, and how many of those with no branch between.
 #define LOADS_AT_ONCE (WIDTH == 1 ? 12 / REAL_WORDS : 3)
+#define LOADS_IN_LINE (WIDTH == 1 ? 3 : 1)
 
 SHARED real partials[MOST_THREADS];
 
@@ -9,36 +14,36 @@ FUNCTION real combine(uint kind, real x, real y) {
     return kind == MIN ? op_minimum(x, y) : kind == MAX ? op_maximum(x, y) : op_add(x, y);
 }
 
-// Combines the totals of a row's lanes, eight at a time, and gives the result to its first lane.
-FUNCTION real combine_lanes(Pass pass, uint lane, real total) {
+// Combines the totals of a row's lanes, eight at a time. The first lane stores the result.
+FUNCTION void store_total(Pass pass, Place place, real total, Address to, bool is_wanted) {
     uint spacing = pass.is_across ? tile_rows(pass) : 1u;
     KEEP_LOOP for (uint lanes = 1u << pass.lane_bits; lanes > 1;) {
         uint left = max(lanes >> 3, 1u);
-        if (lane < lanes) partials[THREAD] = total;
+        if (place.lane < lanes) partials[THREAD] = total;
         synchronize();
-        if (lane < left) {
+        if (place.lane < left) {
             UNROLL for (uint other = 1; other < 8; other++) {
-                real partial = partials[min(THREAD + other * left * spacing, THREADS - 1)];
-                total = other * left < lanes ? combine(pass.kind, total, partial) : total;
+                if (other < lanes) {
+                    total = combine(pass.kind, total, partials[THREAD + other * left * spacing]);
+                }
             }
         }
         lanes = left;
     }
+    if (place.lane == 0 && is_wanted) store(to, total);
     synchronize();
-    return total;
 }
 
 #define FOR_EACH_VALUE UNROLL for (int v = 0; v < WIDTH; v++)
 
-#define FETCH(values, operand)                                  \
-    if (operand == IMMEDIATE) {                                 \
-        FOR_EACH_VALUE values[v] = immediate;                   \
-    } else if (operand != LAST) {                               \
-        values = registers[operand];                            \
-    }
+// `values` holds the last result already.
+#define FETCH(values, operand)                                                  \
+    FOR_EACH_VALUE values[v] = operand == IMMEDIATE ? immediate : values[v];    \
+    if (operand < LAST) values = registers[operand];
 
-// The cases of `ELEMENTWISE_CASES` leave their results in `x`. A cheap one is unrolled. A costly one
-// is compiled once, and the values are rotated past it, since an index would put them in memory.
+// An op leaves its results in `x`. A cheap one is unrolled. A costly one is compiled once, and the
+// values are rotated past it, since an index that varies would put them in memory.
+#define COMMON(number, result) FOR_EACH_VALUE x[v] = op == number ? result : x[v];
 #define CHEAP(result) FOR_EACH_VALUE x[v] = result;
 #define COSTLY(result)                                          \
     KEEP_LOOP for (int turn = 0; turn < WIDTH; turn++) {        \
@@ -53,58 +58,64 @@ FUNCTION real combine_lanes(Pass pass, uint lane, real total) {
     }
 
 FUNCTION void run_steps(Pass pass, Place place) {
-    uint loads = pass.body, stores = loads + (pass.counts[0] & 0xFFFF) * VIEW_WORDS;
-    uint code = stores + (pass.counts[0] >> 16) * VIEW_WORDS;
-    uint code_end = code + pass.counts[1] * (1 + REAL_WORDS), lanes = 1u << pass.lane_bits;
+    uint loads = pass.body, stores = loads + (pass.counts[0] & 0xFFFF) * VIEW;
+    uint code = stores + (pass.counts[0] >> 16) * VIEW, lanes = 1u << pass.lane_bits;
 
     real total = pass.kind == MIN ? INFINITE : pass.kind == MAX ? -INFINITE : real(0);
     Values registers[REGISTERS];
     KEEP_LOOP for (uint index = place.first; index < place.end; index += WIDTH * lanes) {
-        KEEP_LOOP for (uint batch = loads; batch < stores; batch += LOADS_AT_ONCE * VIEW_WORDS) {
+        KEEP_LOOP for (uint batch = loads; batch < stores; batch += LOADS_AT_ONCE * VIEW) {
             Values loaded[LOADS_AT_ONCE];
-            UNROLL for (uint load = 0; load < LOADS_AT_ONCE; load++) {
-                uint view = batch + load * VIEW_WORDS;
-                if (view >= stores) break;
-                Row row = row_of(view, place.row);
-                // Past the end, it repeats an element of its own: another's may be being written.
+            // Left unset, these would hold their registers throughout the kernel.
+            UNROLL for (uint n = 0; n < LOADS_AT_ONCE; n++) {
+                FOR_EACH_VALUE loaded[n][v] = real(0);
+            }
+            UNROLL for (uint n = 0; n < LOADS_AT_ONCE; n++) {
+                if (n % LOADS_IN_LINE == 0 && batch + n * VIEW >= stores) break;
+                // Past the last view or the last index, it repeats a load that it may make.
+                Row row = row_of(min(batch + n * VIEW, stores - VIEW), place.row);
                 FOR_EACH_VALUE {
-                    loaded[load][v] = load_at(row, index + v * lanes < place.end ? index + v * lanes : index);
+                    loaded[n][v] = load(element(row, index + v * lanes < place.end ? index + v * lanes : index));
                 }
             }
-            UNROLL for (uint load = 0; load < LOADS_AT_ONCE; load++) {
-                uint view = batch + load * VIEW_WORDS;
-                if (view >= stores) break;
-                registers[list[view + 3]] = loaded[load];
+            UNROLL for (uint n = 0; n < LOADS_AT_ONCE; n++) {
+                if (n % LOADS_IN_LINE == 0 && batch + n * VIEW >= stores) break;
+                registers[quad_at(min(batch + n * VIEW, stores - VIEW)).w] = loaded[n];
             }
         }
 
         Values x;
         FOR_EACH_VALUE x[v] = real(0);
-        uint word = list[code];
-        KEEP_LOOP for (uint at = code; at < code_end; at += 1 + REAL_WORDS) {
-            real immediate = from_words(list[at + 1], list[at + REAL_WORDS]);
+        uint at = 4 * code, end = at + pass.counts[1] * (1 + REAL_WORDS);
+        uint word = list[at];
+        real next_immediate = from_words(list[at + 1], list[at + REAL_WORDS]);
+        KEEP_LOOP do {
+            real immediate = next_immediate;
             uint op = word & OPERAND_MASK, target = word >> 4 * OPERAND_BITS;
             uint first = word >> OPERAND_BITS & OPERAND_MASK;
             uint second = word >> 2 * OPERAND_BITS & OPERAND_MASK;
             uint third = word >> 3 * OPERAND_BITS & OPERAND_MASK;
-            word = list[(at + 1 + REAL_WORDS) % LIST_WORDS];
+            // The list has room for this to go one past the end.
+            at += 1 + REAL_WORDS;
+            word = list[at];
+            next_immediate = from_words(list[at + 1], list[at + REAL_WORDS]);
 
             Values y = x, z = x;
             FETCH(y, second)
             FETCH(x, first)
-            switch (op) {
-                ELEMENTWISE_CASES
-                default: break;
+            COMMON_OPS
+            if (op - COMMON_OP_COUNT < MOVE - COMMON_OP_COUNT) {
+                switch (op) { OTHER_OPS }
             }
             if (target != LAST) registers[target] = x;
-        }
+        } while (at < end);
 
         if (pass.kind == MAP) {
-            KEEP_LOOP for (uint view = stores; view < code; view += VIEW_WORDS) {
+            KEEP_LOOP for (uint view = stores; view < code; view += VIEW) {
                 Row row = row_of(view, place.row);
-                Values values = registers[list[view + 3]];
+                Values values = registers[row.home];
                 FOR_EACH_VALUE {
-                    if (index + v * lanes < place.end) store_at(row, index + v * lanes, values[v]);
+                    if (index + v * lanes < place.end) store(element(row, index + v * lanes), values[v]);
                 }
             }
         } else {
@@ -113,27 +124,28 @@ FUNCTION void run_steps(Pass pass, Place place) {
             }
         }
     }
-    if (pass.kind == MAP) return;
-    total = combine_lanes(pass, place.lane, total);
-    if (place.lane == 0 && place.is_inside) store_at(row_of(stores, place.row), place.part, total);
+    if (pass.kind != MAP) {
+        store_total(pass, place, total, element(row_of(stores, place.row), place.part), place.is_inside);
+    }
 }
 
 // Adds a thread's terms to `totals`, for `ROWS` rows of the left factor, loading `TERMS` at once.
 #define MULTIPLY(ROWS, TERMS)                                                                   \
     KEEP_LOOP for (uint index = place.first; index < place.end; index += TERMS * lanes) {       \
+        uint count = (place.end - index + lanes - 1) >> pass.lane_bits;                         \
+        Address from_left = element(left, index), from_right = element(right, index);           \
         real lefts[TERMS][ROWS], rights[TERMS];                                                 \
         UNROLL for (uint term = 0; term < TERMS; term++) {                                      \
-            uint k = min(index + term * lanes, place.end - 1);                                  \
-            rights[term] = load_at(right, k);                                                   \
+            rights[term] = term < count ? load(from_right) : real(0);                           \
             UNROLL for (uint i = 0; i < ROWS; i++) {                                            \
-                int offset = left.offset + int(min(i, rows - 1)) * left_pitch;                  \
-                lefts[term][i] = load(left.start, offset + int(k) * left.stride);               \
+                lefts[term][i] = term < count ? load(advance(from_left, below[i])) : real(0);   \
             }                                                                                   \
+            from_left = advance(from_left, int(lanes) * left.stride);                           \
+            from_right = advance(from_right, int(lanes) * right.stride);                        \
         }                                                                                       \
         UNROLL for (uint term = 0; term < TERMS; term++) {                                      \
             UNROLL for (uint i = 0; i < ROWS; i++) {                                            \
-                EXACT real total = fma(lefts[term][i], rights[term], totals[i]);                \
-                totals[i] = index + term * lanes < place.end ? total : totals[i];               \
+                totals[i] = fma(lefts[term][i], rights[term], totals[i]);                       \
             }                                                                                   \
         }                                                                                       \
     }
@@ -142,25 +154,29 @@ FUNCTION void run_steps(Pass pass, Place place) {
 FUNCTION void run_product(Pass pass, Place place) {
     uint lanes = 1u << pass.lane_bits, height = pass.kind == PRODUCT ? 1u : STRIP;
     place.row.z *= height;
-    uint rows = min(pass.counts[0] - place.row.z, height);
-    Row left = row_of(pass.body, place.row), right = row_of(pass.body + VIEW_WORDS, place.row);
-    int left_pitch = int(list[pass.body + 6]);
+    uint rows = pass.counts[0] - place.row.z;
+    Row left = row_of(pass.body, place.row), right = row_of(pass.body + VIEW, place.row);
+    Address to = element(row_of(pass.body + 2 * VIEW, place.row), place.part);
 
-    real totals[STRIP];
-    UNROLL for (uint i = 0; i < STRIP; i++) totals[i] = real(0);
-    if (pass.kind == PRODUCT) {
-        MULTIPLY(1, 16 / REAL_WORDS)
-    } else {
+    EXACT real totals[STRIP];
+    // How far below the first each row of the left factor is. Past the last, it is repeated.
+    int below[STRIP];
+    UNROLL for (uint i = 0; i < STRIP; i++) {
+        totals[i] = real(0);
+        below[i] = int(min(i, rows - 1) * strides_of(pass.body).z);
+    }
+    if (pass.kind == BLOCK_PRODUCT) {
         MULTIPLY(STRIP, 4 / REAL_WORDS)
+    } else if (pass.len <= 4 * lanes) {
+        MULTIPLY(1, 4)
+    } else {
+        MULTIPLY(1, 16 / REAL_WORDS)
     }
 
     KEEP_LOOP for (uint i = 0; i < height; i++) {
-        real total = combine_lanes(pass, place.lane, totals[0]);
-        if (place.lane == 0 && place.is_inside && i < rows) {
-            store_at(row_of(pass.body + 2 * VIEW_WORDS, place.row), place.part, total);
-        }
-        place.row.z++;
-        UNROLL for (uint to = 0; to < STRIP - 1; to++) totals[to] = totals[to + 1];
+        store_total(pass, place, totals[0], to, place.is_inside && i < rows);
+        to = advance(to, int(strides_of(pass.body + 2 * VIEW).z));
+        UNROLL for (uint n = 0; n < STRIP - 1; n++) totals[n] = totals[n + 1];
     }
 }
 

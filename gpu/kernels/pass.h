@@ -24,28 +24,31 @@ struct Place {
 struct Row {
     Address start;
     int offset, stride;
+    // The register that holds its element.
+    uint home;
 };
 
-FUNCTION Quad quad_at(uint word) {
-    uint first = word & ~3u;
-    return quad(list[first], list[first + 1], list[first + 2], list[first + 3]);
+// Places in the list count in quads.
+#define VIEW (VIEW_WORDS / 4)
+
+FUNCTION Quad quad_at(uint at) {
+    return quad(list[4 * at], list[4 * at + 1], list[4 * at + 2], list[4 * at + 3]);
 }
 
+FUNCTION Quad strides_of(uint view) { return quad_at(view + 1); }
+
 FUNCTION Row row_of(uint view, Quad row) {
-    Quad head = quad_at(view), strides = quad_at(view + 4);
+    Quad head = quad_at(view), strides = strides_of(view);
     Row result;
     result.start = address(head.x, head.y);
     result.offset = int(row.x * strides.x + row.y * strides.y + row.z * strides.z + row.w * strides.w);
     result.stride = int(head.z);
+    result.home = head.w;
     return result;
 }
 
-FUNCTION real load_at(Row row, uint index) {
-    return load(row.start, row.offset + int(index) * row.stride);
-}
-
-FUNCTION void store_at(Row row, uint index, real value) {
-    store(row.start, row.offset + int(index) * row.stride, value);
+FUNCTION Address element(Row row, uint index) {
+    return advance(row.start, row.offset + int(index) * row.stride);
 }
 
 // The number of rows in a tile.
@@ -92,24 +95,26 @@ RUN_LIST {
     do {
         Quad link = quad_at(header);
         if (GROUP - link.x < link.y) {
-            Quad tiling = quad_at(header + 4), work = quad_at(header + 12);
+            Quad tiling = quad_at(header + 1), work = quad_at(header + 3);
             Pass pass;
-            pass.body = header + HEADER_WORDS;
+            pass.body = header + HEADER_WORDS / 4;
             pass.kind = work.x;
             pass.lane_bits = work.y;
             pass.is_across = (link.w & IS_ACROSS) != 0;
             pass.parts = tiling.y;
             pass.chunk = tiling.z;
             pass.len = tiling.w;
-            pass.rows = quad_at(header + 8);
+            pass.rows = quad_at(header + 2);
             pass.counts[0] = work.z;
             pass.counts[1] = work.w;
 
             if ((link.w & WAITS) != 0) synchronize();
             KEEP_LOOP for (uint tile = GROUP - link.x; tile < tiling.x; tile += link.y) {
-                run_tile(pass, locate(pass, tile));
+                Place place = locate(pass, tile);
+                await_inputs();
+                run_tile(pass, place);
             }
         }
-        header = link.z;
+        header = link.z / 4;
     } while (header != 0);
 }

@@ -36,11 +36,16 @@ FUNCTION Address address(uint low, uint high) { return Address(high) << 32 | low
 FUNCTION uint log2_of(uint power) { return 31 - __clz(power); }
 FUNCTION void synchronize() { __syncthreads(); }
 
-FUNCTION real* element(Address start, int offset) {
-    return (real*)__cvta_global_to_generic(start) + offset;
+// Under programmatic dependent launch, all before this overlaps the kernel before.
+FUNCTION void await_inputs() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
-FUNCTION real load(Address start, int offset) { return *element(start, offset); }
-FUNCTION void store(Address start, int offset, real value) { *element(start, offset) = value; }
+
+FUNCTION Address advance(Address start, int offset) { return start + (long long)offset * sizeof(real); }
+FUNCTION real load(Address from) { return *(real*)__cvta_global_to_generic(from); }
+FUNCTION void store(Address to, real value) { *(real*)__cvta_global_to_generic(to) = value; }
 
 // The primitives of `Real`.
 #define real_abs fabs
@@ -57,7 +62,7 @@ FUNCTION void store(Address start, int offset, real value) { *element(start, off
 #define real_tanh tanh
 #define real_erf erf
 
-SHARED uint list[LIST_WORDS];
+SHARED uint list[LIST_WORDS + 4];
 
 static __device__ __noinline__ void run_list();
 #define RUN_LIST static __device__ __noinline__ void run_list()
@@ -74,9 +79,6 @@ template <int QUADS> FUNCTION void start(const List<QUADS>& parameter) {
         ((Quad*)list)[index] = quads[index];
     }
     synchronize();
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
     run_list();
 }
 

@@ -51,16 +51,19 @@ void synchronize() {
     controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, storage, gl_SemanticsAcquireRelease);
 }
 
+// A pipeline barrier has done it.
+void await_inputs() {}
+
 // Passes hand data on only within a group, and wider coherence is several times slower.
 layout(buffer_reference, buffer_reference_align = 4 * REAL_WORDS) workgroupcoherent buffer Element {
     real value;
 };
 
-Element element(Address start, int offset) {
-    return Element(start + Address(int64_t(offset) * (4 * REAL_WORDS)));
+Address advance(Address start, int offset) {
+    return start + Address(int64_t(offset) * (4 * REAL_WORDS));
 }
-real load(Address start, int offset) { return element(start, offset).value; }
-void store(Address start, int offset, real value) { element(start, offset).value = value; }
+real load(Address from) { return Element(from).value; }
+void store(Address to, real value) { Element(to).value = value; }
 
 layout(buffer_reference, buffer_reference_align = 16) readonly buffer List {
     Quad quads[];
@@ -71,7 +74,7 @@ layout(push_constant) uniform Arguments {
     uint bytes;
 };
 
-shared uint list[LIST_WORDS];
+shared uint list[LIST_WORDS + 4];
 
 void run_list();
 #define RUN_LIST void run_list()

@@ -42,7 +42,7 @@ FUNCTION Share share_of(Row row, int pitch, uint lines) {
             fetched[side][n] = real(0);                                                     \
             if (from + share.k + n * share.k_step < place.end                               \
                 && share.line + n * share.line_step < share.lines) {                        \
-                fetched[side][n] = load(share.row.start, offset + int(n) * step);           \
+                fetched[side][n] = load(advance(share.row.start, offset + int(n) * step));  \
             }                                                                               \
         }                                                                                   \
     }
@@ -51,10 +51,10 @@ FUNCTION void run_tile(Pass pass, Place place) {
     place.row.z *= SQUARE;
     place.row.w *= SQUARE;
     uint rows = pass.counts[0] - place.row.z, columns = pass.counts[1] - place.row.w;
-    uint left = pass.body, right = left + VIEW_WORDS, to = right + VIEW_WORDS;
+    uint left = pass.body, right = left + VIEW, to = right + VIEW;
     Share shares[2];
-    shares[0] = share_of(row_of(left, place.row), int(list[left + 6]), rows);
-    shares[1] = share_of(row_of(right, place.row), int(list[right + 7]), columns);
+    shares[0] = share_of(row_of(left, place.row), int(strides_of(left).z), rows);
+    shares[1] = share_of(row_of(right, place.row), int(strides_of(right).w), columns);
     uint top = THREAD / (SQUARE / 4) * 8, edge = THREAD % (SQUARE / 4) * 4;
 
     EXACT real totals[8][4];
@@ -83,10 +83,11 @@ FUNCTION void run_tile(Pass pass, Place place) {
     }
 
     Row square = row_of(to, place.row);
+    Quad strides = strides_of(to);
     square.offset += int(place.part) * square.stride;
     UNROLL for (uint n = 0; n < 32; n++) {
         uint i = top + n / 4, j = edge + n % 4;
-        int offset = square.offset + int(i * list[to + 6] + j * list[to + 7]);
-        if (i < rows && j < columns) store(square.start, offset, totals[n / 4][n % 4]);
+        int offset = square.offset + int(i * strides.z + j * strides.w);
+        if (i < rows && j < columns) store(advance(square.start, offset), totals[n / 4][n % 4]);
     }
 }

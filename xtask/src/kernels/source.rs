@@ -11,6 +11,8 @@ use hairspring_core::{
 use std::ops::{Add, Div, Mul, Neg, Sub};
 use xshell::Shell;
 
+/// The first rows of the table are so common and so cheap that they are chosen with no branch.
+const COMMON: usize = 3;
 /// An op that costs more is not unrolled, to keep the kernels small.
 const CHEAP: usize = 4;
 
@@ -53,24 +55,26 @@ fn body(shell: &Shell, kernel: Kernel, preludes: &[&str]) -> Result<String> {
     Ok(text + &if kernel.is_tiled { file("tiled.h")? } else { ops() + &file("interpreter.h")? })
 }
 
-/// A function `op_NAME` for each op, and the macro `ELEMENTWISE_CASES`.
+/// A function `op_NAME` for each op, and the macros that choose among them.
 fn ops() -> String {
-    let (mut functions, mut cases) = (String::new(), String::from("#define ELEMENTWISE_CASES"));
-    for (number, (op, (parameters, Code(formula)))) in
-        Elementwise::ALL.iter().zip(formulas()).enumerate()
-    {
-        let name = op.name();
-        let parameters = parameters.iter().map(|name| format!("real {name}")).collect::<Vec<_>>();
-        let parameters = parameters.join(", ");
-        functions +=
-            &format!("FUNCTION EXACT real op_{name}({parameters}) {{ return {formula}; }}\n");
+    let [mut functions, mut common, mut others] = [const { String::new() }; 3];
+    for (op, (parameters, Code(formula))) in Elementwise::ALL.iter().zip(formulas()) {
+        let (number, name) = (*op as usize, op.name());
+        let parameters = parameters.join(", real ");
+        functions += &format!("FUNCTION EXACT real op_{name}(real {parameters}) ");
+        functions += &format!("{{ return {formula}; }}\n");
 
-        let operands = ["x[v]", "y[v]", "z[v]"][..op.arity()].join(", ");
-        let fetch = if op.arity() == 3 { "FETCH(z, third)" } else { "" };
-        let form = if op.cost() <= CHEAP { "CHEAP" } else { "COSTLY" };
-        cases += &format!(" case {number}u: {fetch} {form}(op_{name}({operands})) break;");
+        let result = format!("op_{name}({})", ["x[v]", "y[v]", "z[v]"][..op.arity()].join(", "));
+        if number < COMMON {
+            common += &format!(" COMMON({number}u, {result})");
+        } else {
+            let fetch = if op.arity() == 3 { "FETCH(z, third)" } else { "" };
+            let form = if op.cost() <= CHEAP { "CHEAP" } else { "COSTLY" };
+            others += &format!(" case {number}u: {fetch} {form}({result}) break;");
+        }
     }
-    format!("{functions}{cases}\n")
+    let macros = format!("#define COMMON_OPS{common}\n#define OTHER_OPS{others}\n");
+    format!("{functions}{macros}#define COMMON_OP_COUNT {COMMON}u\n")
 }
 
 macro_rules! define_formulas {
