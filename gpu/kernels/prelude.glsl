@@ -48,15 +48,16 @@ uint log2_of(uint power) { return findMSB(power); }
 
 void synchronize() {
     const int storage = gl_StorageSemanticsBuffer | gl_StorageSemanticsShared;
-    controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, storage, gl_SemanticsAcquireRelease);
+    const int order = gl_SemanticsAcquireRelease | gl_SemanticsMakeAvailable | gl_SemanticsMakeVisible;
+    controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, storage, order);
 }
 
 // A pipeline barrier has done it.
 void await_inputs() {}
 
-// Passes hand data on only within a group, and wider coherence is several times slower.
-layout(buffer_reference, buffer_reference_align = 4 * REAL_WORDS) workgroupcoherent buffer Element {
-    real value;
+// Passes hand data on only at barriers, so no access need be coherent by itself.
+layout(buffer_reference, buffer_reference_align = 4 * REAL_WORDS) buffer Element {
+    nonprivate real value;
 };
 
 Address advance(Address start, int offset) {

@@ -75,8 +75,43 @@ fn spirv(shell: &Shell, tools: &Path, work: &Path, kernel: Kernel) -> Result<Vec
     cmd!(shell, "{tools}/glslang --quiet -g0 --target-env vulkan1.2 {source} -o {module}")
         .quiet()
         .run()?;
+    let bytes = without_coherence(&shell.read_binary_file(&module)?);
+    shell.write_file(&module, &bytes)?;
     cmd!(shell, "{tools}/spirv-val --target-env vulkan1.2 {module}").quiet().run()?;
-    Ok(shell.read_binary_file(module)?)
+    Ok(bytes)
+}
+
+/// Leaves it to the kernels' barriers to make writes available and visible.
+///
+/// glslang has each access to shared memory do that for itself, which Mesa 22's lavapipe takes for
+/// a barrier that all threads reach.
+fn without_coherence(module: &[u8]) -> Vec<u8> {
+    const HEADER_WORDS: usize = 5;
+    const LOAD: u32 = 61;
+    const STORE: u32 = 62;
+    /// `MakePointerAvailable` and `MakePointerVisible`. Their scope is the last operand.
+    const COHERENT: u32 = 0x8 | 0x10;
+
+    let words: Vec<_> = module.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+    let (header, mut rest) = words.split_at(HEADER_WORDS);
+    let mut relaxed = header.to_vec();
+    while let Some(first) = rest.first() {
+        let (instruction, after) = rest.split_at((first >> 16) as usize);
+        let mut instruction = instruction.to_vec();
+        let flags = match first & 0xFFFF {
+            LOAD => instruction.get_mut(4),
+            STORE => instruction.get_mut(3),
+            _ => None,
+        };
+        if let Some(flags) = flags.filter(|flags| **flags & COHERENT != 0) {
+            *flags &= !COHERENT;
+            instruction[0] -= 1 << 16;
+            instruction.pop();
+        }
+        relaxed.extend(instruction);
+        rest = after;
+    }
+    relaxed.into_iter().flat_map(u32::to_le_bytes).collect()
 }
 
 /// Drops comments, blank lines and alignment.
