@@ -125,12 +125,13 @@ impl Call<'_> {
 
     /// Contributes to the first element of an accumulation's box.
     pub fn add<T: Pod>(&self, parameter: usize, value: T) {
-        self.add_at(parameter, self.bindings[parameter].binding.rect.start[2], value);
+        self.add_at(parameter, 0, value);
     }
 
-    /// Contributes to an element of an accumulation.
+    /// Contributes to an element of an accumulation, counted from the start of its box.
     pub fn add_at<T: Pod>(&self, parameter: usize, index: usize, value: T) {
         let Parameter { element, accumulation, .. } = self.parameters[parameter];
+        let index = self.bindings[parameter].binding.rect.start[2] + index;
         let total = self.element::<T, 1>("adds to", accumulation.is_some(), parameter, [index]);
         if let Some((total, accumulation)) = total.zip(accumulation) {
             // SAFETY: it is an element of a box that the launch writes.

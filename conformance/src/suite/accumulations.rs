@@ -42,7 +42,7 @@ impl Form {
         fn body<T: Pod>(call: &Call<'_>) {
             let [i] = call.index();
             call.add(1, call.get::<T, 2>(0, [0, i]));
-            call.add_at(2, 3 + i % 15, call.get::<T, 2>(0, [1, i]));
+            call.add_at(2, i % 15, call.get::<T, 2>(0, [1, i]));
         }
         let (wgsl, cuda) = match self.element {
             Element::F32 => ("f32", "float"),
@@ -65,14 +65,14 @@ impl Form {
                 var<storage, read_write> bins: array<{wgsl}>;
                 fn kernel(index: u32) {{
                     total_add(input_get(vec2(0u, index)));
-                    bins_add_at(3u + index % 15u, input_get(vec2(1u, index)));
+                    bins_add_at(index % 15u, input_get(vec2(1u, index)));
                 }}"
             ),
             cuda: format!(
                 "__device__ void kernel(Index<1> index, View<const {cuda}, 2> input,
                                         Accumulator<{cuda}> total, Accumulator<{cuda}> bins) {{
                     total.add(input(0, index[0]));
-                    bins.add_at(3 + index[0] % 15, input(1, index[0]));
+                    bins.add_at(index[0] % 15, input(1, index[0]));
                 }}"
             ),
             closure: Closure::new(if self.element.bytes() == 4 {

@@ -63,6 +63,7 @@ pub struct Parameter {
 
 /// A reduction over all of a launch's indices.
 ///
+/// A kernel counts its elements from the start of the box, since a split one is given other boxes.
 /// Under [`Mode::Write`] the old contents count too. The order of combining follows from the chunk
 /// and the group alone, so the result repeats bit for bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

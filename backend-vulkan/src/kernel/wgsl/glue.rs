@@ -161,7 +161,7 @@ impl<'a> Glue<'a> {
                 if hs_e < {len}u {{ hs_own_{n}[hs_e] = hs_combine_{n}(hs_own_{n}[hs_e], hs_value); }}
             }}
             fn {name}_add(hs_value: {ty}) {{ hs_add_{n}(0u, hs_value); }}
-            fn {name}_add_at(hs_i: u32, hs_value: {ty}) {{ hs_add_{n}(hs_i - {start}(), hs_value); }}
+            fn {name}_add_at(hs_i: u32, hs_value: {ty}) {{ hs_add_{n}(hs_i, hs_value); }}
             fn hs_begin_{n}(hs_lane: u32, hs_partials: u32) {{
                 let hs_infinity = 0x7f800000u;
                 for (var hs_e = 0u; hs_e < {len}u; hs_e++) {{
