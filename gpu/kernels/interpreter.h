@@ -63,8 +63,10 @@ FUNCTION void run_steps(Pass pass, Place place) {
 
     real total = pass.kind == MIN ? INFINITE : pass.kind == MAX ? -INFINITE : real(0);
     Values registers[REGISTERS];
-    KEEP_LOOP for (uint index = place.first; index < place.end; index += WIDTH * lanes) {
-        KEEP_LOOP for (uint batch = loads; batch < stores; batch += LOADS_AT_ONCE * VIEW) {
+    uint index = place.first;
+    if (index < place.end) KEEP_LOOP do {
+        uint batch = loads;
+        if (batch < stores) KEEP_LOOP do {
             Values loaded[LOADS_AT_ONCE];
             // Left unset, these would hold their registers throughout the kernel.
             UNROLL for (uint n = 0; n < LOADS_AT_ONCE; n++) {
@@ -82,7 +84,8 @@ FUNCTION void run_steps(Pass pass, Place place) {
                 if (n % LOADS_IN_LINE == 0 && batch + n * VIEW >= stores) break;
                 registers[quad_at(min(batch + n * VIEW, stores - VIEW)).w] = loaded[n];
             }
-        }
+            batch += LOADS_AT_ONCE * VIEW;
+        } while (batch < stores);
 
         Values x;
         FOR_EACH_VALUE x[v] = real(0);
@@ -123,7 +126,8 @@ FUNCTION void run_steps(Pass pass, Place place) {
                 if (index + v * lanes < place.end) total = combine(pass.kind, total, x[v]);
             }
         }
-    }
+        index += WIDTH * lanes;
+    } while (index < place.end);
     if (pass.kind != MAP) {
         store_total(pass, place, total, element(row_of(stores, place.row), place.part), place.is_inside);
     }
@@ -131,7 +135,7 @@ FUNCTION void run_steps(Pass pass, Place place) {
 
 // Adds a thread's terms to `totals`, for `ROWS` rows of the left factor, loading `TERMS` at once.
 #define MULTIPLY(ROWS, TERMS)                                                                   \
-    KEEP_LOOP for (uint index = place.first; index < place.end; index += TERMS * lanes) {       \
+    if (index < place.end) KEEP_LOOP do {                                                       \
         uint count = (place.end - index + lanes - 1) >> pass.lane_bits;                         \
         Address from_left = element(left, index), from_right = element(right, index);           \
         real lefts[TERMS][ROWS], rights[TERMS];                                                 \
@@ -148,13 +152,14 @@ FUNCTION void run_steps(Pass pass, Place place) {
                 totals[i] = fma(lefts[term][i], rights[term], totals[i]);                       \
             }                                                                                   \
         }                                                                                       \
-    }
+        index += TERMS * lanes;                                                                 \
+    } while (index < place.end);
 
 // A row of the pass is one column of the product, for one row of it or for a strip of them.
 FUNCTION void run_product(Pass pass, Place place) {
     uint lanes = 1u << pass.lane_bits, height = pass.kind == PRODUCT ? 1u : STRIP;
     place.row.z *= height;
-    uint rows = pass.counts[0] - place.row.z;
+    uint index = place.first, rows = pass.counts[0] - place.row.z;
     Row left = row_of(pass.body, place.row), right = row_of(pass.body + VIEW, place.row);
     Address to = element(row_of(pass.body + 2 * VIEW, place.row), place.part);
 

@@ -90,31 +90,42 @@ FUNCTION Place locate(Pass pass, uint tile) {
 // Each kernel defines this. Every thread of a group calls it together.
 FUNCTION void run_tile(Pass pass, Place place);
 
-RUN_LIST {
-    uint header = 0;
-    do {
+// The first pass of this group, from `header` on, or else `END`.
+FUNCTION uint own_pass(uint header) {
+    KEEP_LOOP while (header != END) {
         Quad link = quad_at(header);
-        if (GROUP - link.x < link.y) {
-            Quad tiling = quad_at(header + 1), work = quad_at(header + 3);
-            Pass pass;
-            pass.body = header + HEADER_WORDS / 4;
-            pass.kind = work.x;
-            pass.lane_bits = work.y;
-            pass.is_across = (link.w & IS_ACROSS) != 0;
-            pass.parts = tiling.y;
-            pass.chunk = tiling.z;
-            pass.len = tiling.w;
-            pass.rows = quad_at(header + 2);
-            pass.counts[0] = work.z;
-            pass.counts[1] = work.w;
+        if (GROUP - link.x < link.y) break;
+        header = link.z;
+    }
+    return header;
+}
 
-            if ((link.w & WAITS) != 0) synchronize();
-            KEEP_LOOP for (uint tile = GROUP - link.x; tile < tiling.x; tile += link.y) {
-                Place place = locate(pass, tile);
-                await_inputs();
-                run_tile(pass, place);
-            }
-        }
-        header = link.z / 4;
-    } while (header != 0);
+// Every group has a pass, and a tile of each of its passes. Loops test last wherever they can:
+// lavapipe runs the rest of a loop's body, masked, after every thread has left it.
+RUN_LIST {
+    uint header = own_pass(0u);
+    KEEP_LOOP do {
+        Quad link = quad_at(header), tiling = quad_at(header + 1), work = quad_at(header + 3);
+        Pass pass;
+        pass.body = header + HEADER_WORDS / 4;
+        pass.kind = work.x;
+        pass.lane_bits = work.y;
+        pass.is_across = (link.w & IS_ACROSS) != 0;
+        pass.parts = tiling.y;
+        pass.chunk = tiling.z;
+        pass.len = tiling.w;
+        pass.rows = quad_at(header + 2);
+        pass.counts[0] = work.z;
+        pass.counts[1] = work.w;
+
+        if ((link.w & WAITS) != 0) synchronize();
+        uint tile = GROUP - link.x;
+        KEEP_LOOP do {
+            Place place = locate(pass, tile);
+            await_inputs();
+            run_tile(pass, place);
+            tile += link.y;
+        } while (tile < tiling.x);
+        header = own_pass(link.z);
+    } while (header != END);
 }

@@ -6,7 +6,7 @@
 //!
 //! | Words | What they hold |
 //! | --- | --- |
-//! | 0 to 3 | Its first group; the number of its groups; where the next pass is, or zero; flags |
+//! | 0 to 3 | Its first group; the number of its groups; the next pass's place in quads of words, or [`END`]; flags |
 //! | 4 to 7 | The number of tiles; `parts`; `chunk`; `len` |
 //! | 8 to 11 | The number of rows; the lengths of their last three axes |
 //! | 12, 13 | Its kind; `lane_bits` |
@@ -34,6 +34,9 @@ shared_with_kernels! {
     LIST_WORDS: usize = 1024;
     HEADER_WORDS: usize = 16;
     VIEW_WORDS: usize = 8;
+
+    /// No pass.
+    END: u32 = u32::MAX;
 
     /// Flag: the group's earlier passes must finish first.
     WAITS: u32 = 1;

@@ -244,7 +244,7 @@ impl List {
                 first_groups[number] = groups;
                 groups += count;
             }
-            let next = self.passes.get(number + 1).map_or(0, |next| next.start as u32);
+            let next = self.passes.get(number + 1).map_or(format::END, |next| next.start as u32 / 4);
             let flags = u32::from(*waits) * WAITS + u32::from(tiling.is_across) * IS_ACROSS;
             let [_, b, c, d, len] = tiling.shape;
             let header = &mut self.words[*start..][..HEADER_WORDS];
