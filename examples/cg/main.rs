@@ -1,16 +1,16 @@
 //! Solves Poisson's equation on a square by conjugate gradients, in `f64`.
 //!
 //! An iteration is recorded once and replayed. Its scalars stay in buffers, so the program waits
-//! only when it tests for convergence.
+//! only when it tests for convergence, and on a device nothing else is copied.
 
-#[path = "../common/backend.rs"]
-mod backend;
 #[path = "../common/exit.rs"]
 mod exit;
+#[path = "../common/placement.rs"]
+mod placement;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use hairspring::{Buffer, Queue, Recording, Runtime, View, kernel::Sum};
+use hairspring::{Buffer, Kernel, Place, Queue, Recording, View, kernel::Sum};
 use std::{num::NonZeroUsize, process::ExitCode, time::Instant};
 
 /// Iterations between tests for convergence.
@@ -25,8 +25,8 @@ struct Options {
     /// The residual to reach, as a fraction of the first
     #[arg(long, default_value_t = 1e-9)]
     tolerance: f64,
-    #[arg(long, value_enum, default_value_t)]
-    backend: backend::Backend,
+    #[command(flatten)]
+    placement: placement::Placement,
 }
 
 /// The vectors of `A x = b`, each a grid with a border of zeros, and the scalars of the method.
@@ -54,6 +54,15 @@ fn source([y, x]: [usize; 2]) -> f64 {
     1.0 + ((3 * y + 5 * x) % 7) as f64
 }
 
+/// The code for devices that is in the files `NAME.wgsl` and `NAME.cu`.
+macro_rules! kernel {
+    ($name:literal) => {{
+        let wgsl = Kernel::new().wgsl(include_str!(concat!($name, ".wgsl")));
+        // SAFETY: each of the three touches just what the closure that it is launched with does.
+        unsafe { wgsl.cuda(include_str!(concat!($name, ".cu"))) }
+    }};
+}
+
 /// A quotient that is zero once the solution is exact, and its denominator with it.
 fn ratio(numerator: &View<'_, f64>, denominator: &View<'_, f64>) -> f64 {
     if denominator[0] == 0.0 { 0.0 } else { numerator[0] / denominator[0] }
@@ -76,6 +85,7 @@ impl Solver {
         let Self { residual, direction, squared, inside, .. } = &solver;
         let accesses =
             (residual.overwrite(), direction.overwrite(), squared.overwrite().reduce(Sum));
+        let mut q = q.on(Place::Cpu)?;
         q.kernel(*inside, accesses).run(|chunk, (mut residual, mut direction, mut squared)| {
             for cell in chunk.indices() {
                 (residual[cell], direction[cell]) = (source(cell), source(cell));
@@ -93,7 +103,9 @@ impl Solver {
                 image.overwrite(),
                 curvature.overwrite().reduce(Sum),
             );
-            r.kernel(*inside, accesses).run(
+            r.named("apply").kernel(*inside, accesses).run_anywhere(
+                &kernel!("apply"),
+                |()| (),
                 |chunk, (direction, mut image, mut curvature), ()| {
                     for cell in chunk.indices() {
                         image[cell] = laplacian(&direction, cell);
@@ -101,27 +113,31 @@ impl Solver {
                     }
                 },
             )?;
-            r.task((squared.read(), old_squared.overwrite()), |(new, old), ()| {
-                old.copy_from_slice(new)
-            })?;
+            r.named("remember").ops(|g| g.set(old_squared, squared))?;
 
             let scalars = [old_squared.read().all(), curvature.read().all()];
             let vectors = (direction.read(), image.read(), x.write(), residual.write());
-            r.kernel(*inside, (scalars, vectors, squared.overwrite().reduce(Sum))).run(
+            let accesses = (scalars, vectors, squared.overwrite().reduce(Sum));
+            r.named("advance").kernel(*inside, accesses).run_anywhere(
+                &kernel!("advance"),
+                |()| (),
                 |chunk,
                  ([old, curvature], (direction, image, mut x, mut residual), mut squared),
                  ()| {
-                    let step = ratio(&old, &curvature);
+                    let stride = ratio(&old, &curvature);
                     for cell in chunk.indices() {
-                        x[cell] += step * direction[cell];
-                        residual[cell] -= step * image[cell];
+                        x[cell] += stride * direction[cell];
+                        residual[cell] -= stride * image[cell];
                         squared.add(residual[cell].powi(2));
                     }
                 },
             )?;
 
             let scalars = [squared.read().all(), old_squared.read().all()];
-            r.kernel(*inside, (scalars, residual.read(), direction.write())).run(
+            let accesses = (scalars, residual.read(), direction.write());
+            r.named("turn").kernel(*inside, accesses).run_anywhere(
+                &kernel!("turn"),
+                |()| (),
                 |chunk, ([new, old], residual, mut direction), ()| {
                     let keep = ratio(&new, &old);
                     chunk
@@ -154,9 +170,8 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<()> {
-    let Options { size, tolerance, backend } = options;
-    backend.check()?;
-    let mut q = Runtime::new()?.queue();
+    let Options { size, tolerance, placement } = options;
+    let mut q = placement.runtime(None)?.queue();
     let solver = Solver::new(&mut q, size.get())?;
     let iteration = solver.record_iteration(&mut q)?;
     let first = solver.estimate(&mut q)?;
@@ -172,5 +187,5 @@ fn run(options: Options) -> Result<()> {
     let residual = solver.true_residual(&mut q)? / first;
     println!("relative residual {residual:.1e}");
     ensure!(residual <= 10.0 * tolerance, "rounding keeps the true residual above the tolerance");
-    Ok(())
+    placement.report(&mut q)
 }

@@ -1,17 +1,17 @@
-//! A batch-1 LSTM written op by op. It checks itself against plain `f64` code, and prints the time
+//! An LSTM written op by op. It checks itself against plain `f64` code, and prints the time
 //! per step.
 
-#[path = "../common/backend.rs"]
-mod backend;
 #[path = "../common/exit.rs"]
 mod exit;
 mod model;
+#[path = "../common/placement.rs"]
+mod placement;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, builder::RangedU64ValueParser};
-use hairspring::Runtime;
-use model::{Lstm, Problem};
+use model::{Design, Lstm, Problem};
 use std::{
+    cmp,
     process::ExitCode,
     time::{Duration, Instant},
 };
@@ -21,7 +21,7 @@ const TOLERANCE: f64 = 1e-4;
 /// How long the steps are repeated for, to find their usual time.
 const TIMING: Duration = Duration::from_millis(300);
 
-/// Runs a batch-1 LSTM op by op, checks the result, and prints the time per step.
+/// Runs an LSTM op by op, checks the result, and prints the time per step.
 #[derive(Parser)]
 struct Args {
     /// The number of hidden units, and of inputs
@@ -30,9 +30,14 @@ struct Args {
     /// The number of steps
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = up_to(10_000_000))]
     steps: usize,
-    /// Where to run
-    #[arg(long, value_enum, default_value_t)]
-    backend: backend::Backend,
+    /// The number of sequences that run together
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = up_to(65_536))]
+    batch: usize,
+    /// Put a dropout in every step, as a kernel that only the CPU can run
+    #[arg(long)]
+    cpu_only_op: bool,
+    #[command(flatten)]
+    placement: placement::Placement,
 }
 
 fn up_to(most: u64) -> RangedU64ValueParser<usize> {
@@ -44,19 +49,18 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<()> {
-    let Args { hidden, steps, backend } = args;
-    backend.check()?;
+    let Args { hidden, steps, batch, cpu_only_op, placement } = args;
     ensure!(
-        steps.saturating_mul(hidden) <= 1 << 28,
-        "{steps} steps of {hidden} inputs are more than the limit of 2^28 numbers"
+        steps.saturating_mul(batch * hidden) <= 1 << 28,
+        "{steps} steps of {batch} x {hidden} inputs are more than the limit of 2^28 numbers"
     );
 
-    let problem = Problem::new(hidden, steps);
-    let rt = Runtime::new()?;
+    let rt = placement.runtime(None)?;
+    let problem = Problem::of(Design { hidden, steps, batch, has_dropout: cpu_only_op });
     let mut q = rt.queue();
     let lstm = Lstm::new(&rt, &mut q, &problem)?;
 
-    let mut state = vec![0.0; hidden];
+    let mut state = vec![0.0; batch * hidden];
     lstm.run(&mut q, &mut state)?;
     let mut times = Vec::new();
     let end = Instant::now() + TIMING;
@@ -67,9 +71,14 @@ fn run(args: Args) -> Result<()> {
     }
     times.sort_unstable();
 
-    let error = model::error(&state, &problem.expected());
+    // Plain code is slow, so it follows only the first sequence and the last.
+    let mut error = model::error(&state, &problem.expected());
+    if batch > 1 {
+        let last = model::error(&state[(batch - 1) * hidden..], &problem.expected_of(batch - 1));
+        error = cmp::max_by(error, last, f64::total_cmp);
+    }
     ensure!(error <= TOLERANCE, "the last state is {error:.1e} away from that of plain f64 code");
-    println!("hidden {hidden}, {steps} steps: within {error:.1e} of plain f64 code");
+    println!("hidden {hidden}, batch {batch}, {steps} steps: within {error:.1e} of plain f64 code");
     println!("{:.2} us per step", times[times.len() / 2].as_secs_f64() * 1e6 / steps as f64);
-    Ok(())
+    placement.report(&mut q)
 }

@@ -8,30 +8,33 @@
 //! The network is in `model.rs`. This file feeds it a chunk at a time, as a live stream would.
 
 mod audio;
-#[path = "../common/backend.rs"]
-mod backend;
 #[path = "../common/cache.rs"]
 mod cache;
 #[path = "../common/exit.rs"]
 mod exit;
 mod model;
+#[path = "../common/placement.rs"]
+mod placement;
 mod segments;
 
-use anyhow::{Context, Result};
-use clap::Parser;
-use hairspring::Runtime;
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, builder::RangedU64ValueParser};
+use hairspring::{Queue, Runtime};
 use model::{Stream, Weights};
 use std::{
     fs,
     io::{self, BufWriter, Write},
     path::PathBuf,
     process::ExitCode,
+    time::Instant,
 };
 
 /// The model's samples a second.
 const RATE: usize = 16_000;
 /// The samples that it takes for each probability.
 const CHUNK: usize = 512;
+/// The largest difference between two streams of a batch that rounding explains.
+const TOLERANCE: f32 = 1e-4;
 
 /// Prints the start and the end of each stretch of speech in a recording, in seconds.
 #[derive(Debug, Parser)]
@@ -46,9 +49,11 @@ struct Options {
     /// Print instead the probability of speech in each 32 ms, one a line
     #[arg(long)]
     probabilities: bool,
-    /// Where to run the model
-    #[arg(long, value_enum, default_value_t)]
-    backend: backend::Backend,
+    /// Run this many streams together, as a server would. Each hears the whole recording
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = RangedU64ValueParser::<usize>::new().range(1..=65_536))]
+    batch: usize,
+    #[command(flatten)]
+    placement: placement::Placement,
 }
 
 fn main() -> ExitCode {
@@ -56,13 +61,17 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<()> {
-    options.backend.check()?;
-    let runtime = Runtime::new()?;
+    let runtime = options.placement.runtime(None)?;
     let weights = load_weights(&runtime, options.weights)?;
     let samples = audio::read(&options.recording)
         .with_context(|| format!("cannot read {}", options.recording.display()))?;
 
-    let probabilities = detect(&runtime, &weights, &samples)?;
+    let (mut q, batch, start) = (runtime.queue(), options.batch, Instant::now());
+    let probabilities = detect(&mut q, &weights, &samples, batch)?;
+    if batch > 1 {
+        let time = start.elapsed().as_secs_f64() * 1e6 / probabilities.len().max(1) as f64;
+        eprintln!("{batch} streams: {time:.1} us a step, {:.2} us a chunk", time / batch as f64);
+    }
 
     let mut out = BufWriter::new(io::stdout().lock());
     if options.probabilities {
@@ -80,7 +89,8 @@ fn run(options: Options) -> Result<()> {
             writeln!(out, "speech from {start:.3} to {end:.3} s")?;
         }
     }
-    Ok(out.flush()?)
+    out.flush()?;
+    options.placement.report(&mut q)
 }
 
 fn load_weights(runtime: &Runtime, file: Option<PathBuf>) -> Result<Weights> {
@@ -92,16 +102,20 @@ fn load_weights(runtime: &Runtime, file: Option<PathBuf>) -> Result<Weights> {
     })
 }
 
-/// The probability of speech in each chunk. The last is padded with zeros.
-fn detect(runtime: &Runtime, weights: &Weights, samples: &[f32]) -> Result<Vec<f32>> {
-    let mut q = runtime.queue();
-    let stream = Stream::new(&mut q)?;
-    let mut probabilities = vec![0.0; samples.len().div_ceil(CHUNK)];
-    for (samples, probability) in samples.chunks(CHUNK).zip(probabilities.chunks_mut(1)) {
+/// The probability of speech in each chunk, on which all the streams of a batch must agree. The
+/// last chunk is padded with zeros.
+fn detect(q: &mut Queue, weights: &Weights, samples: &[f32], batch: usize) -> Result<Vec<f32>> {
+    let streams = Stream::several(q, batch)?;
+    let (mut chunks, mut answers) = (vec![[0.0; CHUNK]; batch], vec![0.0; batch]);
+    let hear = |samples: &[f32]| {
         let mut chunk = [0.0; CHUNK];
         chunk[..samples.len()].copy_from_slice(samples);
-        stream.submit(&mut q, weights, &chunk)?;
-        q.read_into(&stream.probability, probability)?;
-    }
-    Ok(probabilities)
+        chunks.fill(chunk);
+        streams.submit(q, weights, chunks.as_flattened())?;
+        q.read_into(&streams.probability, &mut answers)?;
+        let strays = |answer: &f32| (answer - answers[0]).abs() > TOLERANCE;
+        ensure!(!answers.iter().any(strays), "streams that heard the same disagree");
+        Ok(answers[0])
+    };
+    samples.chunks(CHUNK).map(hear).collect()
 }

@@ -1,4 +1,5 @@
-//! Silero VAD at 16 kHz. Signals are `[time, channel]` throughout.
+//! Silero VAD at 16 kHz. A signal has a row for each time of each stream, and a column for each
+//! channel.
 
 use anyhow::{Context, Result, ensure};
 use hairspring::{Buffer, Frozen, Queue, Runtime, ops::Value};
@@ -14,51 +15,63 @@ const FRAME: usize = 256;
 const BINS: usize = FRAME / 2 + 1;
 /// The units of the LSTM cell.
 const HIDDEN: usize = 128;
-/// The stride of each of the encoder's convolutions.
-const STRIDES: [usize; 4] = [1, 2, 2, 1];
+/// The frames in a step.
+const FRAMES: usize = (CHUNK + 2 * CONTEXT) / (FRAME / 2) - 1;
+/// The times and channels that each of the encoder's convolutions takes, and its stride.
+const CONVOLUTIONS: [([usize; 2], usize); 4] =
+    [([FRAMES, BINS], 1), ([FRAMES, 128], 2), ([FRAMES / 2, 64], 2), ([1, 64], 1)];
 
-/// One recording's way through the network.
+/// The way through the network of one recording, or of several in step. Each has a row.
 pub struct Stream {
-    chunk: Buffer<f32>,
-    context: Buffer<f32>,
-    h: Buffer<f32>,
-    c: Buffer<f32>,
+    chunk: Buffer<f32, 2>,
+    context: Buffer<f32, 2>,
+    h: Buffer<f32, 2>,
+    c: Buffer<f32, 2>,
     /// How likely it is that the last chunk was speech.
     pub probability: Buffer<f32>,
 }
 
 impl Stream {
     /// A stream that has heard only silence.
+    #[allow(dead_code, reason = "only the tests and benchmarks that include this file use it")]
     pub fn new(q: &mut Queue) -> hairspring::Result<Self> {
+        Self::several(q, 1)
+    }
+
+    /// A batch of them.
+    pub fn several(q: &mut Queue, streams: usize) -> hairspring::Result<Self> {
         Ok(Self {
-            chunk: q.buffer(CHUNK)?,
-            context: q.buffer(CONTEXT)?,
-            h: q.buffer(HIDDEN)?,
-            c: q.buffer(HIDDEN)?,
-            probability: q.buffer(1)?,
+            chunk: q.buffer([streams, CHUNK])?,
+            context: q.buffer([streams, CONTEXT])?,
+            h: q.buffer([streams, HIDDEN])?,
+            c: q.buffer([streams, HIDDEN])?,
+            probability: q.buffer(streams)?,
         })
     }
 
-    /// Submits the next chunk, whose samples run from -1 to 1.
+    /// Submits the next chunk of each stream, one after another. Samples run from -1 to 1.
     pub fn submit(
         &self,
         q: &mut Queue,
         weights: &Weights,
-        chunk: &[f32; CHUNK],
+        chunks: &[f32],
     ) -> hairspring::Result<()> {
-        q.upload(&self.chunk, chunk)?;
+        let [streams] = self.probability.shape();
+        q.upload(&self.chunk, chunks)?;
         q.ops(|g| {
             let chunk = g.get(&self.chunk);
-            let reflection = chunk.flip(0).slice(0, 1..=CONTEXT);
-            let samples = g.get(&self.context).concat(0, chunk).concat(0, reflection);
-            g.set(&self.context, chunk.slice(0, CHUNK - CONTEXT..));
+            let reflection = chunk.flip(1).slice(1, 1..=CONTEXT);
+            let samples = g.get(&self.context).concat(1, chunk).concat(1, reflection);
+            g.set(&self.context, chunk.slice(1, CHUNK - CONTEXT..));
 
             let basis = g.get(&weights.stft).flatten(1).transpose();
-            let [real, imaginary] = samples.windows(0, FRAME, FRAME / 2).matmul(basis).split(1);
+            let frames = samples.windows(1, FRAME, FRAME / 2).reshape([streams * FRAMES, FRAME]);
+            let [real, imaginary] = frames.matmul(basis).split(1);
             let mut x = (real.square() + imaginary.square()).sqrt();
 
-            for (layer, stride) in weights.encoder.iter().zip(STRIDES) {
-                x = (convolve(x, g.get(&layer.weight), stride) + &layer.bias).relu();
+            for (layer, ([times, channels], stride)) in weights.encoder.iter().zip(CONVOLUTIONS) {
+                let filters = g.get(&layer.weight);
+                x = (convolve(x, [streams, times, channels], filters, stride) + &layer.bias).relu();
             }
 
             let [from_x, from_h] = [(x, &weights.lstm_ih), (g.get(&self.h), &weights.lstm_hh)]
@@ -76,11 +89,13 @@ impl Stream {
     }
 }
 
-/// A convolution of width 3, padded with zeros, as one product: each window of `x` times each
-/// filter, both flattened from `[tap, channel]`.
-fn convolve<'g>(x: Value<'g>, filters: Value<'g>, stride: usize) -> Value<'g> {
-    let windows = x.pad(0, [1, 1], 0.0).windows(0, 3, stride).flatten(1);
-    windows.matmul(filters.transpose().flatten(1).transpose())
+/// A convolution of width 3, padded with zeros, as one product: each window of each stream times
+/// each filter, both flattened from `[tap, channel]`.
+fn convolve<'g>(x: Value<'g>, shape: [usize; 3], filters: Value<'g>, stride: usize) -> Value<'g> {
+    let [streams, times, channels] = shape;
+    let windows = x.reshape(shape).pad(1, [1, 1], 0.0).windows(1, 3, stride);
+    let rows = windows.reshape([streams * times.div_ceil(stride), 3 * channels]);
+    rows.matmul(filters.transpose().flatten(1).transpose())
 }
 
 /// The network's parameters, which any number of streams can share.

@@ -1,14 +1,13 @@
 //! Simulates a wave on a membrane with a neighborhood kernel, and checks its energy with a reduction.
 
-#[path = "../common/backend.rs"]
-mod backend;
 #[path = "../common/exit.rs"]
 mod exit;
 mod model;
+#[path = "../common/placement.rs"]
+mod placement;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, builder::RangedU64ValueParser};
-use hairspring::Runtime;
 use model::Wave;
 use std::{
     fs::File,
@@ -31,8 +30,11 @@ struct Options {
     /// Where to write a picture of the final heights
     #[arg(long, value_name = "FILE.png")]
     out: Option<PathBuf>,
-    #[arg(long, value_enum, default_value_t)]
-    backend: backend::Backend,
+    /// Split the membrane over this many devices. With too few cards, some are opened again
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=64))]
+    devices: Option<usize>,
+    #[command(flatten)]
+    placement: placement::Placement,
 }
 
 fn main() -> ExitCode {
@@ -40,9 +42,8 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<()> {
-    let Options { size, steps, out, backend } = options;
-    backend.check()?;
-    let mut q = Runtime::new()?.queue();
+    let Options { size, steps, out, devices, placement } = options;
+    let mut q = placement.runtime(devices)?.queue();
     let mut wave = Wave::new(&mut q, size)?;
     let before = wave.energy(&mut q)?;
 
@@ -65,7 +66,7 @@ fn run(options: Options) -> Result<()> {
     let mut checksum = fnv::FnvHasher::default();
     heights.iter().for_each(|height| checksum.write(&height.to_le_bytes()));
     println!("checksum {:016x}", checksum.finish());
-    Ok(())
+    placement.report(&mut q)
 }
 
 /// Writes the heights as shades of grey, with zero in the middle.

@@ -1,9 +1,20 @@
 //! The wave equation on a square membrane whose edges are held at zero.
 
-use hairspring::{Buffer, Queue, Result, kernel::Sum};
+use hairspring::{Buffer, Kernel, Place, Queue, Result, kernel::Sum};
+use std::sync::LazyLock;
 
 /// The square of the distance, in cells, that a wave travels in a step. Up to 0.5 is stable.
 pub const COURANT_SQUARED: f32 = 0.25;
+
+static STEP: LazyLock<Kernel> = LazyLock::new(|| {
+    // SAFETY: it writes its own cell, and reads only the neighbours of a cell that is not on an edge.
+    unsafe { Kernel::new().wgsl(include_str!("step.wgsl")).cuda(include_str!("step.cu")) }
+});
+
+static ENERGY: LazyLock<Kernel> = LazyLock::new(|| {
+    // SAFETY: it reads one cell further along each axis, and its range leaves out the last.
+    unsafe { Kernel::new().wgsl(include_str!("energy.wgsl")).cuda(include_str!("energy.cu")) }
+});
 
 /// The membrane's heights at two successive steps.
 pub struct Wave {
@@ -38,7 +49,7 @@ impl Wave {
     pub fn new(q: &mut Queue, size: usize) -> Result<Self> {
         let (current, previous) = (q.buffer([size, size])?, q.buffer([size, size])?);
         for field in [&current, &previous] {
-            q.kernel([1..size - 1, 1..size - 1], field.overwrite()).run(
+            q.on(Place::Cpu)?.kernel([1..size - 1, 1..size - 1], field.overwrite()).run(
                 move |chunk, mut field| {
                     chunk.indices().for_each(|cell| field[cell] = initial_height(size, cell));
                 },
@@ -51,7 +62,8 @@ impl Wave {
     pub fn step(&mut self, q: &mut Queue) -> Result {
         let inside = 1..self.size - 1;
         let accesses = (self.current.read().neighborhood([1, 1]), self.previous.write());
-        q.kernel([inside.clone(), inside], accesses).run(|chunk, (current, mut next)| {
+        let kernel = q.named("step").kernel([inside.clone(), inside], accesses);
+        kernel.run_anywhere(&STEP, COURANT_SQUARED, |chunk, (current, mut next)| {
             for y in chunk.range(0) {
                 advance_row(
                     next.row_mut(y),
@@ -70,7 +82,9 @@ impl Wave {
         let total = q.buffer::<f64, 1>(1)?;
         let fields = [&self.current, &self.previous].map(|field| field.read().neighborhood([1, 1]));
         let cells = [self.size - 1; 2];
-        q.kernel(cells, (fields, total.overwrite().reduce(Sum))).run(
+        q.named("energy").kernel(cells, (fields, total.overwrite().reduce(Sum))).run_anywhere(
+            &ENERGY,
+            COURANT_SQUARED,
             |chunk, ([now, before], mut total)| {
                 for [y, x] in chunk.indices() {
                     let stretch = |to| {

@@ -1,7 +1,7 @@
 //! The models of the examples.
 
 use crate::{
-    lstm::{self, Lstm, Problem},
+    lstm::{self, Design, Lstm, Problem},
     vad::{Stream, Weights},
     weights::{self, Tensor},
 };
@@ -48,7 +48,7 @@ fn vad_streams_remember_their_own_past_and_no_other() -> anyhow::Result<()> {
     let weights = Weights::load(&rt, &weights::file(&weights::made_up()))?;
     let mut q = rt.queue();
     let [first, second] = [Stream::new(&mut q)?, Stream::new(&mut q)?];
-    let chunk = std::array::from_fn(|index| (index as f32).sin());
+    let chunk: [f32; 512] = std::array::from_fn(|index| (index as f32).sin());
     let mut hear = |stream: &Stream| {
         stream.submit(&mut q, &weights, &chunk)?;
         q.read(&stream.probability)
@@ -56,5 +56,39 @@ fn vad_streams_remember_their_own_past_and_no_other() -> anyhow::Result<()> {
     let heard = [hear(&first)?, hear(&first)?, hear(&second)?, hear(&second)?];
     assert_eq!(heard[..2], heard[2..]);
     assert_ne!(heard[0], heard[1]);
+    Ok(())
+}
+
+#[test]
+fn a_vad_stream_in_a_batch_answers_as_it_would_alone() -> anyhow::Result<()> {
+    let rt = Runtime::new()?;
+    let weights = Weights::load(&rt, &weights::file(&weights::made_up()))?;
+    let mut q = rt.queue();
+    let chunks: Vec<_> = (0..3 * 512).map(|index| (index as f32).powf(1.2).sin()).collect();
+    let mut hear_twice = |chunks: &[f32]| {
+        let streams = Stream::several(&mut q, chunks.len() / 512)?;
+        (0..2).try_for_each(|_| streams.submit(&mut q, &weights, chunks))?;
+        q.read(&streams.probability)
+    };
+    let together = hear_twice(&chunks)?;
+    for (chunk, together) in chunks.chunks(512).zip(&together) {
+        assert!((hear_twice(chunk)?[0] - together).abs() < 1e-6);
+    }
+    assert!((together[0] - together[1]).abs() > 1e-5);
+    Ok(())
+}
+
+#[test]
+fn each_lstm_sequence_of_a_batch_has_a_dropout_of_its_own() -> Result {
+    let rt = Runtime::new()?;
+    let mut q = rt.queue();
+    let problem = Problem::of(Design { hidden: 50, steps: 5, batch: 100, has_dropout: true });
+    let mut states = vec![0.0; 100 * 50];
+    Lstm::new(&rt, &mut q, &problem)?.run(&mut q, &mut states)?;
+    for (sequence, state) in states.chunks(50).enumerate() {
+        assert!(lstm::error(state, &problem.expected_of(sequence)) < 1e-6, "sequence {sequence}");
+    }
+    let dropped = states.iter().filter(|&&value| value == 0.0).count();
+    assert!((500..750).contains(&dropped), "{dropped} of 5,000 were dropped");
     Ok(())
 }
