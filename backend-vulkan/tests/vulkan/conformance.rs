@@ -1,23 +1,29 @@
 //! The suite that every backend passes.
 
-use crate::rig::has_device;
+use crate::rig::{Rig, has_device};
 use hairspring_conformance::Suite;
-use hairspring_vulkan::{Options, Vulkan};
-
-fn passes(options: Options) {
-    if has_device() {
-        let report = Suite::new().run(&Vulkan::open_with(0, options).unwrap());
-        println!("{report}");
-        report.assert_passed();
-    }
-}
+use hairspring_vulkan::Vulkan;
 
 #[test]
 fn a_device_passes_with_its_memory_as_it_is() {
-    passes(Options::default());
+    if has_device() {
+        Suite::new().run(&Vulkan::open(0).unwrap()).assert_passed();
+    }
 }
 
+/// What shaders compute does not depend on where memory is, so those cases are only sampled. Array
+/// ops come first: small copies then share their dispatches, even on a software device.
 #[test]
 fn a_device_passes_with_its_memory_separate() {
-    passes(Options::default().separate_memory(true));
+    let Some(rig) = Rig::open() else { return };
+    for cases in [
+        "ops::chains_of_one_op_match_the_reference::f32",
+        "memory::",
+        "lanes::",
+        "kernels::",
+        "accumulations::of_f32",
+        "records::",
+    ] {
+        Suite::new().only(cases).run(&rig.vulkan).assert_passed();
+    }
 }

@@ -119,8 +119,8 @@ impl Rig {
         // SAFETY: the block is new.
         unsafe { self.vulkan.mapped(block).unwrap().as_mut() }
             .copy_from_slice(bytemuck::cast_slice(data));
-        let [_, rows, columns] = rect.shape();
-        let strides = [rows * columns, columns, 1].map(|stride| stride * size_of::<T>());
+
+        let strides = Binding::dense_strides(rect.shape(), size_of::<T>());
         Binding { block, origin: rect.start, strides, rect }
     }
 
