@@ -258,7 +258,7 @@ fn a_histogram_counts_within_its_box_whatever_the_chunk_and_group() {
             rig.run(&[(Op::Launch { program, chunk, bindings, args: &[] }, false)]);
             let mut expected = [10; 8];
             let hits = chunk.indices().map(|[z, y, x]| (z + 2 * y + 3 * x) % 8);
-            hits.filter(|bin| (2..7).contains(bin)).for_each(|bin| expected[bin] += 1);
+            hits.filter(|&bin| bin < 5).for_each(|bin| expected[2 + bin] += 1);
             assert_eq!(rig.download::<u32>(&bins), expected, "{chunk:?} in groups of {group:?}");
         }
     }
