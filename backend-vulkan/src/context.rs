@@ -21,7 +21,7 @@ pub(crate) struct Logical {
 impl Drop for Logical {
     fn drop(&mut self) {
         if self.is_ours {
-            // SAFETY: all that was made from it has gone, as the order of `Context`'s fields sees to.
+            // SAFETY: all that was made from it has gone: this is `Context`'s last field.
             unsafe { self.device.destroy_device(None) };
         }
     }

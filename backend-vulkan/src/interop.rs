@@ -31,7 +31,7 @@ pub struct RawDevice {
     pub features: vk::PhysicalDeviceFeatures,
     /// Whether it has `vulkanMemoryModel` enabled. Array ops need that and `shaderInt64`.
     pub has_memory_model: bool,
-    /// Whether it has `VK_EXT_external_memory_host` enabled, which spares large copies their staging.
+    /// Whether it has `VK_EXT_external_memory_host` enabled, which spares large copies staging.
     pub imports_host_memory: bool,
 }
 

@@ -118,7 +118,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// Whether a type fills this many bytes, with or without the padding that an array would give it.
+    /// Whether a type fills this many bytes, with or without its padding in an array.
     fn fills(&self, ty: Handle<Type>, bytes: usize) -> bool {
         let layout = self.layouts[ty];
         [layout.size, layout.to_stride()].iter().any(|&size| size as usize == bytes)

@@ -6,8 +6,8 @@
 //! 3. naga parses the whole, and [`check`] holds its IR against the kernel's form.
 //! 4. naga writes SPIR-V, and [`link`] gives each stub its real body.
 //!
-//! Confinement trusts no WGSL, not even the glue, whose names a user could shadow. The IR is shown to
-//! reach no memory outside its group, and each stub to move no more than one element. The bodies
+//! Confinement trusts no WGSL, not even the glue, whose names a user could shadow. The IR is shown
+//! to reach no memory outside its group, and each stub to move no more than one element. The bodies
 //! that `link` writes compare every index with its box, whoever calls them.
 
 mod check;
@@ -136,7 +136,7 @@ fn parse(glue: &Glue<'_>) -> Result<Module, Refusal> {
     })
 }
 
-/// It admits wide numbers on any device. Lacking them is no mistake of the user's, and is found later.
+/// It admits wide numbers on any device: lacking them is not the user's mistake.
 fn validate(module: &Module, glue: &Glue<'_>) -> Result<ModuleInfo, Refusal> {
     let capabilities = Capabilities::FLOAT64 | Capabilities::SHADER_INT64;
     Validator::new(ValidationFlags::all(), capabilities).validate(module).map_err(|error| {
