@@ -3,6 +3,7 @@
 use crate::{median, work::work};
 use anyhow::Result;
 use crossbeam_utils::CachePadded;
+use hairspring::device::Api;
 use std::{
     hint::black_box,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -14,6 +15,8 @@ use std::{
 pub struct Machine {
     /// The number of threads that each subject gets, counting the submitter.
     pub threads: u64,
+    /// The way to the GPU, for a workload that runs on one.
+    pub api: Option<Api>,
     ns_per_round: f64,
 }
 
@@ -25,7 +28,11 @@ impl Machine {
             black_box(work(black_box(seed), black_box(ROUNDS)));
             start.elapsed().as_secs_f64() * 1e9 / ROUNDS as f64
         }));
-        Ok(Self { threads: thread::available_parallelism()?.get() as u64, ns_per_round })
+        Ok(Self { threads: thread::available_parallelism()?.get() as u64, api: None, ns_per_round })
+    }
+
+    pub fn with(self, api: Option<Api>) -> Self {
+        Self { api, ..self }
     }
 
     /// The rounds of [`work`] that take `ns` nanoseconds.

@@ -10,10 +10,13 @@
 //!
 //! Every subject gets as many threads as this process may use: narrow that with `taskset`.
 //!
+//! The `gpu_` workloads need the feature `gpu`, and run on each API that has a device. Their
+//! subjects take turns in the same way, but for 15 ms, and each keeps one process for all its trials.
+//!
 //! # Adding to it
 //!
 //! A workload is one file in `src/workloads/` with a [`Workload`] constant,
-//! listed in [`workloads::ALL`]. A subject in Rust is a function, in that file or any other, and
+//! listed in [`workloads`]. A subject in Rust is a function, in that file or any other, and
 //! one more entry in the workload's `subjects`: `Subject::ours(ours)`, or
 //! `Subject::peer("rayon", Code::Rust(with_rayon))`.
 //!
@@ -36,9 +39,12 @@
 mod cache;
 #[path = "../../examples/common/exit.rs"]
 mod exit;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod machine;
 mod peers;
 mod report;
+mod resident;
 mod subject;
 mod trial;
 mod work;
@@ -47,6 +53,7 @@ mod workloads;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
+use hairspring::device::Api;
 use machine::Machine;
 use peers::Missing;
 use report::{Row, Table};
@@ -61,7 +68,7 @@ use workload::{Case, Workload};
 /// Times Hairspring beside its peers.
 #[derive(Debug, Parser)]
 struct Options {
-    /// What to time, as WORKLOAD or WORKLOAD/CASE, where the start of a case's name is enough [default: all]
+    /// What to time, as WORKLOAD or WORKLOAD/CASE, where the start of a case's name is enough; `gpu` is all that run on one [default: all]
     workloads: Vec<String>,
     /// Print a line of JSON per figure, in place of the tables
     #[arg(long)]
@@ -75,9 +82,9 @@ struct Options {
     /// Trials of each subject
     #[arg(long, default_value = "7")]
     trials: NonZeroUsize,
-    /// The length of a trial, in milliseconds
-    #[arg(long, default_value = "50")]
-    millis: NonZeroU64,
+    /// The length of a trial, in milliseconds [default: 50, or 15 on a GPU]
+    #[arg(long)]
+    millis: Option<NonZeroU64>,
     /// Print each trial's figures and round trip on standard error
     #[arg(long, short)]
     verbose: bool,
@@ -97,13 +104,19 @@ impl Options {
     /// The workloads asked for, each with the start of the names of its cases to time.
     fn selection(&self) -> Result<Vec<(&'static Workload, &str)>> {
         if self.workloads.is_empty() {
-            return Ok(workloads::ALL.iter().map(|each| (each, "")).collect());
+            return Ok(workloads::all().map(|each| (each, "")).collect());
         }
-        let names = self.workloads.iter();
-        names
-            .map(|name| name.split_once('/').unwrap_or((name, "")))
-            .map(|(name, case)| Ok((workloads::named(name)?, case)))
-            .collect()
+        let mut selection = Vec::new();
+        for name in &self.workloads {
+            let (name, case) = name.split_once('/').unwrap_or((name, ""));
+            let on_gpu = workloads::all().filter(|each| each.is_on_gpu && name == "gpu");
+            let before = selection.len();
+            selection.extend(on_gpu.map(|each| (each, case)));
+            if selection.len() == before {
+                selection.push((workloads::named(name)?, case));
+            }
+        }
+        Ok(selection)
     }
 }
 
@@ -128,9 +141,26 @@ fn run(options: &Options) -> Result<()> {
         let (threads, trials) = (machine.threads, options.trials);
         println!("{threads} threads, medians of {trials} trials");
     }
-    for (workload, case) in selection {
-        bench(workload, case, &machine, options).context(workload.name)?;
+    let mut failures = 0;
+    for (workload, prefix) in selection {
+        let apis = if workload.is_on_gpu { Api::ALL.map(Some).to_vec() } else { vec![None] };
+        let mut plans: Vec<_> = apis
+            .into_iter()
+            .map(|api| machine.with(api))
+            .map(|machine| (machine, cases(workload, prefix, &machine)))
+            .collect();
+        plans.retain(|(_, cases)| !cases.is_empty());
+        ensure!(!plans.is_empty(), "no case of {} starts with `{prefix}`", workload.name);
+        for (machine, cases) in plans {
+            match machine.api.map_or(Ok(()), find_device) {
+                Ok(()) => {
+                    failures += bench(workload, &cases, &machine, options).context(workload.name)?
+                }
+                Err(error) => eprintln!("\n{} is skipped: {error}", workload.name),
+            }
+        }
     }
+    ensure!(failures == 0, "{failures} subjects failed");
     Ok(())
 }
 
@@ -142,22 +172,45 @@ fn be_trial(subject: &str, workload: &Workload, parameters: &[String]) -> Result
     }
 }
 
-/// Times and reports the cases of `workload` whose names start with `prefix`.
-fn bench(workload: &Workload, prefix: &str, machine: &Machine, options: &Options) -> Result<()> {
-    let mut cases = (workload.cases)(machine);
-    cases.retain(|case| case.name.starts_with(prefix));
-    ensure!(!cases.is_empty(), "no case starts with `{prefix}`");
+/// Fails unless the API has a device. It opens none.
+fn find_device(api: Api) -> Result<()> {
+    ensure!(!api.adapters()?.is_empty(), "{api} has no devices");
+    Ok(())
+}
 
-    let (mut programs, mut missing) = (Vec::new(), Vec::new());
-    for subject in workload.subjects.iter().filter(|each| options.wants(each)) {
-        match Program::prepare(workload, subject, machine, options.millis.get()) {
+/// The cases whose names start with `prefix`. On a GPU, a name starts with the API's.
+fn cases(workload: &Workload, prefix: &str, machine: &Machine) -> Vec<Case> {
+    let mut cases = (workload.cases)(machine);
+    if let Some(api) = machine.api {
+        for Case { name, .. } in &mut cases {
+            *name = format!("{api}/{name}").trim_end_matches('/').into();
+        }
+    }
+    cases.retain(|case| case.name.starts_with(prefix));
+    cases
+}
+
+/// Times and reports some cases, and counts the subjects that fail in each.
+fn bench(
+    workload: &Workload,
+    cases: &[Case],
+    machine: &Machine,
+    options: &Options,
+) -> Result<usize> {
+    let millis = options.millis.map_or(if workload.is_on_gpu { 15 } else { 50 }, NonZeroU64::get);
+    let takes_part =
+        |it: &&Subject| options.wants(it) && (it.api.is_none() || it.api == machine.api);
+    let (mut programs, mut missing, mut failures) = (Vec::new(), Vec::new(), 0);
+    for subject in workload.subjects.iter().filter(takes_part) {
+        match Program::prepare(workload, subject, machine, millis) {
             Ok(program) => programs.push(program),
             Err(error) => missing.push((subject, error.downcast::<Missing>()?)),
         }
     }
 
-    for case in &cases {
-        let (rows, round_trips) = take_turns(case, &programs, options)?;
+    for case in cases {
+        let (rows, round_trips) = take_turns(case, &programs, options);
+        failures += rows.iter().filter(|row| row.has_failed).count();
         let table = Table { workload: workload.name, case, rows, missing: &missing, round_trips };
         if options.json {
             table.print_json();
@@ -165,22 +218,25 @@ fn bench(workload: &Workload, prefix: &str, machine: &Machine, options: &Options
             table.print();
         }
     }
-    Ok(())
+    Ok(failures)
 }
 
 /// Runs the trials of one case. Returns a row per program, and the round trips seen.
-fn take_turns(
-    case: &Case,
-    programs: &[Program],
-    options: &Options,
-) -> Result<(Vec<Row>, Vec<f64>)> {
+fn take_turns(case: &Case, programs: &[Program], options: &Options) -> (Vec<Row>, Vec<f64>) {
     let mut rows: Vec<_> = programs.iter().map(|each| Row::new(each.subject)).collect();
     let mut round_trips = Vec::new();
     for _ in 0..options.trials.get() {
-        for (program, row) in programs.iter().zip(&mut rows) {
+        for (program, row) in programs.iter().zip(&mut rows).filter(|(_, row)| !row.has_failed) {
             let name = program.subject.name;
             let round_trip = machine::round_trip_ns();
-            let figures = case.measure(program).context(name)?;
+            let figures = match case.measure(program) {
+                Ok(figures) => figures,
+                Err(error) => {
+                    eprintln!("{name}: {error:#}");
+                    row.has_failed = true;
+                    continue;
+                }
+            };
             if options.verbose {
                 eprintln!("{name}: {figures:.2?}, round trip {round_trip:.0?} ns");
             }
@@ -188,7 +244,7 @@ fn take_turns(
             row.trials.push(figures);
         }
     }
-    Ok((rows, round_trips))
+    (rows, round_trips)
 }
 
 /// The middle one of `values`, of which there is at least one.

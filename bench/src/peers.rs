@@ -37,17 +37,17 @@ const STARPU_CPP: Cpp = Cpp("starpu.cpp", Toolchain::GccWith("starpu-1.3"), &[])
 
 const HEADERS: [&str; 2] = ["trial.hpp", "graphs.hpp"];
 const FLAGS: [&str; 5] = ["-std=c++20", "-O3", "-DNDEBUG", "-pthread", "-Wall"];
-const FROM_CONDA: Missing = Missing("cargo xtask install-peers conda");
-const FROM_PYPI: Missing = Missing("cargo xtask install-peers pypi");
-const FROM_DEBIAN: Missing = Missing("cargo xtask install-peers debian");
+const FROM_CONDA: Missing = Missing("run `cargo xtask install-peers conda`");
+const FROM_PYPI: Missing = Missing("run `cargo xtask install-peers pypi`");
+const FROM_DEBIAN: Missing = Missing("run `cargo xtask install-peers debian`");
 
-/// Something that is not installed, and the command that installs it.
+/// Something that is not installed, and what to do about it.
 #[derive(Clone, Copy, Debug)]
 pub struct Missing(pub &'static str);
 
 impl fmt::Display for Missing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "missing: run `{}`", self.0)
+        write!(f, "missing: {}", self.0)
     }
 }
 
@@ -93,29 +93,42 @@ impl Cpp {
         let &Self(file, toolchain, flags) = self;
         let (compiler, library_flags) = toolchain.find()?;
 
-        let mut hasher = DefaultHasher::new();
-        (&compiler, FLAGS, flags, &library_flags).hash(&mut hasher);
-        for name in HEADERS.into_iter().chain([file]) {
-            fs::read(source(name))?.hash(&mut hasher);
-        }
-        let directory = cache::dir("peers");
-        let program = directory.join(format!("{:016x}", hasher.finish()));
-        if program.exists() {
-            return Ok(program);
-        }
-
-        eprintln!("compiling {file}");
-        fs::create_dir_all(directory)?;
-        // Under another name first, so that no other run sees half a program.
-        let unfinished = program.with_extension(process::id().to_string());
-        let mut command = Command::new(compiler);
-        command.args(FLAGS).arg(source(file)).args(flags);
-        command.args(library_flags.split_whitespace());
-        let status = command.arg("-o").arg(&unfinished).status()?;
-        ensure!(status.success(), "{command:?}: {status}");
-        fs::rename(unfinished, &program)?;
-        Ok(program)
+        let sources = HEADERS.into_iter().chain([file]).map(|name| fs::read(source(name)));
+        let sources = sources.collect::<Result<Vec<_>, _>>()?;
+        cached((&compiler, FLAGS, flags, &library_flags, sources), "", |program| {
+            eprintln!("compiling {file}");
+            let mut command = Command::new(&compiler);
+            command.args(FLAGS).arg(source(file)).args(flags);
+            compile(command.args(library_flags.split_whitespace()), program)
+        })
     }
+}
+
+/// The path of a file in the cache that follows from `key`. `make` writes it if it is not there.
+pub fn cached(
+    key: impl Hash,
+    extension: &str,
+    make: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    key.hash(&mut hasher);
+    let directory = cache::dir("peers");
+    let path = directory.join(format!("{:016x}", hasher.finish())).with_extension(extension);
+    if !path.exists() {
+        fs::create_dir_all(directory)?;
+        // Under another name first, so that no other run sees half a file.
+        let unfinished = path.with_extension(process::id().to_string());
+        make(&unfinished)?;
+        fs::rename(unfinished, &path)?;
+    }
+    Ok(path)
+}
+
+/// Runs a compiler, and has it write to `output`.
+pub fn compile(command: &mut Command, output: &Path) -> Result<()> {
+    let status = command.arg("-o").arg(output).status()?;
+    ensure!(status.success(), "{command:?}: {status}");
+    Ok(())
 }
 
 /// The start of the command line of the ONNX Runtime peer.
@@ -131,7 +144,7 @@ fn source(name: &str) -> PathBuf {
 }
 
 /// What a program prints, if it is there and succeeds.
-fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
+pub fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
     let output = Command::new(program).args(arguments).output().ok()?;
     let text = String::from_utf8(output.stdout).ok();
     text.filter(|_| output.status.success())

@@ -13,12 +13,13 @@ pub struct Row {
     subject: &'static Subject,
     /// For each trial, the value of each figure.
     pub trials: Vec<Vec<f64>>,
+    /// Set once a trial has failed, which voids the others.
+    pub has_failed: bool,
 }
 
 impl Row {
     pub fn new(subject: &'static Subject) -> Self {
-        let trials = Vec::new();
-        Self { subject, trials }
+        Self { subject, trials: Vec::new(), has_failed: false }
     }
 }
 
@@ -50,6 +51,9 @@ impl Table<'_> {
                 println!("  => {verdict}");
             }
         }
+        for row in self.rows.iter().filter(|row| row.has_failed) {
+            println!("  {:<26}  FAILED", row.subject.name);
+        }
         for (subject, missing) in self.missing {
             println!("  {:<26}  {missing}", subject.name);
         }
@@ -79,7 +83,7 @@ impl Table<'_> {
 
     fn columns(&self) -> impl Iterator<Item = Column<'_>> {
         self.case.figures.iter().enumerate().map(|(index, figure)| {
-            let values = self.rows.iter().filter_map(|row| {
+            let values = self.rows.iter().filter(|row| !row.has_failed).filter_map(|row| {
                 let values: Vec<_> = row.trials.iter().map(|trial| trial[index]).collect();
                 Some((row.subject, Spread::of(&values)?))
             });

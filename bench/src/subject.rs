@@ -4,10 +4,12 @@ use crate::{
     machine::Machine,
     median,
     peers::{self, Cpp},
+    resident::Resident,
     trial::{Trial, parse_pair},
     workload::Workload,
 };
 use anyhow::{Result, ensure};
+use hairspring::device::Api;
 use std::{
     collections::BTreeMap,
     env,
@@ -21,6 +23,10 @@ pub struct Subject {
     pub name: &'static str,
     pub role: Role,
     pub code: Code,
+    /// Set for a peer that is compared only on this API.
+    pub api: Option<Api>,
+    /// Fails with [`peers::Missing`] if it cannot run here.
+    pub needs: fn() -> Result<()>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +49,9 @@ pub enum Code {
     Cpp(&'static Cpp),
     /// `peers/onnx_runtime.py`, which takes the way to use ONNX Runtime from the subject's name.
     OnnxRuntime,
+    /// `peers/torch_lstm.py`, likewise.
+    #[cfg(feature = "gpu")]
+    PyTorch,
 }
 
 impl Subject {
@@ -59,7 +68,7 @@ impl Subject {
     }
 
     const fn new(name: &'static str, role: Role, code: Code) -> Self {
-        Self { name, role, code }
+        Self { name, role, code, api: None, needs: || Ok(()) }
     }
 }
 
@@ -71,6 +80,7 @@ pub type Readings = BTreeMap<String, f64>;
 pub struct Program {
     pub subject: &'static Subject,
     command_line: Vec<OsString>,
+    resident: Option<Resident>,
 }
 
 impl Program {
@@ -82,10 +92,13 @@ impl Program {
         millis: u64,
     ) -> Result<Self> {
         (workload.needs)()?;
+        (subject.needs)()?;
         let mut command_line = match subject.code {
             Code::Rust(_) => vec![env::current_exe()?.into(), "--trial".into()],
             Code::Cpp(peer) => vec![peer.build()?.into()],
             Code::OnnxRuntime => peers::onnx_runtime()?,
+            #[cfg(feature = "gpu")]
+            Code::PyTorch => crate::gpu::tools::pytorch()?,
         };
         command_line.extend([
             subject.name.into(),
@@ -93,15 +106,28 @@ impl Program {
             format!("threads={}", machine.threads).into(),
             format!("millis={millis}").into(),
         ]);
-        Ok(Self { subject, command_line })
+        let api = Api::ALL.iter().position(|&api| Some(api) == machine.api);
+        command_line.extend(api.map(|number| format!("api={number}").into()));
+        let mut program = Self { subject, command_line, resident: None };
+        program.resident = api.map(|_| Resident::start(program.command())).transpose()?;
+        Ok(program)
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.command_line[0]);
+        command.args(&self.command_line[1..]).stderr(Stdio::inherit());
+        command
     }
 
     /// Runs one trial, and returns the medians of its runs after the warm-up.
     pub fn trial(&self, parameters: &[(&str, u64)]) -> Result<Readings> {
-        let mut command = Command::new(&self.command_line[0]);
-        command.args(&self.command_line[1..]).stderr(Stdio::inherit());
-        command.args(parameters.iter().map(|(name, value)| format!("{name}={value}")));
-        let output = command.output()?;
+        let parameters: Vec<_> =
+            parameters.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        if let Some(resident) = &self.resident {
+            return warm_medians(&resident.ask(&parameters.join(" "))?);
+        }
+        let mut command = self.command();
+        let output = command.args(parameters).output()?;
         ensure!(output.status.success(), "{command:?}: {}", output.status);
         warm_medians(str::from_utf8(&output.stdout)?)
     }

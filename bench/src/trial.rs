@@ -4,6 +4,9 @@
 //! parameters as `name=integer`, among them `threads` and `millis`. It sets up, then runs for that
 //! long and at least twice. Only then does it print, a line for each run, its readings as
 //! `name=number`, among them `seconds`. After a wrong result it exits with an error.
+//!
+//! A subject on a GPU is *resident*, as a device takes long to open. It reads the further parameters
+//! of each trial as a line of its input, and ends each trial's readings with an empty line.
 
 use anyhow::{Context, Result, ensure};
 use std::{
@@ -18,8 +21,8 @@ use std::{
 pub struct Trial(BTreeMap<String, u64>);
 
 impl Trial {
-    pub fn parse(parameters: &[String]) -> Result<Self> {
-        let pairs = parameters.iter().map(|text| parse_pair(text));
+    pub fn parse(parameters: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let pairs = parameters.into_iter().map(|text| parse_pair(text.as_ref()));
         pairs.collect::<Result<_>>().map(Self)
     }
 
@@ -42,6 +45,18 @@ impl Trial {
     pub fn check(&self, result: u64) -> Result<()> {
         let expect = self.get("expect");
         ensure!(result == expect, "the result is {result}, not {expect}");
+        Ok(())
+    }
+
+    /// For a resident subject: calls `run` for each trial that it is asked for.
+    #[cfg(feature = "gpu")]
+    pub fn serve(&self, mut run: impl FnMut(&Self) -> Result<()>) -> Result<()> {
+        for line in std::io::stdin().lines() {
+            let mut trial = Self::parse(line?.split_whitespace())?;
+            trial.0.extend(self.0.clone());
+            run(&trial)?;
+            println!();
+        }
         Ok(())
     }
 

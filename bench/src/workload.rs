@@ -13,6 +13,8 @@ pub struct Workload {
     pub cases: fn(&Machine) -> Vec<Case>,
     /// Fails with [`Missing`](crate::peers::Missing) if its data is not installed.
     pub needs: fn() -> Result<()>,
+    /// Whether it runs once on each API that has a device, with [resident](crate::trial) subjects.
+    pub is_on_gpu: bool,
 }
 
 impl Workload {
@@ -21,7 +23,7 @@ impl Workload {
         subjects: &'static [Subject],
         cases: fn(&Machine) -> Vec<Case>,
     ) -> Self {
-        Self { name, subjects, cases, needs: || Ok(()) }
+        Self { name, subjects, cases, needs: || Ok(()), is_on_gpu: false }
     }
 }
 

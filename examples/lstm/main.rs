@@ -36,6 +36,9 @@ struct Args {
     /// Put a dropout in every step, as a kernel that only the CPU can run
     #[arg(long)]
     cpu_only_op: bool,
+    /// Record the steps once, and replay them
+    #[arg(long, conflicts_with = "cpu_only_op")]
+    record: bool,
     #[command(flatten)]
     placement: placement::Placement,
 }
@@ -49,7 +52,7 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<()> {
-    let Args { hidden, steps, batch, cpu_only_op, placement } = args;
+    let Args { hidden, steps, batch, cpu_only_op, record, placement } = args;
     ensure!(
         steps.saturating_mul(batch * hidden) <= 1 << 28,
         "{steps} steps of {batch} x {hidden} inputs are more than the limit of 2^28 numbers"
@@ -61,12 +64,17 @@ fn run(args: Args) -> Result<()> {
     let lstm = Lstm::new(&rt, &mut q, &problem)?;
 
     let mut state = vec![0.0; batch * hidden];
-    lstm.run(&mut q, &mut state)?;
+    let replay = record.then(|| lstm.record(&mut q)).transpose()?;
+    let mut run = || match &replay {
+        Some(replay) => replay(&mut q, &mut state),
+        None => lstm.run(&mut q, &mut state),
+    };
+    run()?;
     let mut times = Vec::new();
     let end = Instant::now() + TIMING;
     while times.is_empty() || Instant::now() < end {
         let start = Instant::now();
-        lstm.run(&mut q, &mut state)?;
+        run()?;
         times.push(start.elapsed());
     }
     times.sort_unstable();

@@ -1,6 +1,6 @@
 //! An LSTM written op by op, with as many inputs as hidden units.
 
-use hairspring::{Buffer, Frozen, Queue, Result, Runtime};
+use hairspring::{Buffer, Frozen, Queue, Result, Runtime, ops::Graph};
 
 /// The fewest elements of a dropout that are worth another thread.
 const DROPOUT_GRAIN: usize = 4096;
@@ -113,28 +113,46 @@ impl Lstm {
         })
     }
 
+    fn step<'g, 'env>(&'env self, g: &'g Graph<'g, 'env>, step: usize) {
+        let Self { design: Design { hidden, batch, .. }, w_x, w_h, inputs, h, c } = self;
+        let x = g.get(inputs.at([step * batch..(step + 1) * batch, 0..*hidden]));
+        let z = x.matmul(w_x) + g.get(h).matmul(w_h);
+        let [i, f, n, o] = z.split(1);
+        let cell = f.sigmoid() * c + i.sigmoid() * n.tanh();
+        g.set(h, o.sigmoid() * cell.tanh());
+        g.set(c, cell);
+    }
+
+    fn clear<'g, 'env>(&'env self, g: &'g Graph<'g, 'env>) {
+        g.set(&self.h, 0.0);
+        g.set(&self.c, 0.0);
+    }
+
     /// Runs every step from a state of zeros, and reads the last hidden state of each sequence.
     pub fn run(&self, q: &mut Queue, state: &mut [f32]) -> Result<()> {
-        let Self { design, w_x, w_h, inputs, h, c } = self;
-        let Design { hidden, steps, batch, has_dropout } = *design;
-        q.ops(|g| {
-            g.set(h, 0.0);
-            g.set(c, 0.0);
-        })?;
-        for step in 0..steps {
-            q.ops(|g| {
-                let x = g.get(inputs.at([step * batch..(step + 1) * batch, 0..hidden]));
-                let z = x.matmul(w_x) + g.get(h).matmul(w_h);
-                let [i, f, n, o] = z.split(1);
-                let cell = f.sigmoid() * c + i.sigmoid() * n.tanh();
-                g.set(h, o.sigmoid() * cell.tanh());
-                g.set(c, cell);
-            })?;
-            if has_dropout {
+        q.ops(|g| self.clear(g))?;
+        for step in 0..self.design.steps {
+            q.ops(|g| self.step(g, step))?;
+            if self.design.has_dropout {
                 self.drop_out(q, step)?;
             }
         }
-        q.read_into(h, state)
+        q.read_into(&self.h, state)
+    }
+
+    /// Records the steps of a design with no dropout. The result does what [`run`](Self::run) does.
+    pub fn record(
+        &self,
+        q: &mut Queue,
+    ) -> Result<impl Fn(&mut Queue, &mut [f32]) -> Result + use<'_>> {
+        let recording = q.record(|r| {
+            r.ops(|g| self.clear(g))?;
+            (0..self.design.steps).try_for_each(|step| r.ops(|g| self.step(g, step)))
+        })?;
+        Ok(move |q: &mut Queue, state: &mut [f32]| {
+            q.replay(&recording, ())?;
+            q.read_into(&self.h, state)
+        })
     }
 
     fn drop_out(&self, q: &mut Queue, step: usize) -> Result<()> {

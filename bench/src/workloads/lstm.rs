@@ -3,8 +3,9 @@
 //!
 //! Each subject makes its own random weights, and checks its last state against plain `f64` code.
 
+#[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "only a GPU replays it"))]
 #[path = "../../../examples/lstm/model.rs"]
-mod model;
+pub mod model;
 
 use crate::{
     peers::{ONNX_RUNTIME, ONNX_RUNTIME_THREADS},
@@ -36,7 +37,7 @@ const SUBJECTS: &[Subject] = &[
     Subject::reference("builtin", Code::OnnxRuntime),
     Subject::reference("builtin-threads", Code::OnnxRuntime),
 ];
-const STEPS: u64 = 100;
+pub const STEPS: u64 = 100;
 
 fn cases(hidden: u64, must: Target, aim: Target) -> Vec<Case> {
     let figure = Figure::us_per("us/step", STEPS).must(must).aim(aim);
@@ -45,15 +46,24 @@ fn cases(hidden: u64, must: Target, aim: Target) -> Vec<Case> {
 
 fn ours(trial: &Trial) -> Result<()> {
     let problem = Problem::new(trial.size("hidden"), trial.size("steps"));
-    let expected = problem.expected();
     let rt = Runtime::builder().workers(trial.threads() - 1).build()?;
     let mut q = rt.queue();
-    let (lstm, mut state) = (Lstm::new(&rt, &mut q, &problem)?, vec![0.0; expected.len()]);
+    let lstm = Lstm::new(&rt, &mut q, &problem)?;
+    time(trial, &problem.expected(), |state| lstm.run(&mut q, state))
+}
+
+/// Times `run`, which goes through all the steps and gives the last hidden state.
+pub fn time(
+    trial: &Trial,
+    expected: &[f64],
+    mut run: impl FnMut(&mut [f32]) -> hairspring::Result,
+) -> Result<()> {
+    let mut state = vec![0.0; expected.len()];
     trial.repeat(|| {
         let start = Instant::now();
-        lstm.run(&mut q, &mut state)?;
+        run(&mut state)?;
         let elapsed = start.elapsed();
-        let error = model::error(&state, &expected);
+        let error = model::error(&state, expected);
         ensure!(error <= 1e-4, "the last state is off by {error}");
         Ok(elapsed)
     })

@@ -2,10 +2,12 @@
 
 mod burst;
 mod chain;
+mod feed;
 mod fib;
 mod graph;
-mod lstm;
+pub mod lstm;
 mod mixed;
+mod plan;
 mod pools;
 mod queue;
 mod replay;
@@ -21,8 +23,7 @@ mod wave;
 use crate::workload::Workload;
 use anyhow::{Context, Result};
 
-/// Every workload, in the order of the report.
-pub const ALL: &[Workload] = &[
+const ON_CPU: &[Workload] = &[
     chain::WORKLOAD,
     stencil::WORKLOAD,
     stencil_metg75::WORKLOAD,
@@ -39,11 +40,23 @@ pub const ALL: &[Workload] = &[
     vad::WORKLOAD,
     serve::WORKLOAD,
     wave::WORKLOAD,
+    plan::WORKLOAD,
+    feed::WORKLOAD,
 ];
 
+#[cfg(feature = "gpu")]
+use crate::gpu::WORKLOADS as ON_GPU;
+#[cfg(not(feature = "gpu"))]
+const ON_GPU: &[Workload] = &[];
+
+/// Every workload, in the order of the report.
+pub fn all() -> impl Iterator<Item = &'static Workload> {
+    ON_CPU.iter().chain(ON_GPU)
+}
+
 pub fn named(name: &str) -> Result<&'static Workload> {
-    ALL.iter().find(|each| each.name == name).with_context(|| {
-        let names: Vec<_> = ALL.iter().map(|each| each.name).collect();
+    all().find(|each| each.name == name).with_context(|| {
+        let names: Vec<_> = all().map(|each| each.name).collect();
         format!("no workload is called `{name}`; there are {}", names.join(", "))
     })
 }

@@ -51,7 +51,7 @@ fn ours(trial: &Trial) -> Result<()> {
 /// The contents of the safetensors file.
 pub fn weights() -> Result<Vec<u8>> {
     let file = cache::dir("vad").join("silero_vad_16k.safetensors");
-    ensure!(file.exists(), Missing("cargo xtask fetch-vad"));
+    ensure!(file.exists(), Missing("run `cargo xtask fetch-vad`"));
     Ok(fs::read(file)?)
 }
 

@@ -4,7 +4,7 @@
 
 #[expect(dead_code, reason = "only the example measures the energy")]
 #[path = "../../../examples/wave/model.rs"]
-mod model;
+pub mod model;
 
 use super::{graph::checksum, pools};
 use crate::{
