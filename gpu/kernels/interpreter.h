@@ -175,7 +175,7 @@ FUNCTION void run_product(Pass pass, Place place) {
     } else if (pass.len <= 4 * lanes) {
         MULTIPLY(1, 4)
     } else {
-        MULTIPLY(1, 16 / REAL_WORDS)
+        MULTIPLY(1, TERMS_AT_ONCE / REAL_WORDS)
     }
 
     KEEP_LOOP for (uint i = 0; i < height; i++) {

@@ -64,6 +64,8 @@ shared_with_kernels! {
 
     /// The largest group.
     MOST_THREADS: u32 = 1024;
+    /// The terms of a product that a thread loads before it adds any.
+    TERMS_AT_ONCE: u32 = 16;
     /// The rows of a product for which a thread reads the right factor once.
     STRIP: u32 = 4;
     /// The group of the tiled product.

@@ -6,11 +6,9 @@
 
 use super::{
     Api, Dispatch, Entry, Target,
-    format::{
-        self, HEADER_WORDS, IS_ACROSS, Kernel, LIST_WORDS, SHORT_LIST_WORDS, VIEW_WORDS, WAITS,
-    },
-    tiling::{Rule, Tiling},
-    view::{Access, INNER, Span},
+    form::{Form, Wants},
+    format::{self, HEADER_WORDS, IS_ACROSS, Kernel, LIST_WORDS, VIEW_WORDS, WAITS},
+    view::{Access, Span},
 };
 use hairspring_core::ops::Precision;
 
@@ -20,93 +18,12 @@ const MOST_PASSES: usize = LIST_WORDS / (HEADER_WORDS + VIEW_WORDS);
 const MOST_GROUPS: u32 = 65_535;
 /// With more tiles than this, each group takes several, and reads the list only once for them.
 const PASS_GROUPS: u32 = 2048;
-/// The round trips to memory, in one group, that cost less than a launch.
-const SMALL_TRIPS: u32 = 2;
 /// The passes that may lose their own groups in order to save a launch.
 const MOST_SERIALIZED: usize = 4;
-/// With more elements than this, a map is bound by the interpreter's rate and not by its delays.
-const MANY_ELEMENTS: u32 = 1 << 16;
 
 /// A set of jobs, each numbered after one of its passes.
 type Jobs = u64;
 const _: () = assert!(MOST_PASSES <= Jobs::BITS as usize);
-
-/// All that a list needs to know of a pass, apart from its body.
-#[derive(Clone, Copy, Debug)]
-pub struct Form {
-    pub precision: Precision,
-    pub kind: u32,
-    pub tiling: Tiling,
-    /// The rows and columns of a product.
-    pub size: [u32; 2],
-    is_tiled: bool,
-    /// What it wants with groups of its own, and in one that it shares, if it is small enough to.
-    alone: Wants,
-    shared: Option<Wants>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Wants {
-    wide: bool,
-    most_threads: bool,
-}
-
-impl Form {
-    pub fn of_steps(precision: Precision, kind: u32, tiling: Tiling, target: &Target) -> Self {
-        let width = if precision == Precision::Single { format::WIDE.width } else { 1 };
-        let (wide, most_threads) = match tiling.rule {
-            Rule::Map { .. } => (tiling.rows() * tiling.shape[INNER] > MANY_ELEMENTS, false),
-            Rule::Sum(_) => {
-                (trips(&tiling, MOST_GROUPS + 1, 1, true) > 2, lacks_lanes(&tiling, target))
-            }
-        };
-        let shared = shared(&tiling, target, [1, width]);
-        let alone = Wants { wide, most_threads };
-        Self { precision, kind, tiling, size: [0; 2], is_tiled: false, alone, shared }
-    }
-
-    pub fn of_product(
-        precision: Precision,
-        kind: u32,
-        is_tiled: bool,
-        tiling: Tiling,
-        size: [u32; 2],
-        target: &Target,
-    ) -> Self {
-        let shared = if kind == format::PRODUCT { shared(&tiling, target, [16; 2]) } else { None };
-        let alone = Wants { wide: false, most_threads: lacks_lanes(&tiling, target) };
-        Self { precision, kind, tiling, size, is_tiled, alone, shared }
-    }
-
-    fn list_words(&self) -> usize {
-        if self.is_tiled { SHORT_LIST_WORDS } else { LIST_WORDS }
-    }
-}
-
-fn lacks_lanes(tiling: &Tiling, target: &Target) -> bool {
-    matches!(tiling.rule, Rule::Sum(cut) if 1 << cut.lane_bits > target.usual_threads())
-}
-
-/// The round trips to memory of one group that does one tile, or else all of them.
-fn trips(tiling: &Tiling, threads: u32, width: u32, is_one_tile: bool) -> u32 {
-    let cut = tiling.cut(threads, width);
-    let each = cut.chunk.min(tiling.shape[INNER]).div_ceil(width << cut.lane_bits).max(1);
-    if is_one_tile { each } else { each.saturating_mul(tiling.tiles(cut, threads)) }
-}
-
-/// The least that one group needs to run a pass quickly, given the widths of the two kernels.
-fn shared(tiling: &Tiling, target: &Target, [narrow, wide]: [u32; 2]) -> Option<Wants> {
-    let (usual, most) = (target.usual_threads(), target.most_threads());
-    if !lacks_lanes(tiling, target) && trips(tiling, usual, narrow, false) == 1 {
-        return Some(Wants::default());
-    }
-    let least = trips(tiling, most, wide, false);
-    let wants = Wants {
-        wide: least < trips(tiling, most, narrow, false),
-        most_threads: lacks_lanes(tiling, target) || least < trips(tiling, usual, wide, false),
-    };
-    (least <= SMALL_TRIPS).then_some(wants)
-}
 
 #[derive(Debug)]
 struct Pass {
@@ -244,7 +161,8 @@ impl List {
                 first_groups[number] = groups;
                 groups += count;
             }
-            let next = self.passes.get(number + 1).map_or(format::END, |next| next.start as u32 / 4);
+            let next =
+                self.passes.get(number + 1).map_or(format::END, |next| next.start as u32 / 4);
             let flags = u32::from(*waits) * WAITS + u32::from(tiling.is_across) * IS_ACROSS;
             let [_, b, c, d, len] = tiling.shape;
             let header = &mut self.words[*start..][..HEADER_WORDS];

@@ -3,8 +3,8 @@
 use super::{
     Target,
     code::{self, Code, Instruction},
+    form::Form,
     format::{self, LAST, SQUARE, STRIP, TILED_THREADS},
-    list::Form,
     tiling::{Cut, Rule, Tiling, lies_across},
     view::{self, Access, INNER, Placed, Relative, Shape},
 };

@@ -10,6 +10,7 @@
 mod batcher;
 mod body;
 mod code;
+mod form;
 mod format;
 mod list;
 mod lower;

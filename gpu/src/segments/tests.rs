@@ -42,7 +42,8 @@ impl Sink for Log {
         assert!((1..=65_535).contains(&groups));
         assert!(list.len() <= LIST_BYTES && list.len().is_multiple_of(16));
         let words: &[u32] = bytemuck::cast_slice(list);
-        let next = |&start: &usize| (words[start + 2] != END).then(|| 4 * words[start + 2] as usize);
+        let next =
+            |&start: &usize| (words[start + 2] != END).then(|| 4 * words[start + 2] as usize);
         let seen = |start: usize| Seen {
             groups: words[start]..words[start] + words[start + 1],
             waits: words[start + 3] & WAITS != 0,

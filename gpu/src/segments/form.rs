@@ -1,0 +1,96 @@
+//! What a pass needs of the kernel and the groups that run it.
+
+use super::{
+    Target,
+    format::{self, LIST_WORDS, SHORT_LIST_WORDS},
+    tiling::{Cut, Rule, Tiling},
+    view::INNER,
+};
+use hairspring_core::ops::Precision;
+
+/// The round trips to memory, in one group, that cost less than a launch.
+const SMALL_TRIPS: u32 = 2;
+/// With more elements than this, a map is bound by the interpreter's rate and not by its delays.
+const MANY_ELEMENTS: u32 = 1 << 16;
+
+/// All that a list needs to know of a pass, apart from its body.
+#[derive(Clone, Copy, Debug)]
+pub struct Form {
+    pub precision: Precision,
+    pub kind: u32,
+    pub tiling: Tiling,
+    /// The rows and columns of a product.
+    pub size: [u32; 2],
+    pub is_tiled: bool,
+    /// What it wants when it has groups of its own.
+    pub alone: Wants,
+    /// What it wants of a group that it shares, if it is small enough to.
+    pub shared: Option<Wants>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wants {
+    /// The kernel in which a thread takes several indices at once.
+    pub wide: bool,
+    /// The largest group. Without it, only a pass whose lanes outnumber a group would be wrong.
+    pub most_threads: bool,
+}
+
+impl Form {
+    pub fn of_steps(precision: Precision, kind: u32, tiling: Tiling, target: &Target) -> Self {
+        let width = if precision == Precision::Single { format::WIDE.width } else { 1 };
+        let wide = match tiling.rule {
+            Rule::Map { .. } => tiling.rows() * tiling.shape[INNER] > MANY_ELEMENTS,
+            Rule::Sum(cut) => tile_trips(&tiling, cut, 1) > SMALL_TRIPS,
+        };
+        let alone = Wants { wide, most_threads: lacks_lanes(&tiling, target) };
+        let shared = shared(&tiling, target, [1, width]);
+        Self { precision, kind, tiling, size: [0; 2], is_tiled: false, alone, shared }
+    }
+
+    pub fn of_product(
+        precision: Precision,
+        kind: u32,
+        is_tiled: bool,
+        tiling: Tiling,
+        size: [u32; 2],
+        target: &Target,
+    ) -> Self {
+        let widths = [format::TERMS_AT_ONCE; 2];
+        let shared = if kind == format::PRODUCT { shared(&tiling, target, widths) } else { None };
+        let alone = Wants { wide: false, most_threads: lacks_lanes(&tiling, target) };
+        Self { precision, kind, tiling, size, is_tiled, alone, shared }
+    }
+
+    /// The longest list that its kernel takes.
+    pub fn list_words(&self) -> usize {
+        if self.is_tiled { SHORT_LIST_WORDS } else { LIST_WORDS }
+    }
+}
+
+fn lacks_lanes(tiling: &Tiling, target: &Target) -> bool {
+    matches!(tiling.rule, Rule::Sum(cut) if 1 << cut.lane_bits > target.usual_threads())
+}
+
+/// The round trips to memory in one tile, if a thread loads `width` indices at once.
+fn tile_trips(tiling: &Tiling, cut: Cut, width: u32) -> u32 {
+    cut.chunk.min(tiling.shape[INNER]).div_ceil(width << cut.lane_bits).max(1)
+}
+
+/// The least that one group needs to run a pass quickly, given the widths of the two kernels.
+fn shared(tiling: &Tiling, target: &Target, [narrow, wide]: [u32; 2]) -> Option<Wants> {
+    let trips = |threads, width| {
+        let cut = tiling.cut(threads, width);
+        tile_trips(tiling, cut, width).saturating_mul(tiling.tiles(cut, threads))
+    };
+    let (usual, most) = (target.usual_threads(), target.most_threads());
+    if !lacks_lanes(tiling, target) && trips(usual, narrow) == 1 {
+        return Some(Wants::default());
+    }
+    let least = trips(most, wide);
+    let wants = Wants {
+        wide: least < trips(most, narrow),
+        most_threads: lacks_lanes(tiling, target) || least < trips(usual, wide),
+    };
+    (least <= SMALL_TRIPS).then_some(wants)
+}
