@@ -27,6 +27,7 @@ pub use hairspring_cuda as cuda;
 pub use hairspring_vulkan as vulkan;
 
 pub(crate) use {
+    calibrate::Knowledge,
     fleet::{Choices, Fleet},
     pool::{Fit, Lease},
     program::{Loaded, Loading, Refusal},
@@ -56,7 +57,7 @@ struct Inner {
     adapter: Option<Adapter>,
     pool: Pool,
     lanes_dealt: AtomicU16,
-    costs: OnceLock<Costs>,
+    costs: OnceLock<(Costs, Knowledge)>,
     calibration: Once,
 }
 

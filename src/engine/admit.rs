@@ -1,6 +1,6 @@
 //! Deciding where a task runs, and getting its data there.
 
-use super::{Engine, MAX_UNFINISHED, Why, choose::Choice};
+use super::{Engine, MAX_UNFINISHED, Why};
 use crate::{
     data::ResourceRef,
     device::{Fit, Kind, Place, Refusal},
@@ -8,11 +8,7 @@ use crate::{
     plan::{Need, Origin, Planner, Portable, Snag},
 };
 use hairspring_core::{Rect, backend::Fault};
-use std::{
-    mem,
-    ops::Range,
-    sync::{PoisonError, atomic::Ordering::Relaxed},
-};
+use std::{mem, ops::Range, sync::PoisonError};
 
 /// What has become of a task that devices can run.
 pub(crate) enum Verdict {
@@ -41,10 +37,8 @@ impl Engine {
         let need = self.planner.bring_home(origin, is_new.then_some(kind), uses);
         self.waiting.extend(need.map(|_| origin.seq));
         if is_new {
-            // The chooser has those two on its books already, as tasks for the device.
-            if !matches!(why, Why::CpuIsFaster | Why::DeviceIsUnready) {
-                self.chooser
-                    .note_host(self.fleet.devices().first().and_then(|it| it.costs()), uses);
+            if !why.is_choice() {
+                self.bill_on_host(uses);
             }
             self.note(origin.name, 0..0, why, task);
         }
@@ -53,13 +47,17 @@ impl Engine {
 
     /// What to wait for before more can be planned.
     #[inline]
-    pub(crate) fn congestion(&self) -> Option<Need> {
-        if self.planner.unfinished < MAX_UNFINISHED { None } else { self.horizon(false) }
+    pub(crate) fn congestion(&mut self) -> Option<Need> {
+        if self.planner.unfinished < MAX_UNFINISHED {
+            self.mind_stopwatch()
+        } else {
+            self.horizon(false)
+        }
     }
 
     /// Whether automatic placement has the queue's large tasks on the device.
     pub(crate) fn prefers_device(&self) -> bool {
-        self.chooser.is_on_device
+        self.chooser.is_on_device()
     }
 
     /// Places a task whose uses have been refreshed, and plans it if that is on devices.
@@ -88,6 +86,9 @@ impl Engine {
         self.cut = cut;
         match planned {
             Ok(()) => {
+                if !why.is_choice() {
+                    self.bill_on_device(task, uses);
+                }
                 self.note(origin.name, devices, &why, Some(task));
                 Verdict::Planned
             }
@@ -97,7 +98,7 @@ impl Engine {
 
     /// The devices for a task, or none for the CPU.
     #[inline]
-    pub(super) fn place(
+    fn place(
         &mut self,
         place: Place,
         task: &dyn Portable,
@@ -106,21 +107,12 @@ impl Engine {
         let (place, why) = match (place, task.gauge()) {
             (Place::Auto, None) => (Place::Device(0), Why::NoCpuBody),
             (Place::Auto, Some(_)) if !self.fleet.has_prospects() => (Place::Cpu, Why::NoDevice),
-            (Place::Auto, Some(gauge)) if gauge.is_refused.load(Relaxed) => {
-                (Place::Cpu, Why::Unportable("the device has turned it down before"))
-            }
             (Place::Auto, Some(gauge)) => {
-                let (effort, costs) =
-                    (task.effort(), self.fleet.devices().first().and_then(|it| it.costs()));
-                match self.chooser.choose(costs, effort, gauge.expected(effort), uses) {
-                    Choice::Device => (Place::Device(0), Why::DeviceIsFaster),
-                    Choice::TooSmall => (Place::Cpu, Why::TooSmall),
-                    Choice::Cpu => (Place::Cpu, Why::CpuIsFaster),
-                    Choice::Unready => {
-                        self.fleet.prepare();
-                        (Place::Cpu, Why::DeviceIsUnready)
-                    }
-                }
+                self.chooser.put_in_use();
+                let effort = task.effort();
+                let aloof = self.aloofness(gauge, effort, uses);
+                let why = aloof.unwrap_or_else(|| self.choose(gauge, effort, uses));
+                (if why == Why::DeviceIsFaster { Place::Device(0) } else { Place::Cpu }, why)
             }
             (place, _) => (place, Why::Pinned),
         };
@@ -153,8 +145,11 @@ impl Engine {
         let Some(gauge) = task.gauge().filter(|_| is_excused && !self.fleet.is_strict) else {
             return Verdict::Failed(refusal);
         };
-        let is_lasting = place == Place::Auto && refusal.fault != Fault::OutOfMemory;
-        if is_lasting && !gauge.is_refused.swap(true, Relaxed) {
+        if place == Place::Auto && refusal.fault == Fault::OutOfMemory {
+            self.chooser.retreat();
+        } else if place == Place::Auto
+            && gauge.note_refusal(&self.planner.devices[0], task.effort(), refusal.clone())
+        {
             log::warn!("{} stays on the CPU: {}", origin.name, refusal.reason);
         }
         Verdict::Host(self.admit_host(origin, &Why::Refused(refusal), Some(task), uses))

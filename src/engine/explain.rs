@@ -1,12 +1,16 @@
 //! Telling the user where tasks ran, and why.
 
-use super::Engine;
+use super::{
+    Engine,
+    choose::{Bill, Course},
+    words::{Bytes, Count, Time},
+};
 use crate::{
     device::{Costs, Refusal},
     name::Name,
     plan::{Portable, Tally},
 };
-use std::{fmt, ops::Range};
+use std::{fmt, mem, ops::Range};
 
 /// The most rows that are kept. Tasks of further kinds are only counted.
 const MAX_ROWS: usize = 256;
@@ -20,13 +24,24 @@ pub(crate) enum Why {
     Pinned,
     NoDevice,
     TooSmall,
+    FarFasterOnCpu,
     CpuIsFaster,
     DeviceIsUnready,
     DeviceIsFaster,
     NoCpuBody,
     /// No device could run it, for a reason that was known when it was submitted.
+    CpuOnly(&'static str),
+    /// The same, for a task that was meant for a device.
     Unportable(&'static str),
     Refused(Refusal),
+}
+
+impl Why {
+    /// Whether the chooser has decided it, and so has billed the task.
+    #[inline]
+    pub(super) fn is_choice(&self) -> bool {
+        matches!(self, Self::CpuIsFaster | Self::DeviceIsUnready | Self::DeviceIsFaster)
+    }
 }
 
 impl fmt::Display for Why {
@@ -36,12 +51,16 @@ impl fmt::Display for Why {
             Self::Read => "the program uses the data",
             Self::Pinned => "it is pinned",
             Self::NoDevice => "there is no device",
-            Self::TooSmall => "it takes less time than a launch",
-            Self::CpuIsFaster => "with its copies, the device would not have saved enough",
+            Self::TooSmall => "it is too small to be worth a launch",
+            Self::FarFasterOnCpu => "a device would take longer, even with no copies",
+            Self::CpuIsFaster => "a device would not have saved enough to pay for moving",
             Self::DeviceIsUnready => "the device was still being opened and timed",
-            Self::DeviceIsFaster => "that is faster, even with its copies",
+            Self::DeviceIsFaster => {
+                "the run of tasks that it is in was expected to be faster there"
+            }
             Self::NoCpuBody => "it has no body for the CPU",
-            Self::Unportable(reason) => return write!(f, "it fell back, since {reason}"),
+            Self::CpuOnly(reason) => reason,
+            Self::Unportable(reason) => return write!(f, "it fell back: {reason}"),
             Self::Refused(refusal) => return write!(f, "it fell back: {}", refusal.reason),
         })
     }
@@ -61,6 +80,9 @@ pub struct Explanation {
     devices: Vec<(String, Option<Costs>)>,
     /// Why there are no devices.
     lack: Option<String>,
+    course: Course,
+    /// Whether the last task that devices can run was pinned to them.
+    is_pinned: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +92,8 @@ struct Row {
     devices: Range<usize>,
     why: Why,
     description: String,
+    /// What automatic placement last expected of one run, without its copies.
+    estimate: Option<Bill>,
     runs: u64,
     copied: Tally,
 }
@@ -89,6 +113,12 @@ impl Explanation {
     pub fn bytes_copied(&self) -> u64 {
         self.copied.bytes
     }
+
+    /// The number of times that automatic placement has changed between the CPU and the device. A
+    /// new queue may carry on from one that has been dropped.
+    pub fn moves(&self) -> u32 {
+        self.course.moves
+    }
 }
 
 impl Engine {
@@ -101,37 +131,46 @@ impl Engine {
         why: &Why,
         portable: Option<&dyn Portable>,
     ) {
-        let Some(explanation) = &mut self.explanation else {
-            return;
+        if self.explanation.is_some() {
+            self.add_to_explanation(task, devices, why, portable);
+        }
+    }
+
+    fn add_to_explanation(
+        &mut self,
+        task: Name,
+        devices: Range<usize>,
+        why: &Why,
+        portable: Option<&dyn Portable>,
+    ) {
+        let weighed = portable.filter(|_| why.is_choice() || *why == Why::FarFasterOnCpu);
+        let estimate = weighed.and_then(|it| Some(self.estimate(it.gauge()?, it.effort())));
+        let (copied, prefers_device) = (mem::take(&mut self.planner.tally), self.prefers_device());
+        let Some(explanation) = &mut self.explanation else { return };
+        let why = match *why {
+            Why::CpuOnly(reason) if prefers_device || explanation.is_pinned => {
+                &Why::Unportable(reason)
+            }
+            _ => why,
         };
-        let copied = std::mem::take(&mut self.planner.tally);
+        if portable.is_some() {
+            explanation.is_pinned = *why == Why::Pinned && !devices.is_empty();
+        }
         explanation.copied += copied;
         explanation.on_devices += u64::from(!devices.is_empty());
         explanation.fallbacks += u64::from(matches!(why, Why::Unportable(_) | Why::Refused(_)));
-        let rows = &mut explanation.rows;
-        let found = rows
-            .iter()
-            .position(|row| row.task == task && row.devices == devices && row.why == *why);
-        let row = match found {
-            Some(found) => &mut rows[found],
-            None if rows.len() == MAX_ROWS => return explanation.others += 1,
-            None => {
-                let describe = |it: &dyn Portable| {
-                    fmt::from_fn(|f| it.describe(devices.is_empty(), f)).to_string()
-                };
-                let description = portable.map(describe).unwrap_or_default();
-                rows.push_mut(Row {
-                    task,
-                    devices,
-                    why: why.clone(),
-                    description,
-                    runs: 0,
-                    copied: Tally::default(),
-                })
+        let describe =
+            |it: &dyn Portable| fmt::from_fn(|f| it.describe(devices.is_empty(), f)).to_string();
+        match explanation.row(task, &devices, why) {
+            Some(row) => {
+                if row.runs == 0 {
+                    row.description = portable.map(describe).unwrap_or_default();
+                }
+                (row.estimate, row.runs) = (estimate, row.runs + 1);
+                row.copied += copied;
             }
-        };
-        row.runs += 1;
-        row.copied += copied;
+            None => explanation.others += 1,
+        }
     }
 
     /// `None` unless the runtime was asked to explain.
@@ -140,50 +179,97 @@ impl Engine {
         Some(Explanation {
             devices: devices.map(|device| (device.to_string(), device.costs().copied())).collect(),
             lack: self.fleet.lack(),
+            course: self.chooser.course(),
             ..self.explanation.clone()?
         })
+    }
+}
+
+impl Explanation {
+    /// Finds a row or, if there is room, adds it after the others of its task.
+    fn row(&mut self, task: Name, devices: &Range<usize>, why: &Why) -> Option<&mut Row> {
+        let rows = &mut self.rows;
+        let is_it = |row: &Row| row.task == task && row.devices == *devices && row.why == *why;
+        if let Some(found) = rows.iter().position(is_it) {
+            return Some(&mut rows[found]);
+        }
+        let place = rows.iter().rposition(|row| row.task == task).map_or(rows.len(), |it| it + 1);
+        let row = Row {
+            task,
+            devices: devices.clone(),
+            why: why.clone(),
+            description: String::new(),
+            estimate: None,
+            runs: 0,
+            copied: Tally::default(),
+        };
+        (rows.len() < MAX_ROWS).then(|| rows.insert_mut(place, row))
+    }
+}
+
+impl Row {
+    /// `costs` are the first device's, if they are known.
+    fn write(&self, costs: Option<&Costs>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { task, devices, why, description, estimate, runs, copied } = self;
+        write!(f, "{task}: {} on ", Count(*runs, "run"))?;
+        match (devices.start, devices.len()) {
+            (_, 0) => f.write_str("the CPU")?,
+            (first, 1) => write!(f, "device {first}")?,
+            (first, count) => write!(f, "devices {first} to {}", first + count - 1)?,
+        }
+        writeln!(f, ", because {why}")?;
+        if !description.is_empty() {
+            writeln!(f, "    {description}")?;
+        }
+        if let Some(Bill { cpu, device }) = *estimate {
+            let which = if costs.is_some() { "the device" } else { "a good GPU" };
+            writeln!(f, "    about {} on the CPU, and {} on {which}", Time(cpu), Time(device))?;
+        }
+        if copied.copies > 0 {
+            let noun = if copied.copies == 1 { "copy" } else { "copies" };
+            write!(f, "    {} {noun} of {} in all", copied.copies, Bytes(copied.bytes))?;
+            if let Some(costs) = costs {
+                let waits = if devices.is_empty() { copied.copies.min(*runs) } else { 0 };
+                let time = waits as f32 * costs.round_trip + costs.sending(copied.bytes as f32);
+                write!(f, ", at a cost of about {}", Time(time))?;
+            }
+            writeln!(f)?;
+        }
+        Ok(())
     }
 }
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, (name, costs)) in self.devices.iter().enumerate() {
-            write!(f, "device {index} is {name}")?;
-            if let Some(Costs { launch, round_trip, copying, .. }) = costs {
-                let (launch, round_trip) = (launch / 1e3, round_trip / 1e3);
-                write!(f, ": a launch takes {launch:.1} us, a round trip {round_trip:.1} us")?;
-                write!(f, ", and copies go at {copying:.1} GB/s")?;
+            writeln!(f, "device {index} is {name}")?;
+            if let Some(Costs { launch, round_trip, copying, .. }) = *costs {
+                write!(
+                    f,
+                    "    a launch takes {} and a round trip {}",
+                    Time(launch),
+                    Time(round_trip)
+                )?;
+                writeln!(f, "; copies go at {copying:.1} GB/s")?;
             }
-            writeln!(f)?;
         }
         self.lack.iter().try_for_each(|lack| writeln!(f, "{lack}"))?;
-        let costs = self.devices.first().and_then(|(_, costs)| *costs);
-        for Row { task, devices, why, description, runs, copied } in &self.rows {
-            write!(f, "{task}: {runs} on ")?;
-            match (devices.start, devices.len()) {
-                (_, 0) => f.write_str("the CPU")?,
-                (first, 1) => write!(f, "device {first}")?,
-                (first, count) => write!(f, "devices {first} to {}", first + count - 1)?,
-            }
-            writeln!(f, ", as {why}")?;
-            if !description.is_empty() {
-                writeln!(f, "    {description}")?;
-            }
-            if copied.copies > 0 {
-                write!(f, "    {} copies, of {} bytes in all", copied.copies, copied.bytes)?;
-                if let Some(Costs { round_trip, copying, .. }) = costs {
-                    let waits = if devices.is_empty() { copied.copies.min(*runs) } else { 0 };
-                    let time = waits as f32 * round_trip + copied.bytes as f32 / copying;
-                    write!(f, ", cost about {:.0} us", time / 1e3)?;
-                }
-                writeln!(f)?;
-            }
-        }
+        let costs = self.devices.first().and_then(|(_, costs)| costs.as_ref());
+        self.rows.iter().try_for_each(|row| row.write(costs, f))?;
         if self.others > 0 {
-            writeln!(f, "{} more tasks are not listed", self.others)?;
+            writeln!(f, "not listed: {}", Count(self.others, "run"))?;
         }
-        let Self { on_devices, fallbacks, .. } = self;
-        write!(f, "{on_devices} tasks ran on devices, {fallbacks} fell back, ")?;
-        write!(f, "and {} bytes were copied", self.copied.bytes)
+        if let Course { is_on_device, moves: moves @ 1.., timed_ratio } = self.course {
+            let side = if is_on_device { "device" } else { "CPU" };
+            writeln!(f, "automatic placement is on the {side}, after {}", Count(moves, "move"))?;
+            if let Some(ratio) = timed_ratio {
+                writeln!(
+                    f,
+                    "    by the clock, the program took {ratio:.2} times as long on the device"
+                )?;
+            }
+        }
+        let (runs, fallbacks) = (Count(self.on_devices, "run"), Count(self.fallbacks, "fallback"));
+        write!(f, "in all: {runs} on devices, {fallbacks}, {} copied", Bytes(self.copied.bytes))
     }
 }

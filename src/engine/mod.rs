@@ -11,6 +11,7 @@ mod interop;
 mod reduce;
 mod replay;
 mod staging;
+mod words;
 
 pub use {explain::Explanation, interop::Export};
 
@@ -19,6 +20,7 @@ pub(crate) use {
     choose::{Gauge, LEAST_OPERATIONS, Shadow},
     explain::Why,
     replay::{Recorded, Replay, Step},
+    words::{Bytes, Count},
 };
 
 use crate::{

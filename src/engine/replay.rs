@@ -73,28 +73,56 @@ impl Engine {
             return false;
         };
         self.planner.replay(origin, Arc::clone(recording), cut, replay.args);
-        if self.explanation.is_some() {
-            let why = if place == Place::Auto { Why::DeviceIsFaster } else { Why::Pinned };
-            (replay.steps)(&mut |step| {
-                self.note(step.name, device..device + 1, &why, Some(step.task))
-            });
+        if self.explanation.is_some() || self.chooser.is_in_use() {
+            (replay.steps)(&mut |step| self.account_for(step, place, device));
         }
         true
     }
 
     /// The one device that all the steps go to.
     fn place_run(&mut self, place: Place, steps: Steps<'_>) -> Option<usize> {
-        let mut is_for_device = true;
-        if place == Place::Auto {
-            steps(&mut |Step { task, uses, .. }| {
-                let placed = self.place(place, task, &|visit| uses.iter().copied().for_each(visit));
-                is_for_device &= placed.is_ok_and(|(devices, _)| !devices.is_empty());
-            });
-        }
-        let devices =
-            is_for_device.then_some(if place == Place::Auto { Place::Device(0) } else { place });
-        let devices = self.devices(devices?).ok()?;
+        let place = if place == Place::Auto {
+            self.suits_device(steps).then_some(Place::Device(0))?
+        } else {
+            place
+        };
+        let devices = self.devices(place).ok()?;
         (devices.len() == 1 && self.planner.loss(devices.start).is_none()).then_some(devices.start)
+    }
+
+    /// Whether automatic placement wants a run on the device. Small steps go along with the others.
+    fn suits_device(&self, steps: Steps<'_>) -> bool {
+        let (mut is_wanted, mut has_choice) = (false, false);
+        steps(&mut |Step { task, uses, .. }| {
+            let uses = &|visit: &mut dyn FnMut(Use)| uses.iter().copied().for_each(visit);
+            has_choice |= task.gauge().is_some();
+            is_wanted = is_wanted
+                || task.gauge().is_none_or(|it| self.aloofness(it, task.effort(), uses).is_none());
+        });
+        is_wanted && (self.prefers_device() || !has_choice)
+    }
+
+    /// Tells placement and the explanation of a step that has been replayed on a device.
+    fn account_for(
+        &mut self,
+        Step { name, task, uses, .. }: Step<'_>,
+        place: Place,
+        device: usize,
+    ) {
+        let uses = &|visit: &mut dyn FnMut(Use)| uses.iter().copied().for_each(visit);
+        let why = match (place, task.gauge()) {
+            (Place::Auto, Some(gauge)) => {
+                // If it changes sides, that is for the next run.
+                self.choose(gauge, task.effort(), uses);
+                Why::DeviceIsFaster
+            }
+            (Place::Auto, None) => Why::NoCpuBody,
+            _ => Why::Pinned,
+        };
+        if !why.is_choice() {
+            self.bill_on_device(task, uses);
+        }
+        self.note(name, device..device + 1, &why, Some(task));
     }
 }
 

@@ -141,6 +141,12 @@ impl Kernel {
         &self.0.gauge
     }
 
+    /// Whether it needs no compiler, or has been through one.
+    pub(super) fn is_compiled(&self) -> bool {
+        let is_given = |source: &Source| matches!(source, Source::Other(_));
+        self.0.loadings.iter().next().is_some() || self.0.sources.iter().all(is_given)
+    }
+
     /// Its program for a device and one form of launch.
     #[inline]
     pub(super) fn load(

@@ -19,6 +19,8 @@ use std::{array, fmt, ops::Range, sync::Arc};
 pub(super) const MAX_ACCESSES: usize = 32;
 /// Devices index with 32 bits.
 const INDEX_LIMIT: usize = 1 << 31;
+/// About the nanoseconds that a kernel takes to compile.
+const COMPILING: f32 = 4e7;
 
 /// The device side of one launch.
 #[derive(Clone, Debug)]
@@ -164,6 +166,7 @@ impl Portable for KernelTask<'_> {
             operations: self.body.operations(&self.geometry.split.range),
             bytes: uses.map(|used| used.resource.bytes_in(&used.rect) as f32).sum(),
             launches: if self.reaches.iter().any(is_reduced) { 2.0 } else { 1.0 },
+            compiling: if self.body.kernel.is_compiled() { 0.0 } else { COMPILING },
         }
     }
 

@@ -5,13 +5,13 @@ use crate::{
     chain::Chain,
     data::Use,
     device::{Device, Loaded, Loading, Refusal},
-    engine::Gauge,
+    engine::{Bytes, Count, Gauge},
     plan::{Cut, Effort, Operand, Portable},
 };
 use hairspring_core::{
     Rect,
     backend::Fault,
-    ops::{Routine, Work},
+    ops::{Routine, Segment, Step, Work},
 };
 use std::{fmt, ops::Range, sync::Arc};
 
@@ -35,16 +35,29 @@ impl Portability {
                 stage.iter().any(|segment| matches!(segment.work, Work::Product { .. }));
             if has_product { 2.0 - FUSED_STAGE } else { FUSED_STAGE }
         });
-        // A segment over no indices may still have to write what a sum of nothing is.
-        let operations = routine.operations().max(routine.segments.len()) as f32;
+        let operations = routine.segments.iter().map(|it| operations(routine, it)).sum();
+        let (bytes, launches) = (bytes as f32, launches.sum());
         Self {
-            effort: Effort { operations, bytes: bytes as f32, launches: launches.sum() },
+            effort: Effort { operations, bytes, launches, compiling: 0.0 },
             segments: routine.segments.len(),
             stages: routine.stages().count(),
             loadings: Chain::default(),
             gauge: Gauge::default(),
         }
     }
+}
+
+/// What a segment is worth in multiply-adds.
+fn operations(routine: &Routine<'_>, segment: &Segment) -> f32 {
+    let cost = |step: &Step| if let Step::Apply { op, .. } = step { op.cost() } else { 1 };
+    let each = match &segment.work {
+        Work::Map { steps } | Work::Reduce { steps, .. } => {
+            routine.steps[steps.clone()].iter().map(cost).sum()
+        }
+        Work::Product { depth, .. } => *depth,
+    };
+    // A segment over no indices may still have to write what a sum of nothing is.
+    segment.shape.into_iter().fold(each, usize::saturating_mul).max(1) as f32
 }
 
 /// A plan, and one submission's uses.
@@ -117,14 +130,14 @@ impl Portable for OpsTask<'_> {
 
     fn describe(&self, on_cpu: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Portability { segments, stages, .. } = self.plan.portability;
-        write!(
-            f,
-            "{} ops fused into {segments} segments, in {stages} stages",
-            self.plan.tape.ops()
-        )?;
+        let (segments, stages) = (Count(segments, "segment"), Count(stages, "stage"));
+        match self.plan.tape.ops() {
+            0 => write!(f, "a copy or a fill, as {segments} in {stages}")?,
+            ops => write!(f, "{} fused into {segments} in {stages}", Count(ops, "op"))?,
+        }
         match self.plan.rearranged_bytes() {
             bytes if on_cpu && bytes > 0 => {
-                write!(f, "; {bytes} bytes of weights were rearranged, once")
+                write!(f, "; {} of weights rearranged for the CPU, once", Bytes(bytes as u64))
             }
             _ => Ok(()),
         }

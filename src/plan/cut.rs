@@ -43,6 +43,8 @@ pub(crate) struct Effort {
     pub(crate) bytes: f32,
     /// Less than one if it can share a launch with its neighbours.
     pub(crate) launches: f32,
+    /// The nanoseconds that a device would need before it could first run it.
+    pub(crate) compiling: f32,
 }
 
 /// A box that a program is bound to.

@@ -56,7 +56,7 @@ impl Shared {
 
     #[inline(never)]
     fn admit_to_host(&self, origin: Origin, why: &Why, uses: Each<'_>) -> bool {
-        if !(matches!(why, Why::Unportable(_)) || concern_engine(uses)) {
+        if !(self.link.fleet.explains || concern_engine(uses)) {
             self.leave_devices();
             return true;
         }
@@ -73,10 +73,8 @@ impl Shared {
         obstacle: &'static str,
         uses: &impl Uses,
     ) -> bool {
-        if fate != Fate::Cpu && self.link.fleet.explains {
-            return self.admit_to_host(origin, &Why::Unportable(obstacle), &erase(*uses));
-        }
-        self.may_start(origin, &Why::Closure, uses)
+        let why = if fate == Fate::Cpu { Why::CpuOnly } else { Why::Unportable };
+        self.may_start(origin, &why(obstacle), uses)
     }
 
     /// Whether a task with this fate can start with no further ado.
@@ -108,7 +106,7 @@ impl Shared {
                 Verdict::Planned => Ok(()),
                 Verdict::Failed(refusal) => Err(refusal.into()),
                 Verdict::Host(need) => {
-                    *fate = if place == Place::Auto { Fate::Timed } else { Fate::Cpu };
+                    *fate = if *fate == Fate::Open(Place::Auto) { Fate::Timed } else { Fate::Cpu };
                     return engine.wait_at_gate(origin, need, each);
                 }
                 Verdict::Later(need) => return engine.turn_away(origin, need),

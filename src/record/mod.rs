@@ -10,6 +10,7 @@ pub use recorder::Recorder;
 use crate::{
     Error, ErrorKind, Result,
     data::{Handle, Owner, Permit, Use, Uses},
+    engine::Why,
     failure::Cause,
     name::Name,
     ops::Plan,
@@ -55,6 +56,8 @@ struct Step<A> {
     scratch_bytes: usize,
     footing: Footing,
     device: Option<ForDevices<A>>,
+    /// Why it runs on the CPU, when it is not offered to devices.
+    why: Why,
 }
 
 /// Lends out a step as the planner sees it.

@@ -5,6 +5,7 @@ use crate::{
     Error, ErrorKind, Outcome, Queue, Result,
     access::{self, sealed::Stored},
     data::{Handle, Use, Uses},
+    engine::Why,
     failure::Cause,
     kernel::{self, Bodies, Kernel, Launch, NO_CPU_BODY, Space},
     queue::job::Job,
@@ -100,6 +101,7 @@ impl<A: Arguments> Recorder<'_, A> {
             scratch_bytes: 0,
             footing: Footing::of(list(&uses)),
             device: None,
+            why: Why::Closure,
         })
     }
 
@@ -133,7 +135,14 @@ impl<A: Arguments> Recorder<'_, A> {
             // SAFETY: the caller's promise, and a body is called only at its step's turn.
             unsafe { plan.run(&uses, &args, runner.team) }.map_err(Cause::Fault)
         });
-        self.push(Step { body, name: job.name, scratch_bytes: 0, footing, device })
+        self.push(Step {
+            body,
+            name: job.name,
+            scratch_bytes: 0,
+            footing,
+            device,
+            why: Why::TooSmall,
+        })
     }
 
     /// For a step that has been checked, while the caller holds its handles.
@@ -224,7 +233,8 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
             }),
             args: size_of::<T>(),
         });
-        recorder.push(Step { body, name, scratch_bytes, footing, device })?;
+        let why = obstacle.map_or(Why::TooSmall, |(_, obstacle)| Why::CpuOnly(obstacle));
+        recorder.push(Step { body, name, scratch_bytes, footing, device, why })?;
         recorder.tape.needs_cpu = recorder.tape.needs_cpu.or(obstacle);
         Ok(())
     }

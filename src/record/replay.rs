@@ -5,7 +5,7 @@ use crate::{
     Queue, Result,
     data::{ForWindow, Use},
     device::Place,
-    engine::{self, Recorded, Replay, Why},
+    engine::{self, Recorded, Replay},
     plan::Origin,
     queue::{Fate, NO_TRAILER, Runner, Shared, Station, stage},
 };
@@ -83,7 +83,8 @@ impl<A: Arguments> Work<Shared> for Replayed<A> {
 
     #[inline]
     fn may_start(&mut self, ForWindow(uses): &Self::Accesses, turn: &Turn<'_, Shared>) -> bool {
-        turn.host.may_start(Origin { name: self.0.get().name, seq: turn.seq }, &Why::Closure, uses)
+        let Step { name, why, .. } = self.0.get();
+        turn.host.may_start(Origin { name: *name, seq: turn.seq }, why, uses)
     }
 
     #[inline]
@@ -200,9 +201,9 @@ impl<A: Arguments> Tape<A> {
         let devices = self.steps.iter().filter_map(|step| step.device.as_ref());
         devices.for_each(|device| (device.write_args)(arguments, &mut all_args));
 
-        let mut runs = self.runs[..if station.prefers_devices() { self.runs.len() } else { 0 }]
-            .iter()
-            .peekable();
+        let is_for_devices = station.prefers_devices() || self.needs_device.is_some();
+        let mut runs =
+            self.runs[..if is_for_devices { self.runs.len() } else { 0 }].iter().peekable();
         let (mut start, mut args) = (0, &*all_args);
         while let Some(first) = self.steps.get(start) {
             let run = runs.next_if(|run| run.steps.start == start);

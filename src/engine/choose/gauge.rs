@@ -1,0 +1,78 @@
+//! What is known of one kernel or block of ops, wherever it is submitted.
+
+use crate::{
+    device::{Device, Refusal},
+    plan::Effort,
+};
+use std::{
+    sync::{
+        Mutex, MutexGuard, OnceLock, PoisonError,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+/// The operations in a nanosecond, and the bytes, that the CPU is taken to manage if it is not timed.
+const CPU_RATES: (f32, f32) = (30.0, 50.0);
+
+/// The nanoseconds that a task is taken to need on the CPU if it is not timed.
+pub(super) fn nominal(Effort { operations, bytes, .. }: Effort) -> f32 {
+    (operations / CPU_RATES.0).max(bytes / CPU_RATES.1)
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Gauge {
+    /// The bits of the CPU's nanoseconds for each operation, or zero. Relaxed: any recent value will do.
+    pace: AtomicU32,
+    refused: OnceLock<Box<Mutex<Vec<Refused>>>>,
+}
+
+/// A device has turned down a launch on this many bytes, and so would any on more.
+#[derive(Debug)]
+struct Refused {
+    device: Device,
+    bytes: f32,
+    refusal: Refusal,
+}
+
+impl Gauge {
+    /// A first run is slow, and so is one that was interrupted, so a rise is believed only slowly.
+    pub(crate) fn note(&self, effort: Effort, time: Duration) {
+        // The time of a small launch is mostly overhead, and says nothing of a large one.
+        if effort.is_small() {
+            return;
+        }
+        let old = f32::from_bits(self.pace.load(Relaxed));
+        let new = 1e9 * time.as_secs_f32() / effort.operations;
+        let is_news = old == 0.0 || new < old / 2.0;
+        let pace = if is_news { new } else { old + (new.min(2.0 * old) - old) / 8.0 };
+        self.pace.store(pace.to_bits(), Relaxed);
+    }
+
+    /// Its nanoseconds on the CPU, if it has been timed there.
+    pub(super) fn expected(&self, effort: Effort) -> Option<f32> {
+        let pace = f32::from_bits(self.pace.load(Relaxed));
+        (pace > 0.0).then_some(pace * effort.operations)
+    }
+
+    /// Remembers a refusal, and says whether it is that device's first.
+    #[cold]
+    pub(crate) fn note_refusal(&self, device: &Device, effort: Effort, refusal: Refusal) -> bool {
+        let mut all = lock(self.refused.get_or_init(Box::default));
+        let is_first = all.extract_if(.., |refused| refused.device == *device).count() == 0;
+        all.push(Refused { device: device.clone(), bytes: effort.bytes, refusal });
+        is_first
+    }
+
+    /// Why the first of `devices` would turn it down, if that is known.
+    #[inline]
+    pub(super) fn refusal(&self, devices: &[Device], effort: Effort) -> Option<Refusal> {
+        let applies =
+            |it: &&Refused| devices.first() == Some(&it.device) && effort.bytes >= it.bytes;
+        lock(self.refused.get()?).iter().find(applies).map(|refused| refused.refusal.clone())
+    }
+}
+
+fn lock(refused: &Mutex<Vec<Refused>>) -> MutexGuard<'_, Vec<Refused>> {
+    refused.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,140 @@
+//! Correcting the model by the clock.
+//!
+//! No model tells which of two times is less when they are close, so the whole program is timed in
+//! laps: first on the CPU, and then, if the model leaves any hope, on the device. All that comes of
+//! it is a factor for the device's bills. The clock also sees the program's own work and pauses, so
+//! it is believed only of a program that is busy, and that does the same on both sides.
+
+use super::chooser::Bill;
+use std::{mem, time::Duration};
+
+/// The factor until the CPU has been timed: only a large gain is taken at once.
+const DOUBT: f32 = 4.0;
+/// The factor until the device has been: it is tried even if it seems this much slower.
+pub(super) const HOPE: f32 = 1.0 / 3.0;
+
+/// A lap holds bills for at least this many nanoseconds, and at least this many tasks.
+const LAP: (f32, u32) = (2e6, 4);
+/// The median of this many laps is taken. One more, before them, warms up.
+const LAPS: usize = 5;
+/// A program is busy if its bills account for this much of its time.
+const BUSY: f32 = 0.25;
+/// Times that differ by less than this say nothing: something else may be setting the pace.
+const TIE: f32 = 0.03;
+/// Laps are of the same work if the CPU's bills for an operation are within this factor.
+const ALIKE: f32 = 2.0;
+/// A trial's result holds for this many laps, doubled for each move up to this many times.
+const TRUST: (u32, u32) = (128, 6);
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Lap {
+    tasks: u32,
+    operations: f32,
+    bill: Bill,
+}
+
+/// A lap's nanoseconds for each operation.
+#[derive(Clone, Copy, Debug, Default)]
+struct Pace {
+    timed: f32,
+    bill: Bill,
+}
+
+#[derive(Debug)]
+pub(super) struct Stopwatch {
+    /// What the device's bills are multiplied by.
+    pub(super) factor: f32,
+    /// The device's pace over the CPU's, in the last trial.
+    pub(super) ratio: Option<f32>,
+    lap: Lap,
+    lap_began: Duration,
+    /// Those of the last laps, in a ring.
+    paces: [Pace; LAPS],
+    /// The laps since the last move.
+    laps: usize,
+    /// That of a busy program on the CPU, until the device has been compared with it.
+    baseline: Option<Pace>,
+    /// The laps for which the last trial's result still holds.
+    trust: u32,
+}
+
+impl Default for Stopwatch {
+    fn default() -> Self {
+        Self {
+            factor: DOUBT,
+            ratio: None,
+            lap: Lap::default(),
+            lap_began: Duration::ZERO,
+            paces: [Pace::default(); LAPS],
+            laps: 0,
+            baseline: None,
+            trust: 0,
+        }
+    }
+}
+
+impl Stopwatch {
+    pub(super) fn has_baseline(&self) -> bool {
+        self.baseline.is_some()
+    }
+
+    /// Adds a task to the lap. One that has no choice has no operations.
+    pub(super) fn count(&mut self, operations: f32, bill: Bill) {
+        self.lap.tasks += u32::from(operations > 0.0);
+        self.lap.operations += operations;
+        self.lap.bill.cpu += bill.cpu;
+        self.lap.bill.device += bill.device;
+    }
+
+    #[inline]
+    pub(super) fn is_lap_due(&self, is_on_device: bool) -> bool {
+        let Lap { tasks, bill, .. } = self.lap;
+        tasks >= LAP.1 && LAP.0 <= if is_on_device { bill.device } else { bill.cpu }
+    }
+
+    /// For when the queue has changed sides.
+    pub(super) fn restart(&mut self, is_on_device: bool) {
+        (self.lap, self.laps) = (Lap::default(), 0);
+        self.baseline.take_if(|_| !is_on_device);
+    }
+
+    pub(super) fn end_lap(&mut self, now: Duration, is_on_device: bool, moves: u32) {
+        let time = now.saturating_sub(mem::replace(&mut self.lap_began, now));
+        let Lap { operations, bill: Bill { cpu, device }, .. } = mem::take(&mut self.lap);
+        let [timed, cpu, device] =
+            [1e9 * time.as_secs_f32(), cpu, device].map(|it| it / operations);
+        self.paces[self.laps % LAPS] = Pace { timed, bill: Bill { cpu, device } };
+        self.laps = self.laps.wrapping_add(1);
+        if self.trust == 1 {
+            self.factor = 1.0;
+        }
+        self.trust = self.trust.saturating_sub(1);
+        if self.laps <= LAPS {
+            return;
+        }
+
+        let mut paces = self.paces;
+        let median = *paces.select_nth_unstable_by(LAPS / 2, |a, b| a.timed.total_cmp(&b.timed)).1;
+        if !is_on_device {
+            self.baseline = (median.bill.cpu >= BUSY * median.timed).then_some(median);
+            if self.trust == 0 {
+                self.factor = if self.has_baseline() { HOPE } else { 1.0 };
+            }
+        } else if let Some(baseline) = self.baseline.take() {
+            self.judge(baseline, median);
+            self.trust = TRUST.0 << moves.min(TRUST.1);
+        }
+    }
+
+    /// Sets the factor so that the bills differ by what the clock has shown.
+    fn judge(&mut self, on_cpu: Pace, on_device: Pace) {
+        let is_alike = (1.0 / ALIKE..ALIKE).contains(&(on_device.bill.cpu / on_cpu.bill.cpu));
+        self.ratio = is_alike.then_some(on_device.timed / on_cpu.timed);
+        self.factor = if self.ratio.is_some_and(|ratio| (ratio - 1.0).abs() > TIE) {
+            let Bill { cpu, device } = on_device.bill;
+            ((cpu + on_device.timed - on_cpu.timed) / device).max(HOPE / 2.0)
+        } else {
+            1.0
+        };
+    }
+}

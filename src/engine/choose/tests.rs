@@ -1,0 +1,168 @@
+//! The chooser on the benchmark's sweep of LSTMs, with a clock that follows made-up machines.
+
+use super::chooser::{Bill, Choice, Chooser, Offer, is_hopeless};
+use crate::{
+    device::{Costs, Knowledge},
+    plan::Effort,
+};
+use std::time::Duration;
+
+/// An H100 through CUDA.
+const COSTS: Costs =
+    Costs { launch: 3.2e3, round_trip: 15e3, copying: 40.0, bandwidth: 2e3, arithmetic: 1e4 };
+
+/// One step of a program: what the model says of it, and what it truly takes.
+#[derive(Clone, Copy, Debug)]
+struct Step {
+    offer: Offer,
+    /// The bill for a task on the host after it.
+    on_host: Bill,
+    truth: Bill,
+    /// The program's own nanoseconds.
+    pause: f32,
+}
+
+/// A step on a CPU of this many operations in a nanosecond, and a device that takes `error` times as
+/// long as its costs say.
+fn lstm([hidden, batch]: [f32; 2], has_dropout: bool, cpu_rate: f32, error: f32) -> Step {
+    let (operations, state) = (batch * hidden * (8.0 * hidden + 60.0), 4.0 * batch * hidden);
+    let bytes = 32.0 * hidden * hidden + 3.0 * state;
+    let crossing = if has_dropout { state } else { 0.0 };
+    let device = COSTS.of(Effort { operations, bytes, launches: 2.0, compiling: 0.0 });
+    let bill = Bill { cpu: operations / cpu_rate, device: device + COSTS.sending(crossing) };
+    let on_host = Bill { cpu: 0.0, device: COSTS.fetching(crossing) };
+    Step {
+        offer: Offer { operations, bill, fare: COSTS.sending(2.0 * bytes), compiling: 0.0 },
+        on_host,
+        truth: Bill { cpu: bill.cpu, device: error * (bill.device + on_host.device) },
+        pause: crossing / 4.0,
+    }
+}
+
+impl Step {
+    fn best(&self) -> f32 {
+        self.truth.cpu.min(self.truth.device) + self.pause
+    }
+}
+
+struct Machine {
+    chooser: Chooser,
+    knowledge: Knowledge,
+    now: Duration,
+    rng: fastrand::Rng,
+}
+
+impl Machine {
+    fn new(knowledge: Knowledge) -> Self {
+        let rng = fastrand::Rng::with_seed(7);
+        Self { chooser: Chooser::default(), knowledge, now: Duration::ZERO, rng }
+    }
+
+    /// Runs a step as the engine would, and returns its nanoseconds. The clock is off by up to 5%.
+    fn take(&mut self, step: &Step) -> f32 {
+        if self.chooser.is_lap_due() {
+            self.chooser.end_lap(self.now);
+        }
+        let mut time = step.truth.cpu;
+        if self.chooser.is_on_device() || !is_hopeless(step.offer.bill, self.knowledge) {
+            if self.chooser.choose(step.offer, self.knowledge) == Choice::Device {
+                time = step.truth.device;
+            }
+            self.chooser.charge(step.on_host);
+        }
+        let seen = (time + step.pause) * (0.95 + 0.1 * self.rng.f32());
+        self.now += Duration::from_nanos(seen as u64);
+        time + step.pause
+    }
+
+    /// The mean nanoseconds of a step, over this many milliseconds and at least 100 steps.
+    fn run(&mut self, step: &Step, milliseconds: f32) -> f32 {
+        let steps = (1e6 * milliseconds / step.best()).max(100.0) as u32;
+        (0..steps).map(|_| f64::from(self.take(step))).sum::<f64>() as f32 / steps as f32
+    }
+
+    fn moves(&self) -> u32 {
+        self.chooser.course().moves
+    }
+}
+
+fn sweep(knowledge: Knowledge, errors: &[f32]) {
+    let hiddens = [32.0, 64.0, 128.0, 256.0, 512.0, 1024.0, 2048.0];
+    let sizes = hiddens.map(|hidden| [1.0, 4.0, 16.0, 64.0, 256.0].map(|batch| [hidden, batch]));
+    let with_errors = |&size| errors.iter().map(move |&error| (size, error));
+    for (size, error) in sizes.as_flattened().iter().flat_map(with_errors) {
+        for (has_dropout, cpu_rate) in [(false, 30.0), (true, 30.0), (false, 400.0), (true, 400.0)]
+        {
+            let step = lstm(size, has_dropout, cpu_rate, error);
+            // Such a step is never offered.
+            if step.offer.operations < super::LEAST_OPERATIONS {
+                continue;
+            }
+            let mut machine = Machine::new(knowledge);
+            machine.run(&step, 100.0);
+            let ratio = machine.run(&step, 100.0) / step.best();
+            assert!(ratio <= 1.1 && machine.moves() <= 4, "{ratio} of the best for {step:?}");
+        }
+    }
+}
+
+#[test]
+fn with_true_costs_stated_every_lstm_is_within_a_tenth_of_the_best() {
+    sweep(Knowledge::Stated, &[1.0]);
+}
+
+#[test]
+fn with_measured_costs_that_are_far_off_every_lstm_still_is() {
+    sweep(Knowledge::Measured, &[0.4, 0.8, 1.0, 1.5, 3.5]);
+}
+
+#[test]
+fn a_device_that_lost_its_trial_is_tried_ever_more_rarely() {
+    let (mut machine, step) =
+        (Machine::new(Knowledge::Measured), lstm([256.0, 1.0], false, 60.0, 3.0));
+    assert!(machine.run(&step, 10_000.0) < 1.02 * step.best());
+    assert!((4..=8).contains(&machine.moves()), "{} moves", machine.moves());
+    let ratio = machine.chooser.course().timed_ratio.expect("both were timed");
+    assert!((ratio / (step.truth.device / step.truth.cpu) - 1.0).abs() < 0.02);
+}
+
+#[test]
+fn a_device_that_has_become_faster_is_found_again() {
+    let mut machine = Machine::new(Knowledge::Measured);
+    machine.run(&lstm([256.0, 1.0], false, 60.0, 3.0), 200.0);
+    assert!(!machine.chooser.is_on_device());
+    machine.run(&lstm([256.0, 1.0], false, 60.0, 0.5), 1000.0);
+    assert!(machine.chooser.is_on_device());
+}
+
+#[test]
+fn a_program_that_mostly_pauses_is_placed_by_the_model_and_never_tried() {
+    for (cpu_rate, is_for_device) in [(30.0, true), (120.0, false)] {
+        let mut machine = Machine::new(Knowledge::Measured);
+        for _ in 0..20_000 {
+            let pause = 1e7 * machine.rng.f32();
+            machine.take(&Step { pause, ..lstm([256.0, 1.0], false, cpu_rate, 1.0) });
+            assert!(!machine.chooser.is_trying_device());
+        }
+        assert_eq!(machine.moves(), u32::from(is_for_device));
+    }
+}
+
+#[test]
+fn a_trial_during_other_work_is_not_believed() {
+    let mut machine = Machine::new(Knowledge::Measured);
+    while !machine.chooser.is_trying_device() {
+        machine.take(&lstm([256.0, 16.0], false, 400.0, 1.0));
+    }
+    machine.run(&lstm([256.0, 1.0], false, 20.0, 1.0), 100.0);
+    assert!(machine.chooser.is_on_device() && machine.chooser.course().timed_ratio.is_none());
+}
+
+#[test]
+fn a_device_is_not_asked_for_until_it_would_have_saved_30_ms() {
+    let (mut chooser, step) = (Chooser::default(), lstm([1024.0, 4.0], false, 30.0, 1.0));
+    let mut choices = std::iter::repeat_with(|| chooser.choose(step.offer, Knowledge::Hoped));
+    let steps = choices.position(|choice| choice != Choice::Cpu).expect("it never ends");
+    assert_eq!(steps, (3e7 / (step.truth.cpu - step.truth.device)) as usize);
+    assert_eq!(choices.next(), Some(Choice::Unready));
+}
