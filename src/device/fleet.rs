@@ -167,3 +167,21 @@ fn check(devices: &[Device]) -> Result {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::device::{Adapter, dry::Dry};
+    use hairspring_conformance::{Settings, Simulated};
+
+    #[test]
+    fn a_card_may_be_given_twice_but_not_under_two_apis() {
+        let card = |uuid| {
+            Some(Adapter { name: "card".into(), uuid: [uuid; 16], memory: 0, is_software: false })
+        };
+        let other_api = |uuid| Device::of(Simulated::new(Settings::default()), card(uuid));
+        assert!(check(&[Device::of(Dry, card(1)), Device::of(Dry, card(1)), other_api(2)]).is_ok());
+        let error = check(&[Device::of(Dry, card(1)), other_api(1)]).unwrap_err();
+        assert!(error.to_string().contains("are one card"), "{error}");
+    }
+}

@@ -55,9 +55,7 @@ impl fmt::Display for Why {
             Self::FarFasterOnCpu => "a device would take longer, even with no copies",
             Self::CpuIsFaster => "a device would not have saved enough to pay for moving",
             Self::DeviceIsUnready => "the device was still being opened and timed",
-            Self::DeviceIsFaster => {
-                "the run of tasks that it is in was expected to be faster there"
-            }
+            Self::DeviceIsFaster => "it and its neighbours are expected to be faster there",
             Self::NoCpuBody => "it has no body for the CPU",
             Self::CpuOnly(reason) => reason,
             Self::Unportable(reason) => return write!(f, "it fell back: {reason}"),
@@ -189,7 +187,12 @@ impl Explanation {
     /// Finds a row or, if there is room, adds it after the others of its task.
     fn row(&mut self, task: Name, devices: &Range<usize>, why: &Why) -> Option<&mut Row> {
         let rows = &mut self.rows;
-        let is_it = |row: &Row| row.task == task && row.devices == *devices && row.why == *why;
+        let is_alike = |known: &Why| match (known, why) {
+            // Their words may differ by the name of a buffer.
+            (Why::Refused(known), Why::Refused(new)) => known.fault == new.fault,
+            _ => known == why,
+        };
+        let is_it = |row: &Row| row.task == task && row.devices == *devices && is_alike(&row.why);
         if let Some(found) = rows.iter().position(is_it) {
             return Some(&mut rows[found]);
         }

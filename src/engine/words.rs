@@ -28,7 +28,10 @@ pub(super) struct Time(pub(super) f32);
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        scaled(self.0 / 1e3, ["us", "ms", "s"], f)
+        match self.0 {
+            nanoseconds @ ..1e3 => write!(f, "{nanoseconds:.0} ns"),
+            nanoseconds => scaled(nanoseconds / 1e3, ["us", "ms", "s"], f),
+        }
     }
 }
 

@@ -1,0 +1,225 @@
+//! The choices of automatic placement.
+
+use crate::rig::{COSTS, Increment, LEN, Rig, assert_all, increment_on_cpu};
+use hairspring::{Device, Place, Queue, Result, Runtime};
+use hairspring_conformance::{Counters, Settings};
+
+#[allow(dead_code, reason = "nothing is computed, so nothing is checked")]
+#[path = "../../examples/lstm/model.rs"]
+mod lstm;
+
+#[test]
+fn small_work_never_touches_the_device() -> Result {
+    let mut rig = Rig::new();
+    let (row, increment) = (rig.row(), Increment::taking(6));
+    for _ in 0..1000 {
+        increment.submit(&mut rig.q, &row)?;
+        rig.q.ops(|g| g.set(&row, g.get(&row) + 1.0))?;
+    }
+    assert_all(&mut rig.q, &row, 2000);
+    assert_eq!(rig.counters(), Counters::default());
+    Ok(())
+}
+
+#[test]
+fn a_stated_cost_decides_how_soon_a_kernel_goes_to_the_device() -> Result {
+    for (microseconds, on_cpu) in [(1000, 0), (100, 2), (10, 29), (5, 100)] {
+        let mut rig = Rig::new();
+        let row = rig.row();
+        Increment::taking(microseconds).repeat(100, &mut rig.q, &row)?;
+        assert_all(&mut rig.q, &row, 100);
+        assert_eq!(100 - rig.counters().launches, on_cpu, "at {microseconds} us");
+    }
+    Ok(())
+}
+
+#[test]
+fn small_tasks_follow_the_data_of_large_ones_and_no_other() -> Result {
+    let mut rig = Rig::new();
+    let (shared, apart) = (rig.row(), rig.row());
+    let (large, small) = (Increment::taking(1000), Increment::taking(1));
+    for _ in 0..20 {
+        large.submit(&mut rig.q, &shared)?;
+        small.submit(&mut rig.q, &shared)?;
+        small.submit(&mut rig.q, &apart)?;
+    }
+    let Counters { launches, downloaded_bytes, .. } = rig.counters();
+    assert_eq!((launches, downloaded_bytes), (40, 0));
+    assert_all(&mut rig.q, &shared, 40);
+    assert_all(&mut rig.q, &apart, 20);
+    Ok(())
+}
+
+#[test]
+fn a_cpu_only_op_keeps_a_loop_on_the_cpu_unless_the_trips_pay() -> Result {
+    for (microseconds, trips) in [(15, 0), (1000, 200)] {
+        let mut rig = Rig::new();
+        let (row, increment) = (rig.row(), Increment::taking(microseconds));
+        for _ in 0..200 {
+            increment.submit(&mut rig.q, &row)?;
+            increment_on_cpu(&mut rig.q, &row)?;
+        }
+        assert_all(&mut rig.q, &row, 400);
+        assert_eq!(rig.counters().downloaded_bytes, trips * 4 * LEN, "at {microseconds} us");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_device_only_kernel_draws_the_small_tasks_of_its_loop_after_it() -> Result {
+    let mut rig = Rig::new();
+    let (row, small) = (rig.row(), Increment::taking(1));
+    let mut fetched = Vec::new();
+    for _ in 0..2 {
+        for _ in 0..50 {
+            rig.q.kernel(LEN, row.write()).launch(&small.0, ())?;
+            small.submit(&mut rig.q, &row)?;
+        }
+        fetched.push(rig.counters().downloaded_bytes / (4 * LEN));
+    }
+    assert!(fetched[0] < 20 && fetched[1] == fetched[0], "{fetched:?}");
+    assert_all(&mut rig.q, &row, 200);
+    Ok(())
+}
+
+#[test]
+fn work_that_copying_would_outweigh_stays_on_the_cpu() -> Result {
+    let builder = Runtime::builder().devices([Device::dry().with_costs(COSTS)]).place(Place::Auto);
+    let mut q = builder.explain(true).build()?.queue();
+    let data = q.buffer::<f32, 1>(1 << 18)?;
+    let mut run = |is_touched| {
+        for _ in 0..100 {
+            q.ops(|g| g.set(&data, g.get(&data) + 1.0))?;
+            if is_touched {
+                q.task(data.write(), |_| ())?;
+            }
+        }
+        q.explain().map(|explanation| explanation.on_devices())
+    };
+    assert_eq!(run(true)?, 0);
+    assert!(run(false)? > 80);
+    Ok(())
+}
+
+/// Phases in which the device gains 7 us a step, and then loses 8.
+fn alternate(q: &mut Queue, phases: usize, steps: usize) -> Result {
+    let (row, increment) = (q.buffer(LEN)?, Increment::taking(10));
+    for step in 0..phases * steps {
+        increment.submit(q, &row)?;
+        if step / steps % 2 == 1 {
+            q.task(row.write(), |_| ())?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn choices_do_not_flap() -> Result {
+    let mut rig = Rig::new();
+    alternate(&mut rig.q, 40, 70)?;
+    assert_eq!(rig.q.explain()?.moves(), 2);
+    Ok(())
+}
+
+#[test]
+fn choices_follow_each_lasting_change() -> Result {
+    let mut rig = Rig::new();
+    alternate(&mut rig.q, 4, 500)?;
+    assert_eq!(rig.q.explain()?.moves(), 4);
+    Ok(())
+}
+
+#[test]
+fn asking_for_an_explanation_changes_no_choice() -> Result {
+    let launches = |explains| {
+        let mut rig = Rig::with(Settings::default(), Runtime::builder().explain(explains));
+        let row = rig.row();
+        Increment::taking(6).repeat(500, &mut rig.q, &row)?;
+        rig.q.finish()?;
+        alternate(&mut rig.q, 3, 100).map(|()| rig.counters().launches)
+    };
+    assert_eq!(launches(true)?, launches(false)?);
+    Ok(())
+}
+
+#[test]
+fn short_lived_queues_carry_on_from_each_other() -> Result {
+    let mut rig = Rig::new();
+    let (rt, increment) = (rig.q.runtime().clone(), Increment::taking(30));
+    for _ in 0..50 {
+        let mut q = rt.queue();
+        let row = q.buffer(LEN)?;
+        increment.repeat(2, &mut q, &row)?;
+        assert_all(&mut q, &row, 2);
+    }
+    assert!((90..100).contains(&rig.counters().launches));
+    Ok(())
+}
+
+#[test]
+fn a_recording_goes_whole_to_the_device_if_any_of_it_is_large() -> Result {
+    for (microseconds, replays) in [(1, 0), (1000, 10)] {
+        let mut rig = Rig::new();
+        let (first, second) = (rig.row(), rig.row());
+        let recording = rig.q.record(|r| {
+            Increment::taking(1).record(r, &first)?;
+            Increment::taking(microseconds).record(r, &second)
+        })?;
+        rig.q.replay(&recording, ())?;
+        let before = rig.counters();
+        (0..10).try_for_each(|_| rig.q.replay(&recording, ()))?;
+        let after = rig.counters();
+        assert_eq!((after.replays, after.launches), (replays, before.launches));
+        assert_all(&mut rig.q, &first, 11);
+        assert_all(&mut rig.q, &second, 11);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_recording_of_device_only_kernels_is_recorded_there() -> Result {
+    let mut rig = Rig::new();
+    let (row, Increment(kernel)) = (rig.row(), Increment::taking(1));
+    let step =
+        |r: &mut hairspring::Recorder<()>| r.kernel(LEN, row.write()).launch(&kernel, |()| ());
+    let recording = rig.q.record(|r| step(r).and(step(r)))?;
+    (0..3).try_for_each(|_| rig.q.replay(&recording, ()))?;
+    assert_eq!(rig.counters().replays, 3);
+    assert_all(&mut rig.q, &row, 6);
+    Ok(())
+}
+
+#[test]
+fn lstms_settle_on_the_side_that_the_costs_favour() -> Result {
+    // Hidden units and batch, and whether the device wins without a dropout and with one.
+    let sweep = [
+        ([32, 1], [false, false]),
+        ([128, 1], [false, false]),
+        ([32, 16], [false, false]),
+        ([128, 4], [true, false]),
+        ([32, 32], [true, false]),
+        ([32, 256], [true, true]),
+        ([256, 1], [true, true]),
+        ([128, 16], [true, true]),
+        ([512, 1], [true, true]),
+        ([512, 256], [true, true]),
+    ];
+    for ([hidden, batch], sides) in sweep {
+        for (has_dropout, is_for_device) in [false, true].into_iter().zip(sides) {
+            let device = Device::dry().with_costs(COSTS);
+            let rt =
+                Runtime::builder().devices([device]).place(Place::Auto).explain(true).build()?;
+            let (mut q, mut state) = (rt.queue(), vec![0.0; batch * hidden]);
+            let problem = lstm::Problem::of(lstm::Design { hidden, steps: 20, batch, has_dropout });
+            let model = lstm::Lstm::new(&rt, &mut q, &problem)?;
+            (0..3).try_for_each(|_| model.run(&mut q, &mut state))?;
+            let explanation = q.explain()?;
+            assert_eq!(
+                explanation.moves(),
+                is_for_device.into(),
+                "{hidden} x {batch}: {explanation}"
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! When a device is opened and timed. Here its costs are not stated.
+
+use crate::rig::{Increment, LEN, assert_all, assert_says, in_processes};
+use hairspring::{Api, Device, Place, Result, Runtime};
+use hairspring_conformance::{Counters, Settings, Simulated};
+use std::{fs, thread, time::Duration};
+
+#[test]
+fn a_short_program_loads_no_driver() -> Result {
+    in_processes(&["auto"], |_| {
+        let rt = Runtime::new()?;
+        let mut q = rt.queue();
+        let row = q.buffer(LEN)?;
+        Increment::taking(5).repeat(1000, &mut q, &row)?;
+        Increment::taking(20_000).submit(&mut q, &row)?;
+        assert_all(&mut q, &row, 1001);
+        assert!(rt.devices().is_empty());
+        let libraries = fs::read_to_string("/proc/self/maps").unwrap_or_default();
+        assert!(!libraries.contains("libcuda") && !libraries.contains("libvulkan"));
+        Ok(())
+    })
+}
+
+#[test]
+fn a_device_is_timed_only_when_it_would_pay_and_nothing_waits_for_that() -> Result {
+    let simulated = Simulated::new(Settings::default());
+    let (control, device) = (simulated.control(), Device::new(simulated));
+    let builder = Runtime::builder().devices([device.clone()]).place(Place::Auto);
+    let mut q = builder.explain(true).build()?.queue();
+    let row = q.buffer(LEN)?;
+    Increment::taking(20_000).submit(&mut q, &row)?;
+    q.finish()?;
+    assert_eq!(control.counters(), Counters::default());
+
+    control.hold();
+    Increment::taking(40_000).repeat(10, &mut q, &row)?;
+    assert_all(&mut q, &row, 11);
+    assert_says(q.explain()?, "because the device was still being opened and timed");
+    assert!(device.costs().is_none());
+
+    control.release();
+    while device.costs().is_none() {
+        thread::sleep(Duration::from_millis(1));
+    }
+    assert!(device.costs().is_some_and(|costs| costs.launch < 1e10));
+    // However slow the device has turned out, a kernel that is slow enough on the CPU goes there.
+    let (Increment(kernel), mut nap) = (Increment::taking(10), Duration::from_millis(1));
+    while q.explain()?.on_devices() == 0 {
+        q.kernel(LEN, row.write())
+            .chunks(1)
+            .run_anywhere(&kernel, (), move |_, _| thread::sleep(nap))?;
+        nap *= 2;
+        assert!(nap.as_secs() < 60, "{}", q.explain()?);
+    }
+    control.assert_clean();
+    Ok(())
+}
+
+#[test]
+fn one_card_under_both_apis_is_refused() -> Result {
+    let first = |api: Api| Some(api.adapters().ok()?.first()?.uuid);
+    if first(Api::Cuda).is_none() || first(Api::Cuda) != first(Api::Vulkan) {
+        eprintln!("skipped: no card is the first of both APIs");
+        return Ok(());
+    }
+    let twins = [Device::open(Api::Cuda, 0)?, Device::open(Api::Vulkan, 0)?];
+    assert_says(Runtime::builder().devices(twins).build().unwrap_err(), "are one card");
+    Ok(())
+}
