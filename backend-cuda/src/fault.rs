@@ -8,7 +8,7 @@ use std::{
     sync::{Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
-/// What went wrong in a kernel. Any later call may be the one to report it, and all fail from then on.
+/// What went wrong in a kernel. Any later call may be the first to report it, and all then fail.
 const POISONS: &[CUresult] = &[
     CUDA_ERROR_ASSERT,
     CUDA_ERROR_ECC_UNCORRECTABLE,

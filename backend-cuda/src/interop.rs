@@ -1,6 +1,6 @@
 //! Living in a program that uses CUDA itself: its libraries, its memory and its streams.
 //!
-//! Addresses are `CUdeviceptr`s, and streams are `CUstream`s or `cudaStream_t`s, which are the same.
+//! Addresses are `CUdeviceptr`s, and streams are `CUstream`s, which `cudaStream_t`s also are.
 
 use crate::{
     Cuda,

@@ -1,7 +1,7 @@
 //! A lane: one stream, and the bulks that go to it.
 //!
-//! A submitter holds the lane's lock for a whole bulk. Waiters go only to its [`Timeline`]. A stream
-//! runs in order, so every instruction waits for the one before it, whatever its `barrier` says.
+//! A submitter holds the lane's lock for a whole bulk. Waiters go only to its [`Timeline`].
+//! A stream runs in order, so each instruction waits for the last, whatever its `barrier` says.
 
 use crate::{
     Cuda,

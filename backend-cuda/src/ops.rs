@@ -72,7 +72,7 @@ impl Ops {
         self.feed(outlet, |batcher, sink| batcher.launch(sink, routine, bindings, args))
     }
 
-    /// Takes a copy, or with no source a fill with zeros, if a kernel suits it. Says whether it did.
+    /// Takes a copy, or with no source a fill with zeros, if a kernel suits it. Says if so.
     pub unsafe fn copy(
         &mut self,
         outlet: &mut impl Outlet,

@@ -1,10 +1,10 @@
 //! A stream, and which of its bulks have finished.
 //!
 //! Bulks are numbered from one. The holder of the lane's lock ends each by recording the event
-//! `serial % EVENTS`, and any thread may ask about a bulk or wait for it. Before an event is recorded
-//! again, its last bulk is known to have finished, so `finished` answers for it from then on. A
-//! thread that read `finished` just before that asks about a later bulk: it may wait too long, but
-//! never too little.
+//! `serial % EVENTS`, and any thread may ask about a bulk or wait for it. Before an event is
+//! recorded again, its last bulk is known to have finished, so `finished` answers for it from then
+//! on. A thread that read `finished` just before that asks about a later bulk: it may wait too
+//! long, but never too little.
 
 use crate::{
     context::{Current, Owned},

@@ -54,7 +54,8 @@ fn a_stencil_is_the_same_for_any_tiling_split_and_origin() {
     ];
     for (axes, group, shape) in cases {
         let code = format!(
-            "__device__ void kernel(Index<{axes}> at, View<const float, {axes}> in, View<float, {axes}> out) {{
+            "__device__ void kernel(Index<{axes}> at,
+                    View<const float, {axes}> in, View<float, {axes}> out) {{
                 Index<{axes}> before = at;
                 before[0] -= 1;
                 out[at] = in[at] * 0.3f + (in.contains(before) ? in[before] : at[{axes} - 1]);
@@ -123,7 +124,8 @@ fn accumulations_are_right_and_repeat_bit_for_bit() {
 fn dependent_kernels_see_each_other_in_bulks_and_replays() {
     let Some(device) = Device::real() else { return };
     // Each step reads what other blocks wrote in the step before.
-    let code = "__device__ void kernel(Index<1> at, View<const float, 1> in, View<float, 1> out, float k) {
+    let code = "__device__ void kernel(Index<1> at,
+            View<const float, 1> in, View<float, 1> out, float k) {
         out[at] = in[in.end(0) - 1 - at[0]] + k;
     }";
     let parameters = &[parameter(Mode::Read, 1, Element::F32), WRITTEN];

@@ -29,7 +29,7 @@ use std::{
 };
 use tiling::Tiling;
 
-/// Prepares the first body that can run here. With no NVRTC, that may be PTX given after the source.
+/// Prepares the first body that can run here. With no NVRTC, that may be PTX after the source.
 pub(crate) fn prepare(
     card: &Card,
     current: &Current,

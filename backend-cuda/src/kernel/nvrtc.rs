@@ -33,8 +33,8 @@ functions! {
     fn nvrtcGetPTX(program: Program, ptx: *mut u8);
 }
 
-/// `NVRTC_ERROR_OUT_OF_MEMORY`.
-const OUT_OF_MEMORY: u32 = 1;
+/// `NVRTC_ERROR_COMPILATION`. Any other failure is the installation's fault, not the code's.
+const BAD_CODE: u32 = 6;
 
 type Size = unsafe fn(&Functions, Program, *mut usize) -> Result<(), Error>;
 type Contents = unsafe fn(&Functions, Program, *mut u8) -> Result<(), Error>;
@@ -129,7 +129,7 @@ struct Error {
 
 impl From<Error> for Failure {
     fn from(Error { call, code }: Error) -> Self {
-        let fault = if code == OUT_OF_MEMORY { Fault::OutOfMemory } else { Fault::Invalid };
+        let fault = if code == BAD_CODE { Fault::Invalid } else { Fault::Unsupported };
         Self::new(fault, format_args!("{call} failed with code {code}"))
     }
 }

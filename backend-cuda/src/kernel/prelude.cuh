@@ -44,19 +44,23 @@ template <class T, int D> class View {
 
     __device__ __forceinline__ T &operator[](Index<D> index) const {
         long long place = index[D - 1];
-        for (int axis = 0; axis < D - 1; axis++) place += index[axis] * layout.strides[3 - D + axis];
+        for (int axis = 0; axis < D - 1; axis++)
+            place += index[axis] * layout.strides[3 - D + axis];
         return zero[place];
     }
 
     __device__ __forceinline__ T &operator[](int index) const { return (*this)(index); }
 
     // The first index of the box along an axis, and one past the last.
-    __device__ __forceinline__ int start(int axis) const { return layout.bounds.start[3 - D + axis]; }
+    __device__ __forceinline__ int start(int axis) const {
+        return layout.bounds.start[3 - D + axis];
+    }
     __device__ __forceinline__ int end(int axis) const { return layout.bounds.end[3 - D + axis]; }
 
     __device__ __forceinline__ bool contains(Index<D> index) const {
         bool inside = true;
-        for (int axis = 0; axis < D; axis++) inside &= start(axis) <= index[axis] && index[axis] < end(axis);
+        for (int axis = 0; axis < D; axis++)
+            inside &= start(axis) <= index[axis] && index[axis] < end(axis);
         return inside;
     }
 
@@ -144,31 +148,38 @@ __device__ __forceinline__ void visit(Body &body, unsigned z, unsigned y, unsign
 }
 
 // A thread takes N indices: rows that follow each other, or with one axis, one in each of N runs.
-template <int D, int N, class Body> __device__ __forceinline__ void tiled(const Bounds &chunk, Body body) {
+template <int D, int N, class Body>
+__device__ __forceinline__ void tiled(const Bounds &chunk, Body body) {
     const unsigned down = D == 1 ? 0 : 1, across = D == 1 ? blockDim.x : 0;
     const unsigned z = D < 3 ? 0 : chunk.start[0] + blockIdx.z * blockDim.z + threadIdx.z;
     const unsigned y = D < 2 ? 0 : chunk.start[1] + (blockIdx.y * blockDim.y + threadIdx.y) * N;
     const unsigned x = chunk.start[2] + blockIdx.x * blockDim.x * (D == 1 ? N : 1) + threadIdx.x;
     auto is_inside = [&](unsigned step) {
-        return (D < 3 || z < unsigned(chunk.end[0])) && (D < 2 || y + step * down < unsigned(chunk.end[1]))
+        return (D < 3 || z < unsigned(chunk.end[0]))
+            && (D < 2 || y + step * down < unsigned(chunk.end[1]))
             && x + step * across < unsigned(chunk.end[2]);
     };
     if (is_inside(N - 1)) {
 #pragma unroll
-        for (unsigned step = 0; step < N; step++) visit<D>(body, z, y + step * down, x + step * across);
+        for (unsigned step = 0; step < N; step++)
+            visit<D>(body, z, y + step * down, x + step * across);
     } else if constexpr (N > 1) {
 #pragma unroll 1
-        for (unsigned step = 0; is_inside(step); step++) visit<D>(body, z, y + step * down, x + step * across);
+        for (unsigned step = 0; is_inside(step); step++)
+            visit<D>(body, z, y + step * down, x + step * across);
     }
 }
 
-template <int D, int N, class Body> __device__ __forceinline__ void striding(const Bounds &chunk, Body body) {
-    const unsigned depth = chunk.end[0], height = chunk.end[1], width = chunk.end[2];
-    for (unsigned z = chunk.start[0] + blockIdx.z * blockDim.z + threadIdx.z; z < depth; z += gridDim.z * blockDim.z)
-    for (unsigned y = chunk.start[1] + blockIdx.y * blockDim.y + threadIdx.y; y < height; y += gridDim.y * blockDim.y)
+template <int D, int N, class Body>
+__device__ __forceinline__ void striding(const Bounds &chunk, Body body) {
+    const unsigned front = chunk.start[0] + blockIdx.z * blockDim.z + threadIdx.z;
+    const unsigned top = chunk.start[1] + blockIdx.y * blockDim.y + threadIdx.y;
+    const unsigned left = chunk.start[2] + blockIdx.x * blockDim.x + threadIdx.x;
+    for (unsigned z = front; z < unsigned(chunk.end[0]); z += gridDim.z * blockDim.z)
+        for (unsigned y = top; y < unsigned(chunk.end[1]); y += gridDim.y * blockDim.y)
 #pragma unroll N
-    for (unsigned x = chunk.start[2] + blockIdx.x * blockDim.x + threadIdx.x; x < width; x += gridDim.x * blockDim.x)
-        visit<D>(body, z, y, x);
+            for (unsigned x = left; x < unsigned(chunk.end[2]); x += gridDim.x * blockDim.x)
+                visit<D>(body, z, y, x);
 }
 
 // Accumulation. Threads, then blocks, are combined in an order that follows from the grid alone.
@@ -200,8 +211,10 @@ __device__ __forceinline__ bool is_last(const Header &header) {
 
 template <class T, int Parameter, int Len, Operator Op, bool KeepsOld> class Accumulation {
   public:
-    __device__ __forceinline__ Accumulation(T identity, const Header &header, void *zero, const Layout &layout)
-        : identity(identity), lane(header.lane), box(static_cast<T *>(zero) + layout.bounds.start[2]) {}
+    __device__ __forceinline__
+    Accumulation(T identity, const Header &header, void *zero, const Layout &layout)
+        : identity(identity), lane(header.lane),
+          box(static_cast<T *>(zero) + layout.bounds.start[2]) {}
 
     // This thread's results. They are apart from the rest, which indexing would put in memory.
     struct Own { T values[Len]; };

@@ -29,7 +29,9 @@ pub(super) fn generate(
     let entry = entry(kernel, ENTRY, tiling);
     let unrolled = unrolled.map(|tiling| self::entry(kernel, UNROLLED, tiling)).unwrap_or_default();
     format!(
-        r#"namespace hairspring {{ [[maybe_unused]] constexpr int LANES = {LANES}, BLOCKS = {STRIDING_BLOCKS}, THREADS = {THREADS}; }}
+        r#"namespace hairspring {{
+[[maybe_unused]] constexpr int LANES = {LANES}, BLOCKS = {STRIDING_BLOCKS}, THREADS = {THREADS};
+}}
 #line 1 "prelude.cuh"
 {prelude}
 #line 1 "{FILE}"
@@ -142,35 +144,42 @@ fn entry(kernel: &Kernel<'_>, name: &CStr, tiling: Tiling) -> String {
     for (n, parameter) in (1..).zip(kernel.parameters) {
         declared += &format!(", char *{restrict} zero{n}, Layout layout{n}");
         values += &format!(", value{n}");
-        let of = format!("typename S::template At<{n}>");
-        begin += &format!("using T{n} = typename FormOf<{of}>::Element;\n");
+        let of = format!("typename Seen::template At<{n}>");
+        begin += &format!("using Element{n} = typename FormOf<{of}>::Element;\n");
         if let Some(Accumulation { operator, len }) = parameter.accumulation {
             let (keeps_old, identity) =
                 (parameter.mode.reads(), identity(operator, parameter.element));
             begin += &format!(
-                "using A{n} = Accumulation<T{n}, {n}, {len}, Operator::{operator:?}, {keeps_old}>;\n\
-                 const A{n} all{n}(T{n}({identity}), header, zero{n}, layout{n});\n\
-                 typename A{n}::Own own{n};\nconst auto value{n} = all{n}.begin(own{n});\n"
+                "using Total{n} =\n\
+                 Accumulation<Element{n}, {n}, {len}, Operator::{operator:?}, {keeps_old}>;\n\
+                 const Total{n} all{n}(Element{n}({identity}), header, zero{n}, layout{n});\n\
+                 typename Total{n}::Own own{n};\nconst auto value{n} = all{n}.begin(own{n});\n"
             );
             publish += &format!("all{n}.publish(own{n}); ");
             finish += &format!("all{n}.finish(); ");
         } else {
-            begin +=
-                &format!("const {of} value{n}(reinterpret_cast<T{n} *>(zero{n}), layout{n});\n");
+            begin += &format!(
+                "const {of} value{n}(reinterpret_cast<Element{n} *>(zero{n}), layout{n});\n"
+            );
         }
     }
     if kernel.args > 0 {
-        declared += &format!(", const Declared::At<{}> args", kernel.parameters.len() + 1);
+        // Arguments that are taken by reference are then read in place, not copied for each thread.
+        let place = kernel.parameters.len() + 1;
+        declared += &format!(", const __grid_constant__ Declared::At<{place}> args");
         values += ", args";
     }
     if !finish.is_empty() {
         publish += &format!("if (is_last(header)) {{ {finish}}}");
     }
     format!(
-        r#"extern "C" __global__ void __launch_bounds__({threads}) {name}(Header header{declared}) {{
+        r#"extern "C" __global__ void __launch_bounds__({threads})
+{name}(Header header{declared}) {{
 {wait}
-[&](auto declared) {{ using S = decltype(declared); if constexpr (fits && S::count > 0) {{
-{begin}{walk}(header.chunk, [&](auto index) {{ static_cast<typename S::Function &>(::kernel)(index{values}); }});
+[&](auto declared) {{ using Seen = decltype(declared); if constexpr (fits && Seen::count > 0) {{
+{begin}{walk}(header.chunk, [&](auto index) {{
+    static_cast<typename Seen::Function &>(::kernel)(index{values});
+}});
 {publish}
 }} }}(Declared());
 }}

@@ -35,7 +35,10 @@ fn begin(name: &'static str, stream: usize) -> Result<MutexGuard<'static, Driver
 }
 
 macro_rules! calls {
-    ($driver:ident; $(fn $name:ident($($word:tt: $type:ty),*) $(on $stream:expr =>)? {$($body:tt)*})*) => {
+    (
+        $driver:ident;
+        $(fn $name:ident($($word:tt: $type:ty),*) $(on $stream:expr =>)? {$($body:tt)*})*
+    ) => {
         /// The names of all the functions that it has.
         pub const FUNCTIONS: &[&str] = &[$(stringify!($name)),*];
 
@@ -64,7 +67,9 @@ macro_rules! calls {
 }
 
 calls! { d;
-    fn cuGetProcAddress_v2(name: *const c_char, found: *mut *const (), version: i32, _: u64, _: usize) {
+    fn cuGetProcAddress_v2(
+        name: *const c_char, found: *mut *const (), version: i32, _: u64, _: usize
+    ) {
         let is_missing = CStr::from_ptr(name).to_str().ok() == d.missing;
         *found = if is_missing { ptr::null() } else { find(name) };
         require(version <= d.version, CUDA_ERROR_INVALID_VALUE)?
@@ -81,8 +86,8 @@ calls! { d;
     fn cuDeviceGetUuid(uuid: *mut [u8; 16], device: i32) { *uuid = [device as u8 + 1; 16] }
     fn cuDeviceTotalMem(bytes: *mut usize, _: i32) { *bytes = d.free_memory }
     fn cuDeviceGetAttribute(value: *mut i32, attribute: CUdevice_attribute, _: i32) {
-        let is_major = attribute == CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
-        *value = if is_major { d.capability / 10 } else { d.capability % 10 }
+        let major = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
+        *value = if attribute == major { d.capability / 10 } else { d.capability % 10 }
     }
     fn cuDeviceCanAccessPeer(can: *mut i32, _: i32, _: i32) { *can = d.has_peers.into() }
     fn cuDevicePrimaryCtxRetain(context: *mut usize, device: i32) { *context = device as usize + 1 }
@@ -96,7 +101,9 @@ calls! { d;
 
     fn cuMemAlloc(address: *mut usize, bytes: usize) { *address = d.allocate(bytes, true)? }
     fn cuMemFree(address: usize) { d.destroy(address) }
-    fn cuMemHostAlloc(start: *mut usize, bytes: usize, _: u32) { *start = d.allocate(bytes, false)? }
+    fn cuMemHostAlloc(start: *mut usize, bytes: usize, _: u32) {
+        *start = d.allocate(bytes, false)?
+    }
     fn cuMemFreeHost(start: usize) { d.destroy(start) }
     fn cuMemHostRegister(start: usize, _: usize, _: u32) {
         let is_new = d.objects.insert(start, Object::Registration).is_none();
@@ -130,7 +137,9 @@ calls! { d;
     fn cuStreamDestroy(stream: usize) { d.destroy(stream) }
     fn cuStreamSynchronize(stream: usize) on stream => { wait(d, |d| d.is_paused)? }
     fn cuStreamWaitEvent(stream: usize, event: usize, _: u32) on stream => { d.is_pending(event) }
-    fn cuEventCreate(event: *mut usize, _: u32) { *event = d.create(Object::Event { is_pending: false }) }
+    fn cuEventCreate(event: *mut usize, _: u32) {
+        *event = d.create(Object::Event { is_pending: false })
+    }
     fn cuEventDestroy(event: usize) { d.destroy(event) }
     fn cuEventRecord(event: usize, stream: usize) on stream => {
         *d.object(event) = Object::Event { is_pending: d.is_paused }
@@ -195,9 +204,14 @@ calls! { d;
         }
     }
 
-    fn cublasCreate_v2(handle: *mut usize) { *handle = 1; require(d.has_blas, CUDA_ERROR_INVALID_VALUE)? }
+    fn cublasCreate_v2(handle: *mut usize) {
+        *handle = 1;
+        require(d.has_blas, CUDA_ERROR_INVALID_VALUE)?
+    }
     fn cublasSetMathMode(_: usize, mode: usize) { d.blas.math = mode as u32 }
-    fn cublasSetStream_v2(_: usize, stream: usize) { (d.blas.stream, d.blas.workspace) = (stream, 0) }
+    fn cublasSetStream_v2(_: usize, stream: usize) {
+        (d.blas.stream, d.blas.workspace) = (stream, 0)
+    }
     fn cublasSetWorkspace_v2(_: usize, address: usize, _: usize) { d.blas.workspace = address }
     fn cublasGemmStridedBatchedEx(
         _: usize, _: usize, _: usize, m: usize, n: usize, k: usize, _: usize,

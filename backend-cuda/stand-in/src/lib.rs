@@ -1,7 +1,7 @@
 //! A CUDA driver for tests, which needs no GPU.
 //!
 //! It notes every call, checks that handles are live and that a context is current, and fails on
-//! request. Memory is the host's, and copies and fills happen at once. Kernels are noted, never run.
+//! request. Memory is the host's, and copies and fills happen at once. Kernels never run.
 //!
 //! A process opens its driver once, so each test runs [`alone`] in a process of its own:
 //!
@@ -73,7 +73,7 @@ pub fn alone_each(cases: usize, test: impl FnOnce(usize)) {
     }
 }
 
-/// Where `cargo xtask kernels` has installed NVRTC and ptxas, if it has. [`alone`] finds that NVRTC.
+/// Where `cargo xtask kernels` has installed NVRTC and ptxas, if it has. [`alone`] finds it.
 pub fn toolkit() -> Option<PathBuf> {
     let usual = || Some(env::home_dir()?.join(".cache/hairspring"));
     let cache = env::var_os("HAIRSPRING_CACHE").map(PathBuf::from).or_else(usual)?;

@@ -55,6 +55,10 @@ fn cublas_sees_dense_matrices_in_full_precision_with_a_workspace_for_each_stream
         device.run(&[Op::Replay { recording, args: &[] }]).unwrap();
         let driver = driver();
         assert!(driver.launches.iter().map(|launch| &launch.name).eq(["rearrange"; 2]));
+        // The right factor's source and copy, as an address and three strides each, and its size.
+        let words: [u64; 12] = bytemuck::pod_read_unaligned(&driver.launches[0].parameters);
+        assert_eq!([&words[2..4], &words[6..]].concat(), [4, 2048, 1536, 4, 512, 384, 12, 4]);
+        assert_eq!(driver.launches[0].blocks, [12 * 64, 1, 1]);
         let [first, second] = driver.gemms[..] else { panic!("{:?}", driver.gemms) };
         for gemm in [first, second] {
             assert_eq!((gemm.math, gemm.size, gemm.leading), (0, [384, 256, 512], [384, 512, 384]));

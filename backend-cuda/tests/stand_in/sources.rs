@@ -27,7 +27,7 @@ fn every_form_of_kernel_passes_nvrtc_and_ptxas() {
     use {Element::*, Operator::*};
     let plain = "__device__ void kernel(Index<1> i, View<float, 1> v) { v[i] += v(i[0]) + v[0]; }";
     let mixed = "struct Pixel { unsigned char red, green, blue; };
-        void kernel(const Index<2> &i, View<const Pixel, 2> in, View<double, 3> out, float4 k) {
+        void kernel(Index<2> i, View<const Pixel, 2> in, View<double, 3> out, const float4 &k) {
             if (in.contains({i[0] - 1, i[1]})) out(out.start(0), i[0], i[1]) = in[i].red * k.w;
         }";
     let grouped = r#"__device__ void kernel(Index<3> i, char c) { if (i[2] == c) printf("!"); }"#;
