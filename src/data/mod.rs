@@ -13,7 +13,7 @@ pub use buffer::{Buffer, Element, Frozen, Part, Shape};
 pub use object::Object;
 pub use view::{View, ViewMut};
 
-pub(crate) use handle::{Handle, Remains};
+pub(crate) use handle::Handle;
 pub(crate) use marks::Locking;
 pub(crate) use resource::{Owner, Resource, ResourceRef};
 pub(crate) use uses::{ForWindow, Mistake, Permit, Use, Uses};

@@ -1,6 +1,6 @@
 //! The memory behind a buffer or an object, and all that the runtime knows about it.
 
-use super::{Handle, Remains, marks::MarkCell};
+use super::{Handle, marks::MarkCell};
 use crate::{Error, ErrorKind, Result, backends::HOST, ops::Layouts, plan::Abroad};
 use hairspring_core::{
     Rect,
@@ -13,7 +13,7 @@ use std::{
     ops::Deref,
     ptr::NonNull,
     sync::{
-        OnceLock, Weak,
+        Arc, OnceLock, Weak,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -105,7 +105,9 @@ pub struct Resource {
     element: Element,
     pub(crate) abroad: Abroad,
     pub(super) name: OnceLock<Box<str>>,
-    pub(crate) handle: Weak<Handle>,
+    pub(super) handle: Weak<Handle>,
+    /// Set by [`shared`](Self::shared).
+    pub(crate) me: Weak<Self>,
 }
 
 // SAFETY: elements are `Send + Sync`; an object's value is `Send`, and is shared only if it is
@@ -139,6 +141,7 @@ impl Resource {
             abroad: Abroad::default(),
             name: OnceLock::new(),
             handle: Weak::new(),
+            me: Weak::new(),
         }
     }
 
@@ -177,11 +180,18 @@ impl Resource {
     }
 
     /// A row of numbers that no task can name.
-    pub(crate) fn temporary(element: Element, len: usize) -> Result<Remains> {
+    pub(crate) fn temporary(element: Element, len: usize) -> Result<Arc<Self>> {
         let zeroed = if element.bytes() == 4 { Self::zeroed::<u32> } else { Self::zeroed::<u64> };
         let mut resource = zeroed(&[len], Owner::NOBODY)?;
         resource.element = element;
-        Ok(Remains::new(resource))
+        Ok(resource.shared())
+    }
+
+    pub(super) fn shared(mut self) -> Arc<Self> {
+        Arc::new_cyclic(|me| {
+            self.me = me.clone();
+            self
+        })
     }
 
     /// Elements that stay the caller's. They must fill `shape`, and outlive the owner's claim.
@@ -367,10 +377,11 @@ unsafe impl Sync for ResourceRef {}
 impl ResourceRef {
     /// # Safety
     ///
-    /// The result is followed only while a handle is held, or by a task that was submitted while
-    /// one was.
-    pub(super) unsafe fn new(resource: NonNull<Resource>) -> Self {
-        Self(resource)
+    /// The result is followed only while a count is held, or by a task or an instruction that was
+    /// submitted while one was, if that count is then buried.
+    #[inline]
+    pub(crate) unsafe fn new(resource: &Arc<Resource>) -> Self {
+        Self(NonNull::from(&**resource))
     }
 
     #[inline]

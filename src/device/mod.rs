@@ -29,12 +29,13 @@ pub use hairspring_vulkan as vulkan;
 pub(crate) use {
     calibrate::Knowledge,
     fleet::{Choices, Fleet},
-    pool::{Fit, Lease},
+    pool::{Fit, GRAIN, Lease},
     program::{Loaded, Loading, Refusal},
 };
 
 use backend::{Backend, Fault, Lane};
 use pool::Pool;
+use program::Programs;
 use std::{
     any::Any,
     fmt,
@@ -56,6 +57,7 @@ struct Inner {
     backend: Box<dyn Stored>,
     adapter: Option<Adapter>,
     pool: Pool,
+    programs: Programs,
     lanes_dealt: AtomicU16,
     costs: OnceLock<(Costs, Knowledge)>,
     calibration: Once,
@@ -78,6 +80,7 @@ impl Device {
             backend: Box::new(backend),
             adapter,
             pool: Pool::default(),
+            programs: Programs::default(),
             lanes_dealt: AtomicU16::new(0),
             costs: OnceLock::new(),
             calibration: Once::new(),
@@ -157,6 +160,7 @@ impl fmt::Debug for Device {
 
 impl Drop for Inner {
     fn drop(&mut self) {
+        self.programs.release_all(&*self.backend);
         self.pool.trim(&*self.backend);
     }
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 /// The least size and the alignment of a block.
-const GRAIN: usize = 256;
+pub(crate) const GRAIN: usize = 256;
 /// The spare bytes that are never thought too many.
 const ALWAYS_KEPT: usize = 256 << 20;
 

@@ -1,15 +1,37 @@
 //! Code in a device's hands.
 
-use super::Device;
+use super::{Device, Inner};
 use crate::failure::Cause;
-use hairspring_core::backend::{Fault, Program};
-use std::{fmt, sync::Arc};
+use hairspring_core::backend::{Backend, Fault, Program};
+use std::{
+    collections::BTreeMap,
+    fmt, ptr,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+};
+
+/// A device's programs, by the order of their making. A kernel in a `static` outlives any device,
+/// so programs do not keep theirs open: it releases those that are left as it goes.
+#[derive(Default)]
+pub(super) struct Programs(Mutex<BTreeMap<u64, Program>>);
+
+impl Programs {
+    fn live(&self) -> MutexGuard<'_, BTreeMap<u64, Program>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The latest first, since a recording names earlier ones.
+    pub(super) fn release_all(&mut self, backend: &dyn Backend) {
+        // SAFETY: they are this backend's, and a queue keeps a device until its bulks have finished.
+        self.live().values().rev().for_each(|&program| unsafe { backend.release(program) });
+    }
+}
 
 /// A program, released when this is dropped. Each instruction that runs it holds a count.
 #[derive(Debug)]
 pub(crate) struct Loaded {
     pub(crate) program: Program,
-    device: Device,
+    number: u64,
+    device: Weak<Inner>,
 }
 
 impl Loaded {
@@ -17,25 +39,36 @@ impl Loaded {
     ///
     /// The program is this device's, and nobody else will release it.
     pub(crate) unsafe fn new(device: &Device, program: Program) -> Arc<Self> {
-        Arc::new(Self { program, device: device.clone() })
+        let mut live = device.0.programs.live();
+        let number = live.last_key_value().map_or(0, |(last, _)| last + 1);
+        live.insert(number, program);
+        Arc::new(Self { program, number, device: Arc::downgrade(&device.0) })
     }
 }
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        // SAFETY: the promise made to `new`, and see the type.
-        unsafe { self.device.driver().release(self.program) };
+        if let Some(device) = self.device.upgrade() {
+            device.programs.live().remove(&self.number);
+            // SAFETY: the promise made to `new`, and see the type.
+            unsafe { device.backend.release(self.program) };
+        }
     }
 }
 
 /// What came of giving some code to a device, to be remembered.
 #[derive(Debug)]
 pub(crate) struct Loading {
-    pub(crate) device: Device,
+    device: Weak<Inner>,
     result: Result<Arc<Loaded>, Refusal>,
 }
 
 impl Loading {
+    #[inline]
+    pub(crate) fn is_for(&self, device: &Device) -> bool {
+        ptr::eq(self.device.as_ptr(), &*device.0)
+    }
+
     #[inline]
     pub(crate) fn program(&self) -> Result<&Arc<Loaded>, Refusal> {
         self.result.as_ref().map_err(Refusal::clone)
@@ -61,7 +94,7 @@ impl Loading {
             }
             Err(fault) => return Err(Refusal::of(device, fault)),
         };
-        Ok(Self { device: device.clone(), result })
+        Ok(Self { device: Arc::downgrade(&device.0), result })
     }
 }
 

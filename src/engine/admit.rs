@@ -80,7 +80,7 @@ impl Engine {
             return Verdict::Host(self.admit_host(origin, &why, Some(task), uses));
         }
         let mut cut = mem::take(&mut self.cut);
-        let planned = self.persist(origin, devices.clone(), uses, |planner, fit| {
+        let planned = self.persist(origin, place, devices.clone(), uses, |planner, fit| {
             planner.launch(origin, (task, args), devices.clone(), &mut cut, fit)
         });
         self.cut = cut;
@@ -160,15 +160,17 @@ impl Engine {
     pub(super) fn persist<R>(
         &mut self,
         origin: Origin,
+        place: Place,
         devices: Range<usize>,
         uses: Each<'_>,
         mut plan: impl FnMut(&mut Planner, Fit) -> Result<R, Snag>,
     ) -> Result<R, Refusal> {
-        let mut fit = Fit::Roomy;
+        let mut shortages = 0;
         loop {
             if let Some(loss) = devices.clone().find_map(|device| self.planner.loss(device)) {
                 return Err(loss.refusal());
             }
+            let fit = if shortages == 0 { Fit::Roomy } else { Fit::Tight };
             let snag = match plan(&mut self.planner, fit) {
                 Ok(planned) => return Ok(planned),
                 Err(snag) => snag,
@@ -183,12 +185,19 @@ impl Engine {
                     }
                 }
             };
-            if fault != Fault::OutOfMemory || mem::replace(&mut fit, Fit::Tight) == Fit::Tight {
-                return Err(Refusal::of(&self.planner.devices[device], fault));
+            shortages += 1;
+            match (fault, shortages) {
+                // A buffer that grows needs its old and its new block at once, unless it goes by way
+                // of the host. And blocks that wait to be freed may be all that is lacking.
+                (Fault::OutOfMemory, 1) => {
+                    uses(&mut |used| self.planner.evict(origin, used.resource))
+                }
+                // Others make room only for a task that has nowhere else to go.
+                (Fault::OutOfMemory, 2) if place != Place::Auto => {
+                    self.planner.evict_all(origin, true)
+                }
+                _ => return Err(Refusal::of(&self.planner.devices[device], fault)),
             }
-            // A buffer that grows needs its old and its new block at once, unless it goes by way of
-            // the host. And blocks that wait to be freed may be all that is lacking.
-            uses(&mut |used| self.planner.evict(origin, used.resource));
             self.run_dry();
         }
     }

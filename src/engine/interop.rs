@@ -38,7 +38,8 @@ impl Engine {
         device: u8,
         used: Use,
     ) -> Result<Result<Export, Need>, Refusal> {
-        let devices = self.devices(Place::Device(device))?;
+        let place = Place::Device(device);
+        let devices = self.devices(place)?;
         let (device, mut cut) = (devices.start, mem::take(&mut self.cut));
         cut.clear();
         let share = cut.piece(device, used.rect, |operands, uses| {
@@ -50,7 +51,7 @@ impl Engine {
             uses.push(used);
         });
         cut.shares.push(share);
-        self.persist(origin, devices, &|visit| visit(used), |planner, fit| {
+        self.persist(origin, place, devices, &|visit| visit(used), |planner, fit| {
             planner.reserve_shares(origin, &cut, fit)
         })?;
         let (binding, needs) = self.planner.lend(origin, &cut);

@@ -95,7 +95,7 @@ impl Engine {
 
     /// Readies an idle engine for another queue. What placement has learnt stays.
     pub(crate) fn open(&mut self) {
-        self.planner.travellers.clear();
+        self.planner.forget_travellers();
         self.explanation = self.fleet.explains.then(Explanation::default);
         if self.fleet.keeps_graph {
             self.planner.restart_graph();

@@ -63,10 +63,11 @@ impl Engine {
             let record =
                 |planner: &mut Planner, fit| record(planner, origin, (device, lane), replay, fit);
             *recorded = Some(
-                self.persist(origin, device..device + 1, &each, record).unwrap_or_else(|_| {
-                    let generation = self.planner.generation(replay.uses);
-                    Recorded { device, generation, recording: None, cut: Cut::default() }
-                }),
+                self.persist(origin, Place::Auto, device..device + 1, &each, record)
+                    .unwrap_or_else(|_| {
+                        let generation = self.planner.generation(replay.uses);
+                        Recorded { device, generation, recording: None, cut: Cut::default() }
+                    }),
             );
         }
         let Some(Recorded { recording: Some(recording), cut, .. }) = recorded else {

@@ -156,7 +156,7 @@ impl Kernel {
         parameters: impl Iterator<Item = Parameter> + Clone,
     ) -> Result<&Arc<Loaded>, Refusal> {
         let fits = |(form, loading): &(Form, Loading)| {
-            loading.device == *device
+            loading.is_for(device)
                 && form.outline == outline
                 && form.parameters.iter().copied().eq(parameters.clone())
         };

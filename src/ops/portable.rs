@@ -115,9 +115,7 @@ impl Portable for OpsTask<'_> {
 
     fn load(&self, device: &Device, _: bool) -> Result<&Arc<Loaded>, Refusal> {
         let loadings = &self.plan.portability.loadings;
-        loadings
-            .find_or_make(|it| it.device == *device, || self.plan.prepare_for(device))?
-            .program()
+        loadings.find_or_make(|it| it.is_for(device), || self.plan.prepare_for(device))?.program()
     }
 
     fn effort(&self) -> Effort {

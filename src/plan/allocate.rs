@@ -8,19 +8,17 @@ use super::{
 };
 use crate::{
     data::{Resource, ResourceRef, Use},
-    device::{Fit, Lease},
+    device::{Fit, GRAIN, Lease},
 };
 use hairspring_core::{
     Mode, Rect,
     backend::{Binding, Fault},
 };
-use std::{array, iter};
+use std::{array, iter, sync::Weak};
 
 /// With more separate parts of one buffer than this, a device holds what lies between them too.
 const MAX_ALLOCATIONS: usize = 8;
-/// A buffer of up to this many bytes is not worth holding in parts.
-const SMALL_BUFFER: usize = 16 << 10;
-/// The same for a frozen one, whose parts are never given back.
+/// A frozen buffer of up to this many bytes is not worth holding in parts, which are never given back.
 const SMALL_FROZEN: usize = 4 << 20;
 
 impl Operand {
@@ -58,7 +56,7 @@ fn with_room(new: Rect, old: Rect, bounds: Rect) -> Rect {
 
 /// The box to allocate for `wanted`. It covers each of `held` that it overlaps.
 fn extent(wanted: Rect, held: &[Allocation], resource: &Resource, fit: Fit) -> Rect {
-    if resource.size() <= SMALL_BUFFER {
+    if resource.size() <= GRAIN {
         return resource.rect();
     }
     let rects = held.iter().map(|allocation| allocation.rect);
@@ -222,6 +220,21 @@ impl Planner {
         }
     }
 
+    /// Evicts all of the queue's buffers, or with `spares_lent`, those that the application has not
+    /// been shown.
+    #[cold]
+    pub(crate) fn evict_all(&mut self, origin: Origin, spares_lent: bool) {
+        let all: Vec<_> = self.travellers.iter().filter_map(Weak::upgrade).collect();
+        for resource in &all {
+            if !(spares_lent && self.key.open(resource).is_lent) {
+                // SAFETY: the counts are buried below.
+                self.evict(origin, unsafe { ResourceRef::new(resource) });
+            }
+        }
+        let draft = Draft::new(origin, TrackId::CLEANUP, Action::Release(all));
+        self.emit_last(draft);
+    }
+
     /// Clears what is left of its last user in the block that a kernel is about to overwrite a box of.
     #[inline]
     pub(super) fn scrub(
@@ -260,6 +273,7 @@ impl Planner {
         let residence = self.residence(resource);
         residence[memory].allocations.push(Allocation::new(rect, resource, lease));
         residence.write(memory, rect);
+        residence.is_lent = true;
     }
 
     /// Plans a copy of a frozen box for a device, unless it has one by now. Once that has finished,

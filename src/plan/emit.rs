@@ -128,6 +128,11 @@ impl Planner {
 
     /// Drops a value once all that has been planned has finished.
     pub(crate) fn destroy(&mut self, origin: Origin, grave: Grave) {
+        self.emit_last(Draft::new(origin, TrackId::CLEANUP, Action::Destroy(grave)));
+    }
+
+    /// Adds an instruction that lets go of something, and so waits for all the others.
+    pub(super) fn emit_last(&mut self, draft: Draft<'_>) {
         for (index, track) in self.tracks.iter().enumerate() {
             self.needs.extend(track.instructions.back().map(|last| Need {
                 id: last.id,
@@ -135,7 +140,6 @@ impl Planner {
                 stage: Stage::Finished,
             }));
         }
-        let draft = Draft::new(origin, TrackId::CLEANUP, Action::Destroy(grave));
         let node = (Kind::Destroy, Memory::Host, Rect::of_shape([0; 3]));
         self.emit(draft, node, &[], std::iter::empty());
     }

@@ -221,12 +221,16 @@ impl Planner {
         len: usize,
     ) -> Result<ResourceRef, Snag> {
         let key = (ordinal, element, len);
-        if let Some(found) = self.partials.iter().find(|partials| partials.key == key) {
-            return Ok(found.buffer.resource());
-        }
-        let made = Resource::temporary(element, len);
-        let buffer = made.map_err(|error| Refusal::new(Fault::OutOfMemory, error))?;
-        Ok(self.partials.push_mut(Partials { key, buffer }).buffer.resource())
+        let found = match self.partials.iter().position(|partials| partials.key == key) {
+            Some(found) => &self.partials[found],
+            None => {
+                let made = Resource::temporary(element, len);
+                let buffer = made.map_err(|error| Refusal::new(Fault::OutOfMemory, error))?;
+                self.partials.push_mut(Partials { key, buffer })
+            }
+        };
+        // SAFETY: the planner keeps it for as long as it has tracks.
+        Ok(unsafe { ResourceRef::new(&found.buffer) })
     }
 
     /// Combines the partial results on the host, in the order of the shares.
@@ -260,6 +264,7 @@ impl Planner {
         self.supply(origin, cut);
         if cut.uses[0].resource.may_be_abroad() {
             self.access(Memory::of(device), cut.uses[0], None);
+            self.key.open(&cut.uses[0].resource).is_lent = true;
         }
         (self.bind(device, &cut.operands[0]), self.needs.drain(..).collect())
     }

@@ -28,7 +28,7 @@ pub(crate) use {
 };
 
 use crate::{
-    data::{Handle, Remains, Resource, Use},
+    data::{Resource, Use},
     device::{Device, Lease},
     failure::Failure,
 };
@@ -39,7 +39,7 @@ use hairspring_core::{
 };
 use region::Region;
 use residence::{Key, Residence};
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 /// The planner of one queue at a time.
 pub(crate) struct Planner {
@@ -52,7 +52,7 @@ pub(crate) struct Planner {
     /// Each lost device, and the failure of the data that was only there.
     pub(crate) losses: Vec<(usize, Failure)>,
     /// The resources that devices have been given, and some that have gone.
-    pub(crate) travellers: Vec<Weak<Handle>>,
+    travellers: Vec<Weak<Resource>>,
     last_id: Id,
     /// If it is kept, the graph and the id before its first.
     graph: Option<(Graph, Id)>,
@@ -73,7 +73,7 @@ pub(crate) struct Planner {
 struct Partials {
     /// Which of a kernel's accumulations it is for, its element and its length.
     key: (usize, Element, usize),
-    buffer: Remains,
+    buffer: Arc<Resource>,
 }
 
 impl Planner {
@@ -112,6 +112,11 @@ impl Planner {
         self.dummies.resize_with(devices.len(), || None);
     }
 
+    /// Readies it for a queue that has none of the old one's resources.
+    pub(crate) fn forget_travellers(&mut self) {
+        self.travellers.clear();
+    }
+
     /// Writes down what it plans from now on, and returns what it had written.
     pub(crate) fn restart_graph(&mut self) -> Graph {
         let old = self.graph.replace((Graph::default(), self.last_id));
@@ -132,7 +137,7 @@ impl Planner {
             if self.travellers.len() == self.travellers.capacity() {
                 self.travellers.retain(|handle| handle.strong_count() > 0);
             }
-            self.travellers.push(resource.handle.clone());
+            self.travellers.push(resource.me.clone());
         }
         residence
     }

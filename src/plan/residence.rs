@@ -72,6 +72,8 @@ pub(super) struct Residence {
     pub(super) holdings: Vec<Holding>,
     /// Changes whenever a block is given up.
     pub(super) generation: u64,
+    /// Whether the application has been told where it lies, so that it may not move for others' sake.
+    pub(super) is_lent: bool,
     /// The number of lost devices that it has been told of.
     pub(super) losses_seen: usize,
 }

@@ -5,7 +5,7 @@
 
 use super::graph::Memory;
 use crate::{
-    data::Use,
+    data::{Resource, Use},
     device::{Lease, Loaded},
     name::Name,
 };
@@ -112,13 +112,22 @@ pub(crate) enum Action {
         keeps_old: bool,
     },
     Free(#[expect(dead_code, reason = "dropping it is the point")] Lease),
+    /// Gives up counts on buffers. Dropping those runs no code of the user's.
+    Release(#[expect(dead_code, reason = "dropping them is the point")] Vec<Arc<Resource>>),
     Destroy(Grave),
 }
 
 impl Action {
     #[inline]
     pub(crate) fn is_for_host(&self) -> bool {
-        matches!(self, Self::CopyOnHost | Self::Reduce { .. } | Self::Free(_) | Self::Destroy(_))
+        matches!(
+            self,
+            Self::CopyOnHost
+                | Self::Reduce { .. }
+                | Self::Free(_)
+                | Self::Release(_)
+                | Self::Destroy(_)
+        )
     }
 }
 

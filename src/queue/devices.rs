@@ -14,7 +14,7 @@ use crate::{
 use hairspring_core::{Mode, backend::Block};
 use std::{
     ops::{Deref, DerefMut},
-    sync::{Arc, Weak},
+    sync::Arc,
 };
 
 /// A queue that is pinned to a place for a while, from [`Queue::on`].
@@ -206,9 +206,7 @@ impl Station {
             return change(&resource);
         }
         let mut engine = shared.engine();
-        engine
-            .planner
-            .evict(Origin { name: Name::or_caller(Some("recall")), seq: self.tail() }, resource);
+        engine.planner.evict(self.recalling(), resource);
         change(&resource);
         engine.leave();
     }
@@ -222,9 +220,14 @@ impl Station {
     /// The same for all of its buffers.
     pub(crate) fn recall_all(&self) {
         if self.shared().link.is_active() {
-            let all =
-                self.shared().wait_for_devices(|engine| Ok(engine.planner.travellers.clone()));
-            self.recall_these(&all.iter().filter_map(Weak::upgrade).collect::<Vec<_>>());
+            let mut engine = self.shared().engine();
+            engine.planner.evict_all(self.recalling(), false);
+            engine.leave();
+            self.shared().drain_devices();
         }
+    }
+
+    fn recalling(&self) -> Origin {
+        Origin { name: Name::or_caller(Some("recall")), seq: self.tail() }
     }
 }

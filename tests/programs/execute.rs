@@ -1,8 +1,11 @@
 //! Runs a program on a queue.
 
+use crate::portable::{self, KERNELS};
 use crate::program::{Fate, GRIDS, Mapper, Place, SIDE, Step, Transcript, Work, digest};
 use hairspring::{
-    Buffer, Error, Fence, Part, Queue, Rect, Result, View, ViewMut, kernel::Sum, ops::Graph,
+    Buffer, Error, Fence, Part, Queue, Recorder, Rect, Result, View, ViewMut,
+    kernel::{Accumulator, Sum},
+    ops::Graph,
 };
 
 struct Data {
@@ -36,8 +39,14 @@ impl Fate {
     }
 }
 
+/// Stands for the id of a closure, when a device has failed.
+pub const DEVICE_FAULT: usize = usize::MAX;
+
 fn id_of(error: &Error) -> usize {
     let text = error.to_string();
+    if text.contains("failed: simulated") {
+        return DEVICE_FAULT;
+    }
     let id = text.split_once("closure ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
     id.unwrap_or_else(|| panic!("not the failure of a closure: {error}"))
 }
@@ -69,6 +78,8 @@ fn chunk(
     chunk.indices().map(update).sum()
 }
 
+type Views<'t> = (View<'t, f32, 2>, ViewMut<'t, f32, 2>, Accumulator<'t, f64, Sum>);
+
 /// Evaluates `$then` with `$name` bound to one of several values, which differ in type.
 macro_rules! either {
     ($name:ident = match $subject:expr; $($pattern:pat => $value:expr),+; $then:expr) => {
@@ -90,9 +101,16 @@ macro_rules! submit {
                 either!(to = match keeps; true => $data.at(to).write(), false => $data.at(to).overwrite();
                     $target.task((from, to), move |(from, to) $(, $argument)?| task(from, to, keeps, fate)))
             }
-            Work::Kernel { from, mapper, to, keeps, chunks, totals, fate } => {
+            Work::Kernel { from, mapper, to, keeps, chunks, totals, portable, fate } => {
                 let (range, from, to) = (to.rect, &$data.grids[from], &$data.grids[to.grid]);
                 let total = $data.total.at(0..usize::from(totals)).write().reduce(Sum);
+                let args = portable::args(mapper, keeps);
+                $(let args = move |$argument| args;)?
+                if let (Some(is_tiled), false, true, Mapper::Neighborhood(margin)) = (portable, totals, keeps, mapper) {
+                    let launch = $target.kernel(range, (from.read().neighborhood(margin), to.write()));
+                    return if is_tiled { launch.tiled() } else { launch }.chunks(chunks).run_anywhere(
+                        &KERNELS[0], args, move |rect, (from, to) $(, $argument)?| _ = chunk(rect, &from, to, mapper, keeps));
+                }
                 either!(to = match keeps; true => to.write(), false => to.overwrite();
                     either!(from = match mapper;
                         Mapper::OneToOne => from.read(),
@@ -101,17 +119,31 @@ macro_rules! submit {
                         Mapper::All => from.read().all(),
                         Mapper::Fixed(rect) => from.at(rect).read(),
                         Mapper::Transposed => from.read().map(move |chunk| mapper.of(chunk));
-                        $target.kernel(range, (from, to, total)).chunks(chunks).run(
-                            move |rect, (from, to, mut total) $(, $argument)?| {
+                        {
+                            let launch = $target.kernel(range, (from, to, total)).chunks(chunks);
+                            let body = move |rect, (from, to, mut total): Views<'_> $(, $argument)?| {
                                 let sum = chunk(rect, &from, to, mapper, keeps);
                                 totals.then(|| total.add(sum));
                                 fate.meet()
+                            };
+                            match portable {
+                                Some(true) => launch.tiled().run_anywhere(&KERNELS[1], args, body),
+                                Some(false) => launch.run_anywhere(&KERNELS[1], args, body),
+                                None => launch.run(body),
                             }
-                        )))
+                        }))
             }
             Work::Ops { from, to } => $target.ops(|g| $data.ops(g, from, to)),
         }
     };
+}
+
+fn submit(q: &mut Queue, data: &Data, work: Work) -> Result {
+    submit!(q, data, work)
+}
+
+fn record(r: &mut Recorder<'_, ()>, data: &Data, work: Work) -> Result {
+    submit!(r, data, work, ())
 }
 
 pub fn execute(q: &mut Queue, program: &[Step]) -> Result<Transcript> {
@@ -124,10 +156,10 @@ pub fn execute(q: &mut Queue, program: &[Step]) -> Result<Transcript> {
                 let accesses = (from.map(|place| data.at(place).read()), data.at(to).write());
                 q.blocking_task(accesses, move |(from, to)| task(from, to, true, fate))?;
             }
-            Step::Work(work) => submit!(q, data, work)?,
+            Step::Work(work) => submit(q, &data, work)?,
             Step::Replay { ref body, times } => {
                 let recording =
-                    q.record(|r| body.iter().try_for_each(|&work| submit!(r, data, work, ())))?;
+                    q.record(|r| body.iter().try_for_each(|&work| record(r, &data, work)))?;
                 (0..times).try_for_each(|_| q.replay(&recording, ()))?;
             }
             Step::Upload(place, value) => {
@@ -139,6 +171,11 @@ pub fn execute(q: &mut Queue, program: &[Step]) -> Result<Transcript> {
                 reads.push(q.call(data.total.read(), |total| vec![total[0] as f32]));
                 q.upload(&data.total, &[0.0])?;
             }
+            Step::Pin(choice) => q.pin(match (choice, q.runtime().devices().len() as u8) {
+                (0, _) | (_, 0) => hairspring::Place::Cpu,
+                (1..5, count) => hairspring::Place::Device(choice % count),
+                _ => hairspring::Place::Devices,
+            })?,
             Step::Replace(grid) => data.grids[grid] = q.buffer([SIDE; 2])?,
         }
     }

@@ -86,6 +86,7 @@ impl Machine {
                 self.transcript.reads.push(seen);
             }
             Step::Replace(grid) => self.grids[grid] = [[Ok(0.0); SIDE]; SIDE],
+            Step::Pin(_) => {}
         }
     }
 

@@ -73,6 +73,8 @@ pub enum Work {
         keeps: bool,
         chunks: usize,
         totals: bool,
+        /// Whether it has a body for devices, and then whether they get tiles. It does not fail.
+        portable: Option<bool>,
         fate: Fate,
     },
     /// Sets `to[0]` to a capped product of `from[0]` and `from[1]`, and `to[1]` to `from[2]` turned
@@ -94,6 +96,8 @@ pub enum Step {
     TakeTotal,
     /// Drops a grid while its tasks may be in flight, and makes a new one.
     Replace(usize),
+    /// Moves what follows to the CPU, a device or all of them, as far as there are any.
+    Pin(u8),
 }
 
 pub struct Generator {
@@ -173,7 +177,9 @@ impl Generator {
                 ];
                 let (from, mapper) =
                     ((to.grid + rng.usize(1..GRIDS)) % GRIDS, rng.choice(mappers).unwrap());
+                let portable = (!fate.fails && rng.u8(..4) > 0).then(|| rng.bool());
                 Work::Kernel {
+                    portable,
                     from,
                     mapper,
                     to,
@@ -194,7 +200,8 @@ impl Generator {
 
     fn step(&mut self) -> Step {
         match self.rng.u8(..100) {
-            0..80 => Step::Work(self.work()),
+            0..72 => Step::Work(self.work()),
+            72..80 => Step::Pin(self.rng.u8(..8)),
             80..87 => Step::Upload(self.place(), self.rng.u8(..250).into()),
             87..90 => Step::Read(self.place()),
             90..95 => Step::Fence(self.place()),

@@ -201,7 +201,7 @@ impl State {
             let starts_within = (0..3).all(|axis| origin[axis] <= rect.start[axis]);
             require!(starts_within || rect.is_empty(), "a box is outside its block: {binding:?}");
             let touch = command.touch(number);
-            if touch.all.is_empty() && matches!(command.code, Code::Ops(_)) {
+            if touch.all.is_empty() && !matches!(command.code, Code::Copy | Code::Zero) {
                 return Ok(None);
             }
             require!(!rect.is_empty(), "a {name} is given an empty box");

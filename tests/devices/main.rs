@@ -1,0 +1,10 @@
+//! Tasks on devices: what is planned for them, and what happens when it runs, on simulated ones.
+
+mod faults;
+mod graphs;
+mod memory;
+mod rig;
+mod running;
+#[path = "../queue/support.rs"]
+#[expect(dead_code, reason = "it is shared")]
+mod support;
