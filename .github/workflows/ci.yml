@@ -22,8 +22,18 @@ jobs:
             riscv32imac-unknown-none-elf riscv32imc-unknown-none-elf \
             wasm32-unknown-unknown aarch64-unknown-linux-gnu
       - run: cargo install --locked cargo-deny
+      - uses: mamba-org/setup-micromamba@v2
+      # It installs lavapipe, the validation layer and the kernels' compilers.
       - run: .ci/run
       - run: cargo deny check advisories
+
+  gpu-benchmarks:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal --component clippy
+      - run: cargo +1.95 clippy --package hairspring-bench --features gpu -- --deny warnings
 
   miri:
     runs-on: ubuntu-24.04

@@ -1,8 +1,10 @@
 //! Development commands, run as `cargo xtask`.
 
 mod bench;
+mod bundle;
 #[path = "../../examples/common/cache.rs"]
 mod cache;
+mod executables;
 #[path = "../../examples/common/exit.rs"]
 mod exit;
 mod fetch_vad;
@@ -30,6 +32,7 @@ enum Command {
     Firmware(firmware::Firmware),
     Stress(stress::Stress),
     Bench(bench::Bench),
+    Bundle(bundle::Bundle),
     InstallPeers(install_peers::InstallPeers),
     FetchVad(fetch_vad::FetchVad),
     Kernels(kernels::Kernels),
@@ -48,6 +51,7 @@ fn run(command: Command) -> Result<()> {
         Command::Firmware(firmware) => firmware.run(&shell),
         Command::Stress(stress) => stress.run(&shell),
         Command::Bench(bench) => bench.run(&shell),
+        Command::Bundle(bundle) => bundle.run(&shell),
         Command::InstallPeers(install) => install.run(&shell),
         Command::FetchVad(fetch) => fetch.run(&shell),
         Command::Kernels(kernels) => kernels.run(&shell),

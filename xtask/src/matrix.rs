@@ -8,16 +8,15 @@ use crate::{
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-/// The root crate's features.
-const FEATURES: [&str; 3] = ["cpu", "std", "defmt"];
+/// Choices of the root crate's features. A GPU's implies `std`, which implies `cpu`.
+const FEATURES: [&str; 9] =
+    ["", "defmt", "cpu", "cpu,defmt", "std", "std,defmt", "vulkan", "cuda", "cuda,vulkan,defmt"];
 const WASM: &str = "wasm32-unknown-unknown";
 const DENY_WARNINGS: [&str; 3] = ["--", "--deny", "warnings"];
 
-/// Lints the root crate with each combination of its features.
+/// Lints the root crate with each choice of its features.
 pub fn features(shell: &Shell, summary: &mut Summary) {
-    for choice in 0..1 << FEATURES.len() {
-        let chosen = (0..).zip(FEATURES).filter(|(bit, _)| choice >> bit & 1 == 1);
-        let features = chosen.map(|(_, name)| name).collect::<Vec<_>>().join(",");
+    for features in FEATURES {
         summary.row(format!("features [{features}]"), || {
             cmd!(shell, "cargo clippy --quiet --package hairspring --no-default-features --features={features}")
                 .args(DENY_WARNINGS)

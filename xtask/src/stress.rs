@@ -1,5 +1,6 @@
 //! `cargo xtask stress`
 
+use crate::executables::EVERYTHING;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
@@ -28,7 +29,9 @@ impl Stress {
     pub const SHORT: Self = Self { seconds: 10, seed: None, sanitizer: None };
 
     pub fn run(self, shell: &Shell) -> Result<()> {
-        let mut test = cmd!(shell, "cargo test --test programs")
+        // A sanitizer has a build of its own, and cannot see into drivers.
+        let selection = if self.sanitizer.is_some() { &[][..] } else { &EVERYTHING };
+        let mut test = cmd!(shell, "cargo test {selection...} --test programs")
             .env("STRESS_SECONDS", self.seconds.to_string())
             .envs(self.seed.map(|seed| ("STRESS_SEED", seed.to_string())));
         if let Some(sanitizer) = self.sanitizer {

@@ -1,8 +1,10 @@
 //! `cargo xtask test`
 
-mod vad;
+mod gpu;
+pub mod vad;
 
 use crate::{
+    executables::{EVERYTHING, Executables},
     firmware::Board,
     matrix,
     stress::Stress,
@@ -28,6 +30,8 @@ pub struct Test {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Check {
+    /// The shipped GPU kernels are current, and pass their vendors' checks
+    Kernels,
     /// The tests and doctests of every crate
     Tests,
     /// The models of the concurrent code, under loom
@@ -40,13 +44,17 @@ enum Check {
     Vad,
     /// The `vad` example against ONNX Runtime, on new recordings
     VadOnnx,
+    /// The tests and examples on Vulkan, under synchronization validation
+    Vulkan,
+    /// The CUDA backend on a stand-in driver, and the examples if there is a card
+    Cuda,
     /// The firmware, on an emulated Cortex-M0
     CortexM0,
     /// The firmware, on an emulated Cortex-M4
     CortexM4,
     /// The firmware, on four emulated RISC-V harts
     Riscv,
-    /// Every combination of features
+    /// The root crate lints with each of its features
     Features,
     /// Every microcontroller target lints and links
     Targets,
@@ -91,16 +99,19 @@ impl Test {
     }
 
     fn perform(&self, check: Check, shell: &Shell, summary: &mut Summary) {
+        let references = self.vad_references.as_deref();
         match check {
+            Check::Kernels => summary.row(check, || gpu::kernels(shell)),
             Check::Tests => summary.row(check, || tests(shell)),
             Check::Loom => summary.row(check, || loom(shell)),
             Check::Stress => {
                 summary.row(check, || Stress::SHORT.run(shell).map(|()| Outcome::Passed))
             }
             Check::Examples => summary.row(check, || examples(shell)),
-            Check::Vad => summary
-                .row(check, || vad::against_references(shell, self.vad_references.as_deref())),
+            Check::Vad => summary.row(check, || vad::against_references(shell, references)),
             Check::VadOnnx => summary.row(check, || vad::against_onnx_runtime(shell)),
+            Check::Vulkan => summary.row(check, || gpu::vulkan(shell, references)),
+            Check::Cuda => summary.row(check, || gpu::cuda(shell, references)),
             Check::CortexM0 => Board::CortexM0.check(shell, summary),
             Check::CortexM4 => Board::CortexM4.check(shell, summary),
             Check::Riscv => Board::Riscv.check(shell, summary),
@@ -115,7 +126,7 @@ impl Test {
 }
 
 fn tests(shell: &Shell) -> Result<Outcome> {
-    cmd!(shell, "cargo test --workspace --no-fail-fast").run()?;
+    cmd!(shell, "cargo test {EVERYTHING...} --no-fail-fast").run()?;
     Ok(Outcome::Passed)
 }
 
@@ -129,10 +140,11 @@ fn loom(shell: &Shell) -> Result<Outcome> {
 
 /// Runs each example that needs no input, with its default arguments.
 fn examples(shell: &Shell) -> Result<Outcome> {
+    let examples = Executables::examples(shell)?;
     for directory in shell.read_dir("examples")? {
-        let name = directory.file_name().unwrap_or_default();
+        let name = directory.file_name().unwrap_or_default().to_string_lossy();
         if directory.join("main.rs").exists() && name != "vad" {
-            cmd!(shell, "cargo run --release --example {name}").run()?;
+            shell.cmd(examples.get(&name)?).run()?;
         }
     }
     Ok(Outcome::Passed)

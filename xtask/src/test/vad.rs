@@ -1,28 +1,33 @@
 //! Compares the `vad` example with reference probabilities.
 
-use crate::cache;
-use crate::summary::Outcome;
+use crate::{cache, executables::Executables, summary::Outcome};
 use anyhow::{Context, Result, ensure};
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 use xshell::{Shell, cmd};
 
+const DEFAULT: &str = "../shared/vad";
 const WEIGHTS: &str = "silero_vad_16k.safetensors";
 const TOLERANCE: f64 = 1e-5;
 
-/// Only the default directory may be absent.
+/// The directory of references, if there is one. Only the default may be absent.
+pub fn references(shell: &Shell, given: Option<&Path>) -> Result<Option<PathBuf>> {
+    let default = || shell.path_exists(DEFAULT).then(|| DEFAULT.into());
+    Ok(given.map(path::absolute).transpose()?.or_else(default))
+}
+
 pub fn against_references(shell: &Shell, directory: Option<&Path>) -> Result<Outcome> {
-    let default = Path::new("../shared/vad");
-    let directory = match directory {
-        Some(directory) => path::absolute(directory)?,
-        None if shell.path_exists(default) => default.to_owned(),
-        None => {
-            return Ok(Outcome::Skipped {
-                lacks: format!("reference files in {}", default.display()),
-                remedy: "cargo xtask test vad --vad-references DIR".to_owned(),
-            });
-        }
+    let Some(directory) = references(shell, directory)? else {
+        return Ok(Outcome::Skipped {
+            lacks: format!("reference files in {DEFAULT}"),
+            remedy: "cargo xtask test vad --vad-references DIR".to_owned(),
+        });
     };
-    compare_all(shell, &directory, &directory.join(WEIGHTS))
+    compare_all(shell, &directory, &directory.join(WEIGHTS), "cpu", TOLERANCE)
+}
+
+/// A GPU's functions are rounded otherwise, and the network magnifies that.
+pub fn on_device(shell: &Shell, directory: &Path, api: &str) -> Result<()> {
+    compare_all(shell, directory, &directory.join(WEIGHTS), api, 10.0 * TOLERANCE).map(drop)
 }
 
 pub fn against_onnx_runtime(shell: &Shell) -> Result<Outcome> {
@@ -45,7 +50,7 @@ pub fn against_onnx_runtime(shell: &Shell) -> Result<Outcome> {
         "{python} xtask/vad_references.py {model}/silero_vad.onnx {model}/{WEIGHTS} {directory}"
     )
     .run()?;
-    compare_all(shell, directory, &model.join(WEIGHTS))
+    compare_all(shell, directory, &model.join(WEIGHTS), "cpu", TOLERANCE)
 }
 
 /// Runs the example on each `X.wav` in `directory`, and expects `X.probs.txt`.
@@ -53,22 +58,31 @@ pub fn against_onnx_runtime(shell: &Shell) -> Result<Outcome> {
 /// The network magnifies rounding, so on some recordings that reference is itself further than the
 /// tolerance from the truth. Where `X.f64.txt` gives the truth, the example must be within the
 /// tolerance of that, or else as close to it as the reference is.
-fn compare_all(shell: &Shell, directory: &Path, weights: &Path) -> Result<Outcome> {
+fn compare_all(
+    shell: &Shell,
+    directory: &Path,
+    weights: &Path,
+    backend: &str,
+    tolerance: f64,
+) -> Result<Outcome> {
     let mut recordings = shell.read_dir(directory)?;
     recordings.retain(|file| file.extension().is_some_and(|extension| extension == "wav"));
     ensure!(!recordings.is_empty(), "{} has no recordings", directory.display());
 
-    cmd!(shell, "cargo build --release --example vad").run()?;
+    let examples = Executables::examples(shell)?;
+    let vad = examples.get("vad")?;
     for recording in recordings {
         let name = recording.file_name().unwrap_or_default().display();
         let expected = shell.read_file(recording.with_extension("probs.txt"))?;
-        let example = cmd!(shell, "cargo run --quiet --release --example vad --");
-        let actual = example.arg(&recording).arg("--weights").arg(weights).arg("--probabilities");
+        let actual = cmd!(
+            shell,
+            "{vad} {recording} --weights {weights} --backend {backend} --probabilities"
+        );
         let (actual, exact) = (actual.read()?, recording.with_extension("f64.txt"));
         let distances = if shell.path_exists(&exact) {
             compare_with_exact(&actual, &expected, &shell.read_file(exact)?)
         } else {
-            compare(&actual, &expected, TOLERANCE).map(|error| format!("within {error:.1e}"))
+            compare(&actual, &expected, tolerance).map(|error| format!("within {error:.1e}"))
         };
         let distances = distances.with_context(|| name.to_string())?;
         eprintln!("{name}: {} chunks, {distances}", expected.lines().count());
