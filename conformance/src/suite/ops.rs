@@ -10,7 +10,7 @@ use super::{
 use crate::reference::with;
 use hairspring_core::{
     backend::Block,
-    ops::{AXES, Elementwise as Op, Precision, Reduction, Shape, View},
+    ops::{AXES, Elementwise as Op, Precision, REGISTERS, Reduction, Register, Shape, View},
 };
 
 /// Lists cases that run once for each precision.
@@ -26,6 +26,7 @@ macro_rules! for_both_precisions {
 for_both_precisions![
     every_elementwise_op_takes_special_values,
     ops_are_not_contracted,
+    segments_have_any_length,
     reductions_run_along_each_axis,
     reductions_take_nan_and_nothing,
     products_have_any_size_and_layout,
@@ -119,6 +120,38 @@ fn ops_are_not_contracted(rig: &mut Rig<'_>, precision: Precision) -> Checked {
     rig.verify_numbers(precision)
 }
 
+/// Hundreds of steps and views, with every register in use throughout.
+fn segments_have_any_length(rig: &mut Rig<'_>, precision: Precision) -> Checked {
+    let (shape, registers) = ([1, 1, 5, 7], 0..REGISTERS as Register);
+    for reduction in [None, Some(Reduction::Max)] {
+        let (rig, mut draft) = (&mut rig.fork(), Draft::new(precision));
+        for (step, to) in registers.clone().cycle().take(600).enumerate() {
+            let [x, y, z] = [(); 3].map(|()| rig.rng.u8(registers.clone()));
+            match rig.rng.u8(..if step < REGISTERS { 1 } else { 12 }) {
+                0 => {
+                    let from = scattered(rig, &mut draft, shape, true)?;
+                    draft.load(from, to);
+                }
+                1 => draft.scalar(rig.rng.f64(), to),
+                2 => draft.apply(Op::Select, &[x, y, z], to),
+                _ => draft.apply(Op::Sub, &[x, y], to),
+            }
+        }
+        if let Some(reduction) = reduction {
+            let to = scattered(rig, &mut draft, with(shape, 3, 1), false)?;
+            draft.reduce(shape, reduction, 3, to);
+        } else {
+            let store = |from| Ok((from, scattered(rig, &mut draft, shape, false)?));
+            let stores = registers.clone().map(store).collect::<Checked<Vec<_>>>()?;
+            draft.map(shape, &stores);
+        }
+        let job = draft.finish(rig)?;
+        rig.run(&[job])?;
+        rig.verify_numbers(precision)?;
+    }
+    Ok(())
+}
+
 fn reductions_run_along_each_axis(rig: &mut Rig<'_>, precision: Precision) -> Checked {
     let shapes = [[1, 1, 1, 1], [2, 3, 5, 7], [1, 1, 129, 257], [1, 1, 4099, 3], [33, 2, 1, 300]];
     for shape in shapes.into_iter().chain([[1, 1, 1, WIDE + 5]]) {
@@ -175,7 +208,9 @@ fn products_have_any_size_and_layout(rig: &mut Rig<'_>, precision: Precision) ->
         ([1, 1, 4, 129], 387),
         ([2, 3, 17, 9], 33),
         ([1, 1, 64, 64], 64),
-        ([1, 1, 130, 257], 131),
+        ([1, 1, 5, 301], 499),
+        ([1, 1, 3, 2], 20_000),
+        ([2, 1, 130, 67], 491),
     ];
     for (shape, depth) in sizes.into_iter().flat_map(|it| [it; 2]) {
         let (rig, mut draft) = (&mut rig.fork(), Draft::new(precision));
