@@ -91,8 +91,8 @@ pub(crate) struct Chains {
     /// The first `held` are in use.
     slots: Vec<Kept>,
     held: usize,
-    /// One of each length in [`CHAINS`], or none before the first is needed.
-    graphs: Vec<Graph>,
+    /// Made when first needed: one of each length in [`CHAINS`], or none once any has failed.
+    graphs: Option<Vec<Graph>>,
 }
 
 impl Chains {
@@ -113,20 +113,13 @@ impl Chains {
     /// As for [`Launch::issue`]. No kernel is unloaded before [`forget`](Self::forget) is called.
     pub unsafe fn flush(&mut self, current: &Current, stream: CUstream) -> Result<(), Error> {
         let mut rest = &self.slots[..std::mem::take(&mut self.held)];
-        if self.graphs.is_empty() && rest.len() >= CHAINS[CHAINS.len() - 1] {
-            let launches = |len| (0..len).map(|_| Kept::roomy(rest[0].get())).collect();
-            // SAFETY: the caller keeps the kernels loaded.
-            let graphs = CHAINS.map(|len| unsafe { Graph::new(current, launches(len)) });
-            // Chains only save time, so the launches go on without them if memory is short.
-            self.graphs = graphs.into_iter().collect::<Result<_, _>>().unwrap_or_default();
-        }
-        for graph in &mut self.graphs {
-            if let Some(launches) = rest.split_off(..graph.nodes.len()) {
-                for (index, launch) in launches.iter().enumerate() {
-                    graph.set(current, index, launch.get())?;
-                }
-                // SAFETY: the caller vouches for the launches, which are now its nodes.
-                unsafe { graph.issue(current, stream) }?;
+        if rest.len() >= CHAINS[CHAINS.len() - 1] {
+            // SAFETY: the caller vouches for the launches.
+            let chained = unsafe { chain(&mut self.graphs, current, stream, &mut rest) };
+            // Chains only save time. If the device is at fault, the launches will show it.
+            if let Err(error) = chained {
+                log::debug!("a lane gives up its graphs: {} failed with {error}", error.call);
+                self.graphs = Some(Vec::new());
             }
         }
         // SAFETY: the caller vouches for the launches.
@@ -135,6 +128,36 @@ impl Chains {
 
     /// Drops the graphs, which may name a kernel that is about to be unloaded.
     pub fn forget(&mut self) {
-        self.graphs.clear();
+        self.graphs = None;
     }
+}
+
+/// Queues as many of `rest` as fill whole graphs, and takes them off its front.
+///
+/// # Safety
+///
+/// As for [`Chains::flush`].
+unsafe fn chain(
+    graphs: &mut Option<Vec<Graph>>,
+    current: &Current,
+    stream: CUstream,
+    rest: &mut &[Kept],
+) -> Result<(), Error> {
+    if graphs.is_none() {
+        let launches = |len| (0..len).map(|_| Kept::roomy(rest[0].get())).collect();
+        // SAFETY: the caller keeps the kernels loaded.
+        let make = |&len| unsafe { Graph::new(current, launches(len)) };
+        *graphs = Some(CHAINS.iter().map(make).collect::<Result<_, _>>()?);
+    }
+    for graph in graphs.iter_mut().flatten() {
+        if let Some((launches, later)) = rest.split_at_checked(graph.nodes.len()) {
+            for (index, launch) in launches.iter().enumerate() {
+                graph.set(current, index, launch.get())?;
+            }
+            // SAFETY: the caller vouches for the launches, which are now its nodes.
+            unsafe { graph.issue(current, stream) }?;
+            *rest = later;
+        }
+    }
+    Ok(())
 }

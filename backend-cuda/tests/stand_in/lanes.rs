@@ -6,7 +6,7 @@ use hairspring_core::{
     backend::{Backend, Binding, Body, Fault, Kernel, Op, Program},
 };
 use hairspring_cuda::StreamKernel;
-use hairspring_cuda_stand_in::{alone, alone_each, driver};
+use hairspring_cuda_stand_in::{CUresult, alone, alone_each, driver};
 use std::{
     ptr::{self, NonNull},
     sync::{Arc, mpsc},
@@ -106,6 +106,21 @@ fn bulks_of_every_length_run_in_order_and_long_ones_take_few_launches() {
             let driver = driver();
             assert!(driver.count("cuLaunchKernelEx") + driver.count("cuGraphLaunch") <= 8);
         }
+    });
+}
+
+#[test]
+fn a_long_bulk_runs_whole_if_its_graphs_fail() {
+    let calls = ["cuGraphInstantiateWithFlags", "cuGraphExecKernelNodeSetParams", "cuGraphLaunch"];
+    alone_each(calls.len(), |case| {
+        driver().is_tracing = true;
+        let (device, kernel, data) = warm(true);
+        let gains: Vec<_> = (0..70).map(u32::to_ne_bytes).collect();
+        let ops: Vec<_> = gains.iter().map(|gain| launch(kernel, &data, gain)).collect();
+        driver().fail_next(calls[case], CUresult::CUDA_ERROR_OUT_OF_MEMORY);
+        assert_eq!(device.run(&ops), Ok(()));
+        assert!(take_gains().into_iter().eq(0..70));
+        assert_eq!(driver().count(calls[case]), 1);
     });
 }
 
