@@ -5,7 +5,7 @@
 // without branches where they can be.
 
 // How many views are read before any is waited for, and how many of those with no branch between.
-#define LOADS_AT_ONCE (WIDTH == 1 ? 12 / REAL_WORDS : 3)
+#define LOADS_AT_ONCE (WIDTH == 1 ? 12 / REAL_WORDS : 2)
 #define LOADS_IN_LINE (WIDTH == 1 ? 3 : 1)
 
 SHARED real partials[MOST_THREADS];
@@ -36,14 +36,26 @@ FUNCTION void store_total(Pass pass, Place place, real total, Address to, bool i
 
 #define FOR_EACH_VALUE UNROLL for (int v = 0; v < WIDTH; v++)
 
-// `values` holds the last result already.
-#define FETCH(values, operand)                                                  \
-    FOR_EACH_VALUE values[v] = operand == IMMEDIATE ? immediate : values[v];    \
-    if (operand < LAST) values = registers[operand];
+#define FETCH(values, operand)                  \
+    if (operand == IMMEDIATE) {                 \
+        FOR_EACH_VALUE values[v] = immediate;   \
+    } else {                                    \
+        values = registers[operand];            \
+    }
+
+// A branch is cheaper than a choice for each value only if there are several.
+#if WIDTH == 1
+#define FETCH_FIRST                                 \
+    x[0] = first == IMMEDIATE ? immediate : x[0];   \
+    if (first < LAST) x = registers[first];
+#define COMMON(number, result) FOR_EACH_VALUE x[v] = op == number ? result : x[v];
+#else
+#define FETCH_FIRST if (first != LAST) { FETCH(x, first) }
+#define COMMON(number, result) if (op == number) { FOR_EACH_VALUE x[v] = result; } else
+#endif
 
 // An op leaves its results in `x`. A cheap one is unrolled. A costly one is compiled once, and the
 // values are rotated past it, since an index that varies would put them in memory.
-#define COMMON(number, result) FOR_EACH_VALUE x[v] = op == number ? result : x[v];
 #define CHEAP(result) FOR_EACH_VALUE x[v] = result;
 #define COSTLY(result)                                          \
     KEEP_LOOP for (int turn = 0; turn < WIDTH; turn++) {        \
@@ -57,6 +69,19 @@ FUNCTION void store_total(Pass pass, Place place, real total, Address to, bool i
         x[WIDTH - 1] = next;                                    \
     }
 
+// How many of a thread's indices there are from `index` on.
+FUNCTION uint indices_left(Pass pass, Place place, uint index) {
+    return ((place.end - index - 1) >> pass.lane_bits) + 1;
+}
+
+// Does something with the first `count` of a thread's elements of `row`.
+#define FOR_EACH_ELEMENT(action)                                            \
+    Address place_of_value = element(row, index);                           \
+    FOR_EACH_VALUE {                                                        \
+        if (v == 0 || v < count) action;                                    \
+        place_of_value = advance(place_of_value, int(lanes) * row.stride);  \
+    }
+
 FUNCTION void run_steps(Pass pass, Place place) {
     uint loads = pass.body, stores = loads + (pass.counts[0] & 0xFFFF) * VIEW;
     uint code = stores + (pass.counts[0] >> 16) * VIEW, lanes = 1u << pass.lane_bits;
@@ -65,7 +90,7 @@ FUNCTION void run_steps(Pass pass, Place place) {
     Values registers[REGISTERS];
     uint index = place.first;
     if (index < place.end) KEEP_LOOP do {
-        uint batch = loads;
+        uint count = indices_left(pass, place, index), batch = loads;
         if (batch < stores) KEEP_LOOP do {
             Values loaded[LOADS_AT_ONCE];
             // Left unset, these would hold their registers throughout the kernel.
@@ -74,11 +99,9 @@ FUNCTION void run_steps(Pass pass, Place place) {
             }
             UNROLL for (uint n = 0; n < LOADS_AT_ONCE; n++) {
                 if (n % LOADS_IN_LINE == 0 && batch + n * VIEW >= stores) break;
-                // Past the last view or the last index, it repeats a load that it may make.
+                // Past the last view, it repeats that.
                 Row row = row_of(min(batch + n * VIEW, stores - VIEW), place.row);
-                FOR_EACH_VALUE {
-                    loaded[n][v] = load(element(row, index + v * lanes < place.end ? index + v * lanes : index));
-                }
+                FOR_EACH_ELEMENT(loaded[n][v] = load(place_of_value));
             }
             UNROLL for (uint n = 0; n < LOADS_AT_ONCE; n++) {
                 if (n % LOADS_IN_LINE == 0 && batch + n * VIEW >= stores) break;
@@ -103,9 +126,10 @@ FUNCTION void run_steps(Pass pass, Place place) {
             word = list[at];
             next_immediate = from_words(list[at + 1], list[at + REAL_WORDS]);
 
-            Values y = x, z = x;
+            Values y, z;
+            FOR_EACH_VALUE z[v] = real(0);
+            FETCH_FIRST
             FETCH(y, second)
-            FETCH(x, first)
             COMMON_OPS
             if (op - COMMON_OP_COUNT < MOVE - COMMON_OP_COUNT) {
                 switch (op) { OTHER_OPS }
@@ -117,13 +141,11 @@ FUNCTION void run_steps(Pass pass, Place place) {
             KEEP_LOOP for (uint view = stores; view < code; view += VIEW) {
                 Row row = row_of(view, place.row);
                 Values values = registers[row.home];
-                FOR_EACH_VALUE {
-                    if (index + v * lanes < place.end) store(element(row, index + v * lanes), values[v]);
-                }
+                FOR_EACH_ELEMENT(store(place_of_value, values[v]));
             }
         } else {
             FOR_EACH_VALUE {
-                if (index + v * lanes < place.end) total = combine(pass.kind, total, x[v]);
+                if (v == 0 || v < count) total = combine(pass.kind, total, x[v]);
             }
         }
         index += WIDTH * lanes;
@@ -136,7 +158,7 @@ FUNCTION void run_steps(Pass pass, Place place) {
 // Adds a thread's terms to `totals`, for `ROWS` rows of the left factor, loading `TERMS` at once.
 #define MULTIPLY(ROWS, TERMS)                                                                   \
     if (index < place.end) KEEP_LOOP do {                                                       \
-        uint count = (place.end - index + lanes - 1) >> pass.lane_bits;                         \
+        uint count = indices_left(pass, place, index);                                          \
         Address from_left = element(left, index), from_right = element(right, index);           \
         real lefts[TERMS][ROWS], rights[TERMS];                                                 \
         UNROLL for (uint term = 0; term < TERMS; term++) {                                      \
@@ -172,8 +194,8 @@ FUNCTION void run_product(Pass pass, Place place) {
     }
     if (pass.kind == BLOCK_PRODUCT) {
         MULTIPLY(STRIP, 4 / REAL_WORDS)
-    } else if (pass.len <= 4 * lanes) {
-        MULTIPLY(1, 4)
+    } else if (pass.len <= SHORT_RUN * lanes) {
+        MULTIPLY(1, SHORT_RUN)
     } else {
         MULTIPLY(1, TERMS_AT_ONCE / REAL_WORDS)
     }

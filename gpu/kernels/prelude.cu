@@ -26,7 +26,7 @@ FUNCTION real from_words(uint low, uint high) { return __hiloint2double(high, lo
 #define LITERAL(digits, with_suffix) real(digits)
 #define INFINITE real(__uint_as_float(0x7F800000u))
 
-struct __align__(4 * REAL_WORDS * WIDTH) Values {
+struct __align__(WIDTH == 1 ? sizeof(real) : 16) Values {
     real values[WIDTH];
     __device__ real& operator[](int index) { return values[index]; }
 };
@@ -82,6 +82,6 @@ template <int QUADS> FUNCTION void start(const List<QUADS>& parameter) {
     run_list();
 }
 
-#define ENTRY(name, threads, bytes)                        \
-    extern "C" __global__ void __launch_bounds__(threads)  \
+#define ENTRY(name, threads, bytes)                          \
+    extern "C" __global__ void __launch_bounds__(threads, 2) \
     name(const __grid_constant__ List<bytes / 16> parameter) { start(parameter); }

@@ -37,11 +37,7 @@ real from_words(uint low, uint high) { return packDouble2x32(uvec2(low, high)); 
 #define LITERAL(digits, with_suffix) real(with_suffix)
 #define INFINITE from_words(REAL_WORDS == 1 ? 0x7F800000u : 0u, 0x7FF00000u)
 
-#if WIDTH == 4
-#define Values vec4
-#else
 #define Values real[WIDTH]
-#endif
 
 Address address(uint low, uint high) { return packUint2x32(uvec2(low, high)); }
 uint log2_of(uint power) { return findMSB(power); }

@@ -120,8 +120,7 @@ impl Body {
         let name = |operand: u8| names[usize::from(operand & OPERAND_MASK)];
 
         for &Instruction { op, operands, target, scalar } in instructions {
-            // The kernel has overwritten the last result by the time that it fetches a third operand.
-            let fields: [u8; 3] = array::from_fn(|n| self.read(name(operands[n]), n < 2));
+            let fields: [u8; 3] = array::from_fn(|n| self.read(name(operands[n]), n == 0));
             let target = name(target);
             self.overwrite(target, Some(self.code.len() as u16));
             self.last = target;
@@ -145,7 +144,7 @@ impl Body {
         if operand == self.last && can_forward {
             return LAST;
         }
-        if operand != LAST && operand != IMMEDIATE {
+        if operand != IMMEDIATE {
             self.unread[usize::from(operand)] = None;
         }
         operand

@@ -4,7 +4,7 @@
 //! load is no instruction at all, and a store is at most a move.
 
 use super::{
-    format::{self, IMMEDIATE, LAST, MOVE},
+    format::{self, IMMEDIATE, MOVE},
     view::Access,
 };
 use hairspring_core::ops::{REGISTERS, Register, Step, View};
@@ -22,7 +22,7 @@ const PIECE_VIEWS: usize = SLOTS - REGISTERS - 1;
 #[derive(Clone, Copy, Debug)]
 pub struct Instruction {
     pub op: u8,
-    /// Registers or [`IMMEDIATE`]. Those that the op lacks are [`LAST`].
+    /// Registers or [`IMMEDIATE`], which also stands for those that the op lacks.
     pub operands: [u8; 3],
     pub target: u8,
     /// The scalar that is its immediate, if an operand is.
@@ -31,7 +31,7 @@ pub struct Instruction {
 
 impl Instruction {
     pub const fn moving(operand: u8, target: u8, scalar: Option<u32>) -> Self {
-        Self { op: MOVE, operands: [operand, LAST, LAST], target, scalar }
+        Self { op: MOVE, operands: [operand, IMMEDIATE, IMMEDIATE], target, scalar }
     }
 }
 
@@ -89,7 +89,7 @@ impl Code {
     }
 
     fn apply(&mut self, op: u8, registers: &[Register], target: u8, values: &mut [Value]) {
-        let mut instruction = Instruction { op, operands: [LAST; 3], target, scalar: None };
+        let mut instruction = Instruction { op, operands: [IMMEDIATE; 3], target, scalar: None };
         for (operand, &register) in instruction.operands.iter_mut().zip(registers) {
             *operand = match values[usize::from(register)] {
                 Value::Register(number) => number,

@@ -56,14 +56,16 @@ shared_with_kernels! {
     OPERAND_MASK: u8 = 63;
     /// The op whose result is its operand.
     MOVE: u8 = 63;
-    /// As an operand, the last instruction's result. As a target, no register.
+    /// As a first operand, the last instruction's result. As a target, no register.
     LAST: u8 = 62;
     IMMEDIATE: u8 = 63;
     /// One for each view, and then those of a segment.
     REGISTERS: usize = 40;
 
     /// The largest group.
-    MOST_THREADS: u32 = 1024;
+    MOST_THREADS: u32 = 512;
+    /// The terms that a thread sums in a small pass.
+    SHORT_RUN: u32 = 4;
     /// The terms of a product that a thread loads before it adds any.
     TERMS_AT_ONCE: u32 = 16;
     /// The rows of a product for which a thread reads the right factor once.
@@ -93,7 +95,7 @@ pub struct Kernel {
 /// For the least delay.
 pub const NARROW: Kernel = Kernel { name: "narrow", is_tiled: false, real_words: 1, width: 1 };
 /// For the most elements a second.
-pub const WIDE: Kernel = Kernel { name: "wide", width: 4, ..NARROW };
+pub const WIDE: Kernel = Kernel { name: "wide", width: 8, ..NARROW };
 pub const TILED: Kernel = Kernel { name: "tiled", is_tiled: true, ..NARROW };
 pub const NARROW_F64: Kernel = Kernel { name: "narrow_f64", real_words: 2, ..NARROW };
 pub const TILED_F64: Kernel = Kernel { name: "tiled_f64", real_words: 2, ..TILED };

@@ -5,7 +5,7 @@
 
 use super::{
     Target,
-    format::{SQUARE, WIDE},
+    format::{SHORT_RUN, SQUARE, WIDE},
     view::{INNER, Shape, Strides, dense},
 };
 use std::cmp::Reverse;
@@ -50,12 +50,12 @@ impl Cut {
     pub fn of_sums(rows: u32, len: u32, target: &Target) -> Self {
         let usual = target.usual_threads();
         // Whichever way the elements lie, a tile is a sector wide and a sector high if it can be.
-        let most_lanes = match rows {
-            1 if len <= target.most_threads() * WIDE.width => target.most_threads(),
-            ..=4096 => usual / rows.next_power_of_two().min(SECTOR),
-            _ => usual / (2 * SECTOR),
+        let (most_lanes, least_run) = match rows {
+            1 if len <= target.most_threads() * WIDE.width => (target.most_threads(), 1),
+            ..=4096 => (usual / rows.next_power_of_two().min(SECTOR), SHORT_RUN),
+            _ => (usual / (2 * SECTOR), WIDE.width),
         };
-        let lanes = len.div_ceil(WIDE.width).next_power_of_two().min(most_lanes);
+        let lanes = len.div_ceil(least_run).next_power_of_two().min(most_lanes);
         let tiles = rows.div_ceil((usual / lanes).max(1));
         let is_long = len > lanes * LONG_RUN && tiles < ENOUGH_TILES / 4;
         let parts = if is_long { 2 * ENOUGH_TILES / tiles } else { 1 };
