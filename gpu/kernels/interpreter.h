@@ -151,7 +151,8 @@ FUNCTION void run_steps(Pass pass, Place place) {
         index += WIDTH * lanes;
     } while (index < place.end);
     if (pass.kind != MAP) {
-        store_total(pass, place, total, element(row_of(stores, place.row), place.part), place.is_inside);
+        Address to = element(row_of(stores, place.row), place.part);
+        store_total(pass, place, total, to, place.is_inside);
     }
 }
 

@@ -192,7 +192,8 @@ precise real sine(real x, uint quarters) {
     bool is_cosine = (quarters & 1) != 0;
     real series = 0.0, lead = is_cosine ? real(1.0) : x;
     UNROLL for (int k = SIN_TERMS; k > 0; k--) {
-        series = (series + (is_cosine ? OVER_FACTORIAL[2 * k] : OVER_FACTORIAL[2 * k + 1])) * -(x * x);
+        series += is_cosine ? OVER_FACTORIAL[2 * k] : OVER_FACTORIAL[2 * k + 1];
+        series *= -(x * x);
     }
     real result = fma(lead, series, lead);
     return (quarters & 2) == 0 ? result : -result;

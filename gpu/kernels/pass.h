@@ -24,7 +24,7 @@ struct Place {
 struct Row {
     Address start;
     int offset, stride;
-    // The register that holds its element.
+    // The register that stands for the view.
     uint home;
 };
 
@@ -41,7 +41,8 @@ FUNCTION Row row_of(uint view, Quad row) {
     Quad head = quad_at(view), strides = strides_of(view);
     Row result;
     result.start = address(head.x, head.y);
-    result.offset = int(row.x * strides.x + row.y * strides.y + row.z * strides.z + row.w * strides.w);
+    result.offset =
+        int(row.x * strides.x + row.y * strides.y + row.z * strides.z + row.w * strides.w);
     result.stride = int(head.z);
     result.home = head.w;
     return result;

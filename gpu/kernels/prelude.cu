@@ -43,7 +43,9 @@ FUNCTION void await_inputs() {
 #endif
 }
 
-FUNCTION Address advance(Address start, int offset) { return start + (long long)offset * sizeof(real); }
+FUNCTION Address advance(Address start, int offset) {
+    return start + (long long)offset * sizeof(real);
+}
 FUNCTION real load(Address from) { return *(real*)__cvta_global_to_generic(from); }
 FUNCTION void store(Address to, real value) { *(real*)__cvta_global_to_generic(to) = value; }
 

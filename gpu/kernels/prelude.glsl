@@ -44,14 +44,16 @@ uint log2_of(uint power) { return findMSB(power); }
 
 void synchronize() {
     const int storage = gl_StorageSemanticsBuffer | gl_StorageSemanticsShared;
-    const int order = gl_SemanticsAcquireRelease | gl_SemanticsMakeAvailable | gl_SemanticsMakeVisible;
-    controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, storage, order);
+    const int reach = gl_SemanticsMakeAvailable | gl_SemanticsMakeVisible;
+    controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, storage,
+        gl_SemanticsAcquireRelease | reach);
 }
 
 // A pipeline barrier has done it.
 void await_inputs() {}
 
 // Passes hand data on only at barriers, so no access need be coherent by itself.
+// glslang would ignore the qualifier on the block.
 layout(buffer_reference, buffer_reference_align = 4 * REAL_WORDS) buffer Element {
     nonprivate real value;
 };

@@ -65,8 +65,11 @@ FUNCTION void run_tile(Pass pass, Place place) {
     KEEP_LOOP for (uint depth = first; depth < place.end; depth += SLAB) {
         UNROLL for (uint side = 0; side < 2; side++) {
             Share share = shares[side];
-            uint start = share.k * PITCH + share.line, step = share.k_step * PITCH + share.line_step;
-            UNROLL for (uint n = 0; n < SHARE; n++) slabs[side][start + n * step] = fetched[side][n];
+            uint start = share.k * PITCH + share.line;
+            uint step = share.k_step * PITCH + share.line_step;
+            UNROLL for (uint n = 0; n < SHARE; n++) {
+                slabs[side][start + n * step] = fetched[side][n];
+            }
         }
         synchronize();
         // The next slabs arrive while these are multiplied.

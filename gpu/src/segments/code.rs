@@ -112,8 +112,7 @@ impl Code {
     fn store(&mut self, stores: &[(Register, u8)], values: &mut [Value]) {
         // Any two views may turn out to be one, so no store goes before another has read its view.
         for &(from, _) in stores.iter().filter(|_| stores.len() > 1) {
-            if matches!(values[usize::from(from)], Value::Register(slot) if usize::from(slot) < SLOTS)
-            {
+            if matches!(values[usize::from(from)], Value::Register(slot) if slot < own(0)) {
                 self.settle(from, values);
             }
         }

@@ -32,7 +32,7 @@ pub struct Form {
 pub struct Wants {
     /// The kernel in which a thread takes several indices at once.
     pub wide: bool,
-    /// The largest group. Without it, only a pass whose lanes outnumber a group would be wrong.
+    /// The largest group: a need if its lanes outnumber the usual one, and otherwise a wish.
     pub most_threads: bool,
 }
 

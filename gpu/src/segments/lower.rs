@@ -49,8 +49,8 @@ pub(super) struct Offer {
 }
 
 impl Lowered {
-    /// Lowers a routine, or answers [`Fault::Unsupported`] if the target cannot run it: it has `f64`
-    /// where the target has none, or an array or view that spans 2^31 elements.
+    /// Lowers a routine, or answers [`Fault::Unsupported`] if it has `f64` where the target has
+    /// none, or an array or view that spans 2^31 elements.
     pub fn new(routine: &Routine<'_>, target: &Target) -> Result<Self, Fault> {
         let own = routine.scratch.next_multiple_of(SCRATCH_ALIGNMENT);
         let mut lowered = Self { passes: Vec::new(), scratch: own };

@@ -42,8 +42,8 @@ pub struct Dispatch<'a> {
     pub entry: Entry,
     /// The number of groups along x, from 1 to 65,535.
     pub groups: u32,
-    /// What the kernel interprets: a multiple of 16 bytes, and at most [`LIST_BYTES`](super::LIST_BYTES).
-    /// On CUDA it is exactly as long as the entry's parameter.
+    /// What the kernel interprets: a multiple of 16 bytes, up to
+    /// [`LIST_BYTES`](super::LIST_BYTES). On CUDA it is exactly as long as the entry's parameter.
     pub list: &'a [u8],
 }
 

@@ -70,10 +70,10 @@ impl Target {
 /// On CUDA it is the function [`name`](Self::name) of [`ptx`]. Its one parameter is the list, by
 /// value. Its blocks have [`threads`](Self::threads) along x, and no dynamic shared memory.
 ///
-/// On Vulkan it is `main` of [`spirv`](Self::spirv), with specialization constant 0, a `u32`, set to
-/// [`threads`](Self::threads). It has no descriptors. Its 12 bytes of push constants are the list's
-/// device address, a `u64` aligned to 16, and its length in bytes, a `u32`. Every group reads the
-/// list, so it is best kept in device-local memory that the host can write.
+/// On Vulkan it is `main` of [`spirv`](Self::spirv), with specialization constant 0, a `u32`, set
+/// to [`threads`](Self::threads). It has no descriptors. Its 12 bytes of push constants are the
+/// list's device address, a `u64` aligned to 16, and its length in bytes, a `u32`. Every group
+/// reads the list, so it is best kept in device-local memory that the host can write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry {
     index: usize,

@@ -152,7 +152,7 @@ fn closer_axis(strides: &Strides) -> Option<usize> {
     (0..INNER).filter(|axis| (1..distance(&INNER)).contains(&distance(axis))).min_by_key(distance)
 }
 
-/// Among the first `axes`, joins neighbours that every view walks as one, and moves ones to the front.
+/// Among the first `axes`, joins neighbours that every view walks as one, and puts ones in front.
 fn merge(shape: &mut Shape, views: &mut [Strides], axes: usize) {
     let mut last = axes - 1;
     for axis in (0..last).rev() {

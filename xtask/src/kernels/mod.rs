@@ -21,7 +21,7 @@ const GENERATED: &str = "gpu/kernels/generated";
 
 /// Compiles the GPU kernels of the array ops to the PTX and SPIR-V that ship
 ///
-/// It installs its compilers under $HAIRSPRING_CACHE or ~/.cache/hairspring, with pip and micromamba.
+/// With pip and micromamba, it installs compilers under $HAIRSPRING_CACHE or ~/.cache/hairspring.
 #[derive(Debug, clap::Args)]
 pub struct Kernels {
     /// Change nothing: fail unless the shipped files are current and pass ptxas

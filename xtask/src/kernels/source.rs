@@ -79,7 +79,7 @@ fn ops() -> String {
 
 macro_rules! define_formulas {
     ($($kind:ident {
-        $($(#[$doc:meta])* $op:ident $name:ident($($arg:ident),+) costs $cost:literal => $formula:expr;)*
+        $($(#[$doc:meta])* $op:ident $name:ident($($arg:ident),+) costs $cost:tt => $body:expr;)*
     })*) => {
         /// The parameters and formula of each op, in the order of the table.
         fn formulas() -> Vec<(&'static [&'static str], Code)> {
