@@ -61,14 +61,16 @@ impl<const D: usize> Rect<D> {
         !self.intersection(other).is_empty()
     }
 
-    /// Whether two boxes that share no index make a box together.
+    /// Whether two boxes that are not empty lie side by side, and make a box together.
     #[inline]
     pub fn adjoins(&self, other: &Self) -> bool {
-        let mut differing = (0..D).filter(|&axis| self.range(axis) != other.range(axis));
+        let differs = |axis: usize| {
+            self.start[axis] != other.start[axis] || self.end[axis] != other.end[axis]
+        };
         let touch = |axis: usize| {
             self.end[axis] == other.start[axis] || other.end[axis] == self.start[axis]
         };
-        differing.next().is_some_and(touch) && differing.next().is_none()
+        (0..D).any(touch) && (0..D).filter(|&axis| differs(axis)).count() == 1
     }
 
     /// The indices that are in both boxes.
@@ -91,18 +93,34 @@ impl<const D: usize> Rect<D> {
 
     /// The indices of this box that are not in `hole`, as disjoint boxes.
     pub fn without(&self, hole: &Self) -> impl Iterator<Item = Self> + use<D> {
-        let mut rest = *self;
-        let cut = self.intersection(hole);
-        let slabs = (0..D).flat_map(move |axis| {
-            let (mut below, mut above) = (rest, rest);
-            below.end[axis] = cut.start[axis];
-            above.start[axis] = cut.end[axis];
-            (rest.start[axis], rest.end[axis]) = (cut.start[axis], cut.end[axis]);
-            [below, above]
+        let (mut pieces, mut count) = ([[*self; 2]; D], 0);
+        self.each_without(hole, |piece| {
+            pieces.as_flattened_mut()[count] = piece;
+            count += 1;
         });
-        let untouched = cut.is_empty();
-        let slabs = slabs.filter(move |_| !untouched);
-        slabs.chain(untouched.then_some(*self)).filter(|piece| !piece.is_empty())
+        pieces.into_iter().flatten().take(count)
+    }
+
+    /// Visits the boxes of [`without`](Self::without).
+    #[doc(hidden)]
+    #[inline]
+    pub fn each_without(&self, hole: &Self, mut visit: impl FnMut(Self)) {
+        let mut rest = *self;
+        if !self.overlaps(hole) {
+            return (!self.is_empty()).then_some(rest).into_iter().for_each(visit);
+        }
+        for axis in 0..D {
+            if rest.start[axis] < hole.start[axis] {
+                let mut below = rest;
+                (below.end[axis], rest.start[axis]) = (hole.start[axis], hole.start[axis]);
+                visit(below);
+            }
+            if hole.end[axis] < rest.end[axis] {
+                let mut above = rest;
+                (above.start[axis], rest.end[axis]) = (hole.end[axis], hole.end[axis]);
+                visit(above);
+            }
+        }
     }
 
     /// The same indices in three dimensions, with axes of length one in front.

@@ -11,7 +11,7 @@ use std::{
 };
 
 /// The most devices in one runtime.
-const MAX_DEVICES: usize = 64;
+pub(crate) const MAX_DEVICES: usize = 64;
 
 const VARIABLE: &str = "HAIRSPRING_BACKEND";
 

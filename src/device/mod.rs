@@ -28,7 +28,7 @@ pub use hairspring_vulkan as vulkan;
 
 pub(crate) use {
     calibrate::Knowledge,
-    fleet::{Choices, Fleet},
+    fleet::{Choices, Fleet, MAX_DEVICES},
     pool::{Fit, GRAIN, Lease},
     program::{Loaded, Loading, Refusal},
 };

@@ -5,10 +5,10 @@ use crate::{
     data::ResourceRef,
     device::{Fit, Kind, Place, Refusal},
     failure::Each,
-    plan::{Need, Origin, Planner, Portable, Snag},
+    plan::{Cut, Need, Origin, Planner, Portable, Snag},
 };
 use hairspring_core::{Rect, backend::Fault};
-use std::{mem, ops::Range, sync::PoisonError};
+use std::{ops::Range, sync::PoisonError};
 
 /// What has become of a task that devices can run.
 pub(crate) enum Verdict {
@@ -79,11 +79,9 @@ impl Engine {
         if devices.is_empty() {
             return Verdict::Host(self.admit_host(origin, &why, Some(task), uses));
         }
-        let mut cut = mem::take(&mut self.cut);
-        let planned = self.persist(origin, place, devices.clone(), uses, |planner, fit| {
-            planner.launch(origin, (task, args), devices.clone(), &mut cut, fit)
+        let planned = self.persist(origin, place, devices.clone(), uses, |planner, cut, fit| {
+            planner.launch(origin, (task, args), devices.clone(), cut, fit)
         });
-        self.cut = cut;
         match planned {
             Ok(()) => {
                 if !why.is_choice() {
@@ -163,7 +161,7 @@ impl Engine {
         place: Place,
         devices: Range<usize>,
         uses: Each<'_>,
-        mut plan: impl FnMut(&mut Planner, Fit) -> Result<R, Snag>,
+        mut plan: impl FnMut(&mut Planner, &mut Cut, Fit) -> Result<R, Snag>,
     ) -> Result<R, Refusal> {
         let mut shortages = 0;
         loop {
@@ -171,7 +169,7 @@ impl Engine {
                 return Err(loss.refusal());
             }
             let fit = if shortages == 0 { Fit::Roomy } else { Fit::Tight };
-            let snag = match plan(&mut self.planner, fit) {
+            let snag = match plan(&mut self.planner, &mut self.cut, fit) {
                 Ok(planned) => return Ok(planned),
                 Err(snag) => snag,
             };

@@ -109,7 +109,7 @@ impl Engine {
             // SAFETY: the planner has ordered each against all that conflicts with it, and keeps its
             // memory until it has finished. A download's staging has been written.
             unsafe {
-                match (done.action, &track.bindings[&done.bindings]) {
+                match (done.action, &track.bindings[done.bindings]) {
                     (Action::CopyOnHost, &[from, to]) | (Action::Download, &[_, to, _, from])
                         if has_run =>
                     {
@@ -143,7 +143,7 @@ impl Engine {
             let Some(device) = id.device().filter(|_| !is_lost && !next.action.is_for_host())
             else {
                 // Work for a lost device is skipped, but in its turn, for others count on that order.
-                let mut needs = track.needs[&next.needs].iter();
+                let mut needs = track.needs[next.needs].iter();
                 if feed.issued > 0 || !needs.all(|&need| self.planner.has_reached(need)) {
                     return Ok(());
                 }
@@ -184,7 +184,7 @@ impl Engine {
                 break;
             };
             // Those before it must not wait for what only it needs.
-            let mut needs = track.needs[&next.needs].iter();
+            let mut needs = track.needs[next.needs].iter();
             if !needs.all(|&need| self.is_covered(need, device, &mut after, end == start)) {
                 break;
             }
@@ -223,7 +223,7 @@ impl Engine {
     fn stage(&mut self, id: TrackId, device: usize, place: usize) -> Result<bool, Fault> {
         let Track { instructions, bindings, .. } = &mut self.planner.tracks[id.index()];
         let (transfer, staging) = (&instructions[place], &mut self.feeds[id.index()].staging);
-        let [from, _, staged @ ..] = &mut bindings[&transfer.bindings] else {
+        let [from, _, staged @ ..] = &mut bindings[transfer.bindings] else {
             unreachable!("a transfer has four bindings");
         };
         let Some(both @ [_, for_host]) =
@@ -276,7 +276,7 @@ impl Engine {
 
 #[inline]
 fn op<'a>(track: &'a Track, instruction: &Instruction) -> Op<'a> {
-    let (bindings, args) = (&track.bindings[&instruction.bindings], &track.args[&instruction.args]);
+    let (bindings, args) = (&track.bindings[instruction.bindings], &track.args[instruction.args]);
     match (&instruction.action, bindings) {
         (Action::Launch { program, chunk }, _) => {
             Op::Launch { program: program.program, chunk: *chunk, bindings, args }

@@ -4,10 +4,9 @@ use super::Engine;
 use crate::{
     data::{Resource, Use},
     device::{Place, Refusal},
-    plan::{Duty, Need, Operand, Origin, Stage, TrackId},
+    plan::{Cut, Duty, Need, Operand, Origin, Stage, TrackId},
 };
 use hairspring_core::backend::{Binding, Block, Ticket};
-use std::mem;
 
 /// Where a buffer lies on a device, from [`Queue::export`](crate::Queue::export). The backend turns
 /// the two into its API's own handles.
@@ -40,8 +39,7 @@ impl Engine {
     ) -> Result<Result<Export, Need>, Refusal> {
         let place = Place::Device(device);
         let devices = self.devices(place)?;
-        let (device, mut cut) = (devices.start, mem::take(&mut self.cut));
-        cut.clear();
+        let (device, mut cut) = (devices.start, Cut::default());
         let share = cut.piece(device, used.rect, |operands, uses| {
             operands.push(Operand {
                 resource: used.resource,
@@ -51,11 +49,10 @@ impl Engine {
             uses.push(used);
         });
         cut.shares.push(share);
-        self.persist(origin, place, devices, &|visit| visit(used), |planner, fit| {
+        self.persist(origin, place, devices, &|visit| visit(used), |planner, _, fit| {
             planner.reserve_shares(origin, &cut, fit)
         })?;
         let (binding, needs) = self.planner.lend(origin, &cut);
-        self.cut = cut;
 
         let (compute, mut last) = (TrackId::of(device, Duty::Compute), None);
         for need in needs {

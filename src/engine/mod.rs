@@ -162,6 +162,7 @@ impl Engine {
         Some(Need { id, track: TrackId(index), stage: Stage::Finished })
     }
 
+    #[inline]
     pub(crate) fn take_due(&mut self) -> Option<Due> {
         match self.gates.iter().position(|&(need, _)| self.planner.has_reached(need)) {
             Some(open) => Some(Due::Resume(self.gates.remove(open).1)),

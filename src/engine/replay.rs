@@ -60,8 +60,9 @@ impl Engine {
         if recorded.as_ref().is_none_or(|it| (it.device, it.generation) != (device, generation)) {
             let lane = self.lane(device);
             let each = |visit: &mut dyn FnMut(Use)| replay.uses.iter().copied().for_each(visit);
-            let record =
-                |planner: &mut Planner, fit| record(planner, origin, (device, lane), replay, fit);
+            let record = |planner: &mut Planner, _: &mut Cut, fit| {
+                record(planner, origin, (device, lane), replay, fit)
+            };
             *recorded = Some(
                 self.persist(origin, Place::Auto, device..device + 1, &each, record)
                     .unwrap_or_else(|_| {

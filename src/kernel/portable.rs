@@ -99,7 +99,7 @@ impl KernelTask<'_> {
             return cut.push_whole(whole);
         }
         cut.shares.push(whole);
-        share.without(&inside).for_each(|edge| {
+        share.each_without(&inside, |edge| {
             let edge = self.piece(cut, device, edge, 0);
             cut.launches.push(edge);
         });

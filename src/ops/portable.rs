@@ -108,7 +108,7 @@ impl Portable for OpsTask<'_> {
                 rect,
                 is_for_kernel: false,
             }));
-            uses.extend_from_slice(self.uses);
+            self.uses.iter().for_each(|&used| uses.push(used));
         });
         cut.push_whole(piece);
     }

@@ -14,7 +14,7 @@ use hairspring_core::{
     Mode, Rect,
     backend::{Binding, Fault},
 };
-use std::{array, iter, sync::Weak};
+use std::{array, sync::Weak};
 
 /// With more separate parts of one buffer than this, a device holds what lies between them too.
 const MAX_ALLOCATIONS: usize = 8;
@@ -24,7 +24,7 @@ const SMALL_FROZEN: usize = 4 << 20;
 impl Operand {
     /// The least that an allocation must cover. For array ops, that is whole rows and planes.
     #[inline]
-    fn footprint(&self) -> Rect {
+    pub(super) fn footprint(&self) -> Rect {
         let (mut rect, shape) = (self.rect, self.resource.rect().end);
         if !self.is_for_kernel {
             let outermost = shape.iter().position(|&len| len > 1).unwrap_or(2);
@@ -36,7 +36,7 @@ impl Operand {
 }
 
 /// Whether two boxes overlap or lie side by side.
-fn meet(a: &Rect, b: &Rect) -> bool {
+fn touch(a: &Rect, b: &Rect) -> bool {
     (0..3).all(|axis| a.start[axis] <= b.end[axis] && b.start[axis] <= a.end[axis])
 }
 
@@ -61,7 +61,7 @@ fn extent(wanted: Rect, held: &[Allocation], resource: &Resource, fit: Fit) -> R
     }
     let rects = held.iter().map(|allocation| allocation.rect);
     let is_crowded = held.len() >= MAX_ALLOCATIONS;
-    let near = rects.clone().filter(|rect| is_crowded || meet(rect, &wanted));
+    let near = rects.clone().filter(|rect| is_crowded || touch(rect, &wanted));
     let mut extent = match near.reduce(|a, b| a.hull(&b)) {
         None => wanted,
         // A halo round a box is the usual reason for one step of growth, and there is no second.
@@ -124,7 +124,7 @@ impl Planner {
     }
 
     #[inline]
-    fn replica<'r>(
+    pub(super) fn replica<'r>(
         &self,
         device: usize,
         frozen: &'r Resource,
@@ -153,7 +153,7 @@ impl Planner {
     ) -> Result<Allocation, Fault> {
         let bytes = resource.bytes_in(&rect);
         let lease = self.devices[device].lease(bytes, fit)?;
-        self.write_down(origin.name, (Kind::Allocate, Memory::of(device), rect), bytes);
+        self.write_down(origin.name, (Kind::Allocate, Memory::of(device), &rect), || bytes);
         Ok(Allocation::new(rect, resource, lease))
     }
 
@@ -174,8 +174,8 @@ impl Planner {
             for rect in kept {
                 let draft = Draft::new(origin, TrackId::of(device, Duty::Compute), Action::Copy);
                 let touch = (memory, Use { resource, rect, mode: Mode::Write });
-                let node = (Kind::Copy { from: memory }, memory, rect);
-                self.emit(draft, node, &[old.binding(rect), new.binding(rect)], iter::once(touch));
+                let node = (Kind::Copy { from: memory }, memory, &rect);
+                self.emit_listed(draft, node, &[old.binding(rect), new.binding(rect)], &[touch]);
             }
             self.free(origin, resource, memory, old);
             new.has_grown = true;
@@ -197,9 +197,9 @@ impl Planner {
     }
 
     fn free(&mut self, origin: Origin, resource: ResourceRef, memory: Memory, old: Allocation) {
-        self.access(memory, Use { resource, rect: old.rect, mode: Mode::Write }, None);
+        self.access(memory, &Use { resource, rect: old.rect, mode: Mode::Write });
         let draft = Draft::new(origin, TrackId::CLEANUP, Action::Free(old.lease));
-        self.emit(draft, (Kind::Free, memory, old.rect), &[], iter::empty());
+        self.emit_listed(draft, (Kind::Free, memory, &old.rect), &[], &[]);
     }
 
     /// Brings a buffer's elements to the host, and frees the blocks that it had from the pools.
@@ -257,11 +257,11 @@ impl Planner {
         for &rect in stale.boxes() {
             let draft = Draft::new(origin, TrackId::of(device, Duty::Compute), Action::Zero);
             let touch = (memory, Use { resource, rect, mode: Mode::Overwrite });
-            self.emit(
+            self.emit_listed(
                 draft,
-                (Kind::Zero, memory, rect),
+                (Kind::Zero, memory, &rect),
                 &[Binding { rect, ..whole }],
-                iter::once(touch),
+                &[touch],
             );
         }
         self.missing = stale;

@@ -40,7 +40,9 @@ impl Planner {
             }
             let first = moves.len();
             for &lacking in missing.boxes() {
-                moves.extend(residence[from].valid.within(lacking).map(|part| (from, part)));
+                for part in residence[from].valid.within(lacking) {
+                    moves.push((from, part));
+                }
             }
             moves[first..].iter().for_each(|(_, part)| missing.remove(part));
         }
@@ -116,9 +118,9 @@ impl Planner {
             let draft = Draft::new(origin, TrackId::of(device, duty), action);
             let draft = Draft { ends_bulk: duty != Duty::Compute, ..draft };
             let rect = bindings[0].rect;
-            let touches = [(from, Mode::Read), (to, Mode::Overwrite)]
-                .map(|(memory, mode)| (memory, Use { resource, rect, mode }));
-            planner.emit(draft, (Kind::Copy { from }, to, rect), bindings, touches.into_iter());
+            let used = |mode| Use { resource, rect, mode };
+            let touches = [(from, used(Mode::Read)), (to, used(Mode::Overwrite))];
+            planner.emit_listed(draft, (Kind::Copy { from }, to, &rect), bindings, &touches);
         };
         if let (Some(source), Some(target)) = (source.mapped(), target.mapped()) {
             return emit(self, duty, Action::CopyOnHost, &[source, target]);
@@ -180,15 +182,15 @@ impl Planner {
         let mut first = None;
         each(&mut |used| {
             first.get_or_insert(used.rect);
-            self.access(Memory::Host, used, None);
+            self.access(Memory::Host, &used);
             if used.mode.writes() {
                 self.key.open(&used.resource).write(Memory::Host, used.rect);
             }
         });
         if let Some((kind, rect)) = kind.zip(first) {
-            self.write_down(origin.name, (kind, Memory::Host, rect), 0);
+            self.write_down(origin.name, (kind, Memory::Host, &rect), || 0);
         }
-        let unmet = self.needs.iter().filter(|&&need| !self.has_reached(need));
+        let unmet = self.needs.latest.iter().filter(|&&need| !self.has_reached(need));
         let last = unmet.max_by_key(|need| need.id).copied();
         self.needs.clear();
         last

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{data::Use, name::Name};
 use hairspring_core::{Rect, backend::Binding};
+use std::mem;
 
 /// The copies that have been planned.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,77 +37,114 @@ impl Draft<'_> {
     }
 }
 
-impl Planner {
-    /// Adds to `needs` what an access must wait for. If it is by the instruction that is about to
-    /// be emitted on a track, `by` says which, and how far that must come for it to be over.
+/// What the instruction that is being planned waits for.
+#[derive(Default)]
+pub(super) struct Needs {
+    /// Of each kind, the latest.
+    pub(super) latest: Vec<Need>,
+    /// If the graph is kept, all of them, also those that have been met.
+    all: Vec<Id>,
+}
+
+impl Needs {
     #[inline]
-    pub(super) fn access(&mut self, memory: Memory, used: Use, by: Option<(TrackId, Stage)>) {
-        let id = self.last_id + 1;
-        let end = by.map(|(track, stage)| Need { id, track, stage });
-        // A graph shows also the edges that are no longer needed.
-        let (keeps_all, needs) = (self.graph.is_some(), &mut self.needs);
-        let tracks = if keeps_all { &[] } else { &*self.tracks };
-        let history = &mut self.key.open(&used.resource)[memory].history;
-        history.access(used.rect, used.mode.writes(), end, tracks, |need| {
-            let is_like =
-                |known: &&mut Need| (known.track, known.stage) == (need.track, need.stage);
-            match needs.iter_mut().find(is_like) {
-                _ if need.id == id => {}
-                Some(known) if !keeps_all => known.id = known.id.max(need.id),
-                _ => needs.push(need),
-            }
+    fn add(&mut self, need: Need) {
+        match self.latest.iter_mut().find(|known| known.is_like(need)) {
+            Some(known) => known.id = known.id.max(need.id),
+            None => self.latest.push(need),
+        }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.latest.clear();
+        self.all.clear();
+    }
+}
+
+impl Planner {
+    /// Adds to `needs` what an access that no instruction stands for must wait for.
+    pub(super) fn access(&mut self, memory: Memory, used: &Use) {
+        let (needs, history) = (&mut self.needs, self.key.history(&used.resource, memory));
+        history.access(&used.rect, used.mode.writes(), None, &[], |need| {
+            needs.all.extend(self.graph.is_some().then_some(need.id));
+            needs.add(need);
         });
     }
 
     /// Adds an instruction that waits for `needs`, and for what conflicts with its `touches`.
-    #[inline]
-    pub(super) fn emit(
+    #[inline(always)]
+    pub(super) fn emit<'u>(
         &mut self,
         draft: Draft<'_>,
-        (kind, memory, rect): (Kind, Memory, Rect),
+        (kind, memory, rect): (Kind, Memory, &Rect),
         bindings: &[Binding],
-        touches: impl Iterator<Item = (Memory, Use)> + Clone,
-    ) -> Id {
+        touches: impl Iterator<Item = (Memory, &'u Use)>,
+    ) {
         let Draft { origin, track: own, action, args, ends_bulk } = draft;
-        let touches =
-            touches.filter(|(_, used)| !used.resource.is_frozen() && !used.rect.is_empty());
-        for (memory, used) in touches.clone() {
-            let stage = match (memory, &action) {
-                (Memory::Host, Action::Upload) => Stage::Issued,
-                (Memory::Host, _) => Stage::Finished,
-                (Memory::Device(_), _) => Stage::Run,
-            };
-            self.access(memory, used, Some((own, stage)));
-        }
-        let bytes = match kind {
-            Kind::Copy { .. } => rect.len() * bindings[0].strides[2],
-            _ => 0,
-        };
-        let id = self.write_down(origin.name, (kind, memory, rect), bytes);
-
-        let mut follows = 0;
-        let others = self.needs.drain(..).filter(|need| {
-            if need.track == own && need.stage == Stage::Run {
-                follows = need.id.max(follows);
+        let (id, keeps_graph, mut follows) = (self.last_id + 1, self.graph.is_some(), 0);
+        let on_host =
+            if matches!(action, Action::Upload) { Stage::Issued } else { Stage::Finished };
+        let mut kept = mem::take(&mut self.tracks[own.index()].touches);
+        let touches = kept.append(|kept| {
+            let (needs, tracks) = (&mut self.needs, if keeps_graph { &[] } else { &*self.tracks });
+            for (memory, used) in touches {
+                if used.resource.is_frozen() || used.rect.is_empty() {
+                    continue;
+                }
+                kept.push((memory, *used));
+                let stage = if memory == Memory::Host { on_host } else { Stage::Run };
+                let (end, history) =
+                    (Need { id, track: own, stage }, self.key.history(&used.resource, memory));
+                history.access(&used.rect, used.mode.writes(), Some(end), tracks, |need| {
+                    if need.id == id {
+                        return;
+                    }
+                    if keeps_graph {
+                        needs.all.push(need.id);
+                    }
+                    // Its own track is issued in order, and a barrier orders what runs.
+                    match need.stage {
+                        Stage::Run if need.track == own => follows = need.id.max(follows),
+                        Stage::Issued if need.track == own => {}
+                        _ => needs.add(need),
+                    }
+                });
             }
-            need.track != own || need.stage == Stage::Finished
         });
+        let bytes =
+            || if let Kind::Copy { .. } = kind { rect.len() * bindings[0].strides[2] } else { 0 };
+        self.write_down(origin.name, (kind, memory, rect), bytes);
+
         let track = &mut self.tracks[own.index()];
-        let needs = track.needs.extend(others);
+        track.touches = kept;
         track.instructions.push_back(Instruction {
             id,
             origin,
             action,
             follows,
             ends_bulk,
-            needs,
-            bindings: track.bindings.extend(bindings.iter().copied()),
-            touches: track.touches.extend(touches),
-            args: track.args.extend(args.iter().copied()),
+            needs: track
+                .needs
+                .append(|tape| self.needs.latest.iter().for_each(|&need| tape.push(need))),
+            bindings: track.bindings.append(|tape| tape.extend_from_slice(bindings)),
+            touches,
+            args: track.args.append(|tape| tape.extend_from_slice(args)),
         });
+        self.needs.latest.clear();
         self.unfinished += 1;
         self.unissued += 1;
-        id
+    }
+
+    /// As [`emit`](Self::emit), in one copy for all but launches.
+    #[inline(never)]
+    pub(super) fn emit_listed(
+        &mut self,
+        draft: Draft<'_>,
+        node: (Kind, Memory, &Rect),
+        bindings: &[Binding],
+        touches: &[(Memory, Use)],
+    ) {
+        self.emit(draft, node, bindings, touches.iter().map(|(memory, used)| (*memory, used)));
     }
 
     /// Gives an id to an instruction that waits for `needs`, and a node if the graph is kept.
@@ -114,16 +152,15 @@ impl Planner {
     pub(super) fn write_down(
         &mut self,
         task: Name,
-        (kind, memory, rect): (Kind, Memory, Rect),
-        bytes: usize,
-    ) -> Id {
+        (kind, memory, &rect): (Kind, Memory, &Rect),
+        bytes: impl FnOnce() -> usize,
+    ) {
         if let Some((graph, before)) = &mut self.graph {
-            let places = self.needs.iter().filter_map(|need| need.id.checked_sub(*before + 1));
-            let after = places.map(|place| place as usize).collect();
-            graph.nodes.push(Node { kind, task: task.to_string(), memory, rect, bytes, after });
+            let places = self.needs.all.drain(..).filter_map(|id| id.checked_sub(*before + 1));
+            let (after, task) = (places.map(|place| place as usize).collect(), task.to_string());
+            graph.nodes.push(Node { kind, task, memory, rect, bytes: bytes(), after });
         }
         self.last_id += 1;
-        self.last_id
     }
 
     /// Drops a value once all that has been planned has finished.
@@ -133,14 +170,12 @@ impl Planner {
 
     /// Adds an instruction that lets go of something, and so waits for all the others.
     pub(super) fn emit_last(&mut self, draft: Draft<'_>) {
-        for (index, track) in self.tracks.iter().enumerate() {
-            self.needs.extend(track.instructions.back().map(|last| Need {
-                id: last.id,
-                track: TrackId(index as u8),
-                stage: Stage::Finished,
-            }));
+        for (track, index) in self.tracks.iter().zip(0..) {
+            if let Some(&Instruction { id, .. }) = track.instructions.back() {
+                self.needs.add(Need { id, track: TrackId(index), stage: Stage::Finished });
+                self.needs.all.extend(self.graph.is_some().then_some(id));
+            }
         }
-        let node = (Kind::Destroy, Memory::Host, Rect::of_shape([0; 3]));
-        self.emit(draft, node, &[], std::iter::empty());
+        self.emit_listed(draft, (Kind::Destroy, Memory::Host, &Rect::of_shape([0; 3])), &[], &[]);
     }
 }

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     data::{Resource, ResourceRef, Use},
-    device::{Fit, Loaded, Refusal},
+    device::{Fit, Loaded, MAX_DEVICES, Refusal},
     failure::Each,
 };
 use hairspring_core::{
@@ -44,7 +44,7 @@ impl Planner {
         let mut held = |device| {
             let mut bytes = 0;
             uses(&mut |Use { resource, rect, mode }| {
-                if mode.reads() && resource.may_be_abroad() {
+                if mode.reads() && resource.may_be_abroad() && !rect.is_empty() {
                     let valid = &self.residence(&resource)[Memory::of(device)].valid;
                     bytes += valid.within(rect).map(|part| resource.bytes_in(&part)).sum::<usize>();
                 }
@@ -66,26 +66,56 @@ impl Planner {
     ) -> Result<(), Snag> {
         cut.clear();
         task.cut(devices, cut);
+        let mut bindings = mem::take(&mut self.bindings);
+        bindings.clear();
+        let planned = match &*cut.launches {
+            [piece] if self.bind_seated(piece.device, cut, &mut bindings).is_some() => {
+                let program = task.load(&self.devices[piece.device], false).map_err(Snag::Refused);
+                program.map(|program| {
+                    self.run(origin, launch(program, piece), piece, cut, &bindings, args)
+                })
+            }
+            _ => self.launch_pieces(origin, (task, args), cut, &mut bindings, fit),
+        };
+        self.bindings = bindings;
+        planned
+    }
+
+    #[inline(never)]
+    fn launch_pieces(
+        &mut self,
+        origin: Origin,
+        (task, args): (&dyn Portable, &[u8]),
+        cut: &mut Cut,
+        bindings: &mut Vec<Binding>,
+        fit: Fit,
+    ) -> Result<(), Snag> {
         let is_split = cut.is_split();
-        let mut program = task.load(&self.devices[cut.shares[0].device], is_split)?;
-        for share in &cut.shares[1..] {
-            task.load(&self.devices[share.device], is_split)?;
+        let mut programs = heapless::Vec::<_, MAX_DEVICES>::new();
+        let first = cut.shares[0].device;
+        for device in &self.devices[first..=cut.shares[cut.shares.len() - 1].device] {
+            programs.extend([task.load(device, is_split)?]);
         }
         let results = if is_split { self.divert(cut)? } else { Vec::new() };
         self.reserve_shares(origin, cut, fit)?;
         self.supply(origin, cut);
-        let mut device = cut.shares[0].device;
         for piece in &cut.launches {
-            if piece.device != mem::replace(&mut device, piece.device) {
-                program = task.load(&self.devices[device], is_split)?;
-            }
-            let action = Action::Launch { program: Arc::clone(program), chunk: piece.chunk };
-            let operands = &cut.operands[piece.operands.clone()];
-            self.run(origin, (Kind::Kernel, action), piece, operands, cut, args);
+            bindings.clear();
+            self.bind_all(piece.device, &cut.operands[piece.operands.clone()], bindings);
+            self.run(
+                origin,
+                launch(programs[piece.device - first], piece),
+                piece,
+                cut,
+                bindings,
+                args,
+            );
         }
         self.note_writes(cut);
         if is_split {
             self.reduce(origin, cut, results);
+        } else if cut.launches.len() == 1 {
+            cut.uses.iter().for_each(|used| self.seat(first, used));
         }
         Ok(())
     }
@@ -99,7 +129,7 @@ impl Planner {
         args: &[u8],
     ) {
         self.supply(origin, cut);
-        self.run(origin, (Kind::Replay, Action::Replay(recording)), &cut.shares[0], &[], cut, args);
+        self.run(origin, (Kind::Replay, Action::Replay(recording)), &cut.shares[0], cut, &[], args);
         self.note_writes(cut);
     }
 
@@ -163,7 +193,9 @@ impl Planner {
         operands: &[Operand],
         bindings: &mut Vec<Binding>,
     ) {
-        bindings.extend(operands.iter().map(|operand| self.bind(device, operand)));
+        for operand in operands {
+            bindings.push(self.bind(device, operand));
+        }
     }
 
     /// A number that changes whenever a block that any of these uses lie in is given up.
@@ -174,24 +206,20 @@ impl Planner {
         (frozen << 48) + tracked.map(|used| self.key.open(&used.resource).generation).sum::<u64>()
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(
         &mut self,
         origin: Origin,
         (kind, action): (Kind, Action),
         piece: &Piece,
-        operands: &[Operand],
         cut: &Cut,
+        bindings: &[Binding],
         args: &[u8],
     ) {
-        let (memory, mut bindings) = (Memory::of(piece.device), mem::take(&mut self.bindings));
-        bindings.clear();
-        self.bind_all(piece.device, operands, &mut bindings);
-        let track = TrackId::of(piece.device, Duty::Compute);
+        let (memory, track) = (Memory::of(piece.device), TrackId::of(piece.device, Duty::Compute));
         let draft = Draft { origin, track, action, args, ends_bulk: piece.ends_bulk };
-        let touches = cut.uses[piece.uses.clone()].iter().map(|&used| (memory, used));
-        self.emit(draft, (kind, memory, piece.chunk), &bindings, touches);
-        self.bindings = bindings;
+        let touches = cut.uses[piece.uses.clone()].iter().map(|used| (memory, used));
+        self.emit(draft, (kind, memory, &piece.chunk), bindings, touches);
     }
 
     /// Has each share accumulate into a row of partial results. Returns the true results.
@@ -247,11 +275,11 @@ impl Planner {
                 Draft::new(origin, TrackId::HOST, Action::Reduce { element, operator, keeps_old });
             let bindings = [partials, result].map(|used| used.resource.binding(used.rect));
             let touches = [partials, result].map(|used| (Memory::Host, used));
-            self.emit(
+            self.emit_listed(
                 draft,
-                (Kind::Reduce, Memory::Host, result.rect),
+                (Kind::Reduce, Memory::Host, &result.rect),
                 &bindings,
-                touches.into_iter(),
+                &touches,
             );
             self.residence(&result.resource).write(Memory::Host, result.rect);
         }
@@ -262,12 +290,19 @@ impl Planner {
     pub(crate) fn lend(&mut self, origin: Origin, cut: &Cut) -> (Binding, Vec<Need>) {
         let device = cut.shares[0].device;
         self.supply(origin, cut);
-        if cut.uses[0].resource.may_be_abroad() {
-            self.access(Memory::of(device), cut.uses[0], None);
+        if cut.uses[0].resource.may_be_abroad() && !cut.uses[0].rect.is_empty() {
+            self.access(Memory::of(device), &cut.uses[0]);
             self.key.open(&cut.uses[0].resource).is_lent = true;
         }
-        (self.bind(device, &cut.operands[0]), self.needs.drain(..).collect())
+        let needs = self.needs.latest.clone();
+        self.needs.clear();
+        (self.bind(device, &cut.operands[0]), needs)
     }
+}
+
+#[inline]
+fn launch(program: &Arc<Loaded>, piece: &Piece) -> (Kind, Action) {
+    (Kind::Kernel, Action::Launch { program: Arc::clone(program), chunk: piece.chunk })
 }
 
 /// The bytes from a box's first element to the end of its last.

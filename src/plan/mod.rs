@@ -12,9 +12,11 @@ mod allocate;
 mod cohere;
 mod cut;
 mod emit;
+mod history;
 mod launch;
 mod region;
 mod residence;
+mod seat;
 mod spoil;
 mod track;
 
@@ -32,6 +34,7 @@ use crate::{
     device::{Device, Lease},
     failure::Failure,
 };
+use emit::Needs;
 use graph::{Graph, Memory};
 use hairspring_core::{
     Rect,
@@ -62,7 +65,7 @@ pub(crate) struct Planner {
     /// Buffers for the partial results of reductions.
     partials: Vec<Partials>,
     /// What the instruction that is being planned waits for.
-    needs: Vec<Need>,
+    needs: Needs,
     // The rest is only room to work in.
     bindings: Vec<Binding>,
     results: Vec<Use>,
@@ -95,7 +98,7 @@ impl Planner {
             key: unsafe { Key::new() },
             dummies: Vec::new(),
             partials: Vec::new(),
-            needs: Vec::new(),
+            needs: Needs::default(),
             bindings: Vec::new(),
             results: Vec::new(),
             missing: Region::default(),

@@ -2,6 +2,13 @@
 
 use hairspring_core::Rect;
 
+/// Whether two boxes that are not empty overlap. Most that do not differ in their rows.
+#[inline(always)]
+pub(super) fn meet(a: &Rect, b: &Rect) -> bool {
+    let along = |axis: usize| a.start[axis] < b.end[axis] && b.start[axis] < a.end[axis];
+    along(1) && along(2) && along(0)
+}
+
 /// Disjoint boxes, none empty. Those that make a box together are joined.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Region(Vec<Rect>);
@@ -23,10 +30,10 @@ impl Region {
         self.0.iter().any(|own| own.covers(rect))
     }
 
-    /// Its parts that lie in `rect`.
+    /// Its parts that lie in a box that is not empty.
     #[inline]
     pub(crate) fn within(&self, rect: Rect) -> impl Iterator<Item = Rect> {
-        self.0.iter().map(move |own| own.intersection(&rect)).filter(|part| !part.is_empty())
+        self.0.iter().filter(move |own| meet(own, &rect)).map(move |own| own.intersection(&rect))
     }
 
     /// Becomes the part of `rect` that is not in `other`.
@@ -55,10 +62,11 @@ impl Region {
         self.0.push(rect);
     }
 
+    /// For a hole that is not empty.
     #[inline]
     pub(crate) fn remove(&mut self, hole: &Rect) {
         for index in (0..self.0.len()).rev() {
-            if self.0[index].overlaps(hole) {
+            if meet(&self.0[index], hole) {
                 self.cut(index, hole);
             }
         }
@@ -66,9 +74,7 @@ impl Region {
 
     fn cut(&mut self, index: usize, hole: &Rect) {
         let old = self.0.swap_remove(index);
-        if !hole.covers(&old) {
-            old.without(hole).for_each(|piece| self.0.push(piece));
-        }
+        old.each_without(hole, |piece| self.0.push(piece));
     }
 }
 
@@ -83,6 +89,9 @@ mod tests {
         let (mut region, mut truth) = (Region::default(), BTreeSet::new());
         for _ in 0..2000 {
             let rect = Rect::from([(); 3].map(|()| rng.usize(..4)..rng.usize(1..6)));
+            if rect.is_empty() {
+                continue;
+            }
             if rng.bool() {
                 region.add(rect);
                 truth.extend(rect.indices());

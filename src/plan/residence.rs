@@ -1,10 +1,6 @@
 //! Where one buffer's elements are, and which instructions in flight use them.
 
-use super::{
-    graph::Memory,
-    region::Region,
-    track::{Need, Track},
-};
+use super::{graph::Memory, history::History, region::Region, seat::Seat};
 use crate::{
     chain::Chain,
     data::Resource,
@@ -55,21 +51,41 @@ impl Key {
     }
 
     #[inline]
-    pub(super) fn open<'a>(&'a mut self, resource: &'a Resource) -> &'a mut Residence {
-        let cell = resource.abroad.residence.get_or_init(|| {
-            let mut host = Holding::default();
-            host.valid.add(resource.rect());
-            Box::new(UnsafeCell::new(Residence { holdings: vec![host], ..Residence::default() }))
-        });
+    fn residence<'a>(&'a mut self, resource: &'a Resource) -> &'a mut Residence {
+        let cell = resource.abroad.residence.get_or_init(|| Residence::on_host(resource.rect()));
         // SAFETY: only this key opens it, and is borrowed meanwhile.
         unsafe { &mut *cell.get() }
     }
+
+    #[inline]
+    pub(super) fn open<'a>(&'a mut self, resource: &'a Resource) -> &'a mut Residence {
+        let residence = self.residence(resource);
+        residence.seat = None;
+        residence
+    }
+
+    #[inline]
+    pub(super) fn history<'a>(
+        &'a mut self,
+        resource: &'a Resource,
+        memory: Memory,
+    ) -> &'a mut History {
+        &mut self.residence(resource)[memory].history
+    }
+
+    #[inline]
+    pub(super) fn seat<'a>(&'a self, resource: &'a Resource, device: usize) -> Option<&'a Seat> {
+        // SAFETY: it changes only while this key is borrowed mutably.
+        let residence = unsafe { &*resource.abroad.residence.get()?.get() };
+        residence.seat.as_ref().filter(|seat| seat.device == device)
+    }
 }
 
-#[derive(Default)]
 pub(super) struct Residence {
+    pub(super) seat: Option<Seat>,
     /// The host's, and then each device's, as far as any has been used.
     pub(super) holdings: Vec<Holding>,
+    pub(super) last_written: Rect,
     /// Changes whenever a block is given up.
     pub(super) generation: u64,
     /// Whether the application has been told where it lies, so that it may not move for others' sake.
@@ -79,13 +95,31 @@ pub(super) struct Residence {
 }
 
 impl Residence {
-    pub(super) fn memories(&self) -> impl Iterator<Item = Memory> + use<> {
+    #[cold]
+    fn on_host(all: Rect) -> Box<UnsafeCell<Self>> {
+        let mut host = Holding::default();
+        host.valid.add(all);
+        Box::new(UnsafeCell::new(Self {
+            seat: None,
+            holdings: vec![host],
+            last_written: all,
+            generation: 0,
+            is_lent: false,
+            losses_seen: 0,
+        }))
+    }
+
+    pub(super) fn memories(&self) -> impl Iterator<Item = Memory> + Clone + use<> {
         (0..self.holdings.len()).map(Memory::with_index)
     }
 
     /// Notes that a box is about to change, in one memory.
     #[inline]
     pub(super) fn write(&mut self, memory: Memory, rect: Rect) {
+        if rect.is_empty() {
+            return;
+        }
+        self.last_written = rect;
         for (index, holding) in self.holdings.iter_mut().enumerate() {
             if index == memory.index() {
                 holding.valid.add(rect);
@@ -196,51 +230,5 @@ impl End {
     #[inline]
     pub(super) fn mapped(&self) -> Option<Binding> {
         self.mapped.map(|block| Binding { block, ..self.binding })
-    }
-}
-
-/// The accesses to one memory's copy that later ones may have to wait for.
-#[derive(Default)]
-pub(super) struct History(Vec<Past>);
-
-struct Past {
-    rect: Rect,
-    writes: bool,
-    /// When it is over.
-    end: Need,
-}
-
-impl History {
-    /// Visits what must be over before an access, and forgets what is over already.
-    /// An access that has an `end` is remembered, in place of those that it stands for.
-    #[inline]
-    pub(super) fn access(
-        &mut self,
-        rect: Rect,
-        writes: bool,
-        end: Option<Need>,
-        tracks: &[Track],
-        mut visit: impl FnMut(Need),
-    ) {
-        for index in (0..self.0.len()).rev() {
-            let past = &self.0[index];
-            let track = tracks.get(past.end.track.index());
-            let mut is_spent = track.is_some_and(|track| track.has_reached(past.end));
-            if !is_spent && past.rect.overlaps(&rect) {
-                if writes || past.writes {
-                    visit(past.end);
-                }
-                let is_alike =
-                    |end: Need| (end.track, end.stage) == (past.end.track, past.end.stage);
-                is_spent = rect.covers(&past.rect)
-                    && end.is_some_and(|end| writes || (!past.writes && is_alike(end)));
-            }
-            if is_spent {
-                self.0.swap_remove(index);
-            }
-        }
-        if let Some(end) = end {
-            self.0.push(Past { rect, writes, end });
-        }
     }
 }

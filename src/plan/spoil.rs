@@ -33,7 +33,7 @@ impl Planner {
     fn spoil(&mut self, failure: &Failure, has_failed: impl Fn(Id, Memory) -> bool) {
         let mut unfinished: Vec<_> = (self.tracks.iter())
             .flat_map(|track| {
-                track.instructions.iter().map(|it| (it.id, &track.touches[&it.touches]))
+                track.instructions.iter().map(|it| (it.id, &track.touches[it.touches]))
             })
             .collect();
         unfinished.sort_unstable_by_key(|&(id, _)| id);

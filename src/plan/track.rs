@@ -16,7 +16,7 @@ use hairspring_core::{
 };
 use std::{
     collections::VecDeque,
-    ops::{Index, IndexMut, Range},
+    ops::{Index, IndexMut},
     sync::Arc,
 };
 
@@ -86,6 +86,14 @@ pub(crate) struct Need {
     pub(crate) stage: Stage,
 }
 
+impl Need {
+    /// Whether the later of the two stands for both.
+    #[inline]
+    pub(super) fn is_like(self, other: Self) -> bool {
+        self.track == other.track && self.stage == other.stage
+    }
+}
+
 /// A value that must outlive the instructions before it, and the end of the tasks that used it.
 pub(crate) type Grave = (Seq, Box<dyn Send>);
 
@@ -131,7 +139,7 @@ impl Action {
     }
 }
 
-/// The ranges are of its track's tapes.
+/// The spans are of its track's tapes.
 pub(crate) struct Instruction {
     pub(crate) id: Id,
     pub(crate) origin: Origin,
@@ -140,10 +148,10 @@ pub(crate) struct Instruction {
     pub(crate) follows: Id,
     /// Whether others will wait for it, and should not also wait for what comes next.
     pub(crate) ends_bulk: bool,
-    pub(crate) needs: Range<usize>,
-    pub(crate) bindings: Range<usize>,
-    pub(crate) touches: Range<usize>,
-    pub(crate) args: Range<usize>,
+    pub(crate) needs: Span,
+    pub(crate) bindings: Span,
+    pub(crate) touches: Span,
+    pub(crate) args: Span,
 }
 
 #[derive(Default)]
@@ -166,20 +174,28 @@ impl Track {
     }
 
     /// Frees the room of instructions that have gone.
+    #[inline]
     pub(crate) fn tidy(&mut self) {
         let oldest = self.instructions.front();
-        self.needs.forget_before(oldest.map(|oldest| oldest.needs.start));
-        self.bindings.forget_before(oldest.map(|oldest| oldest.bindings.start));
-        self.touches.forget_before(oldest.map(|oldest| oldest.touches.start));
-        self.args.forget_before(oldest.map(|oldest| oldest.args.start));
+        self.needs.forget_before(oldest.map(|oldest| oldest.needs));
+        self.bindings.forget_before(oldest.map(|oldest| oldest.bindings));
+        self.touches.forget_before(oldest.map(|oldest| oldest.touches));
+        self.args.forget_before(oldest.map(|oldest| oldest.args));
     }
 }
 
-/// A queue whose items keep their numbers, and lie in one slice.
+/// A queue whose items keep their numbers, and lie in one slice. The numbers wrap.
 pub(crate) struct Tape<T> {
     items: Vec<T>,
     /// The number of the first item.
-    base: usize,
+    base: u32,
+}
+
+/// Some items of a tape.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span {
+    start: u32,
+    len: u32,
 }
 
 impl<T> Default for Tape<T> {
@@ -189,42 +205,49 @@ impl<T> Default for Tape<T> {
 }
 
 impl<T> Tape<T> {
-    /// Returns the numbers that the items got.
-    #[inline]
-    pub(crate) fn extend(&mut self, items: impl IntoIterator<Item = T>) -> Range<usize> {
-        let start = self.base.wrapping_add(self.items.len());
-        self.items.extend(items);
-        start..self.base.wrapping_add(self.items.len())
+    /// The items that `add` puts at the end.
+    #[inline(always)]
+    pub(crate) fn append(&mut self, add: impl FnOnce(&mut Vec<T>)) -> Span {
+        let before = self.items.len();
+        add(&mut self.items);
+        Span {
+            start: self.base.wrapping_add(before as u32),
+            len: (self.items.len() - before) as u32,
+        }
     }
 
     /// With `None`, forgets them all. Otherwise it waits until that moves no more than it frees.
-    fn forget_before(&mut self, number: Option<usize>) {
-        let count = number.map_or(self.items.len(), |number| number.wrapping_sub(self.base));
-        if 2 * count >= self.items.len() {
-            self.items.drain(..count);
-            self.base = self.base.wrapping_add(count);
+    #[inline]
+    fn forget_before(&mut self, span: Option<Span>) {
+        match span.map(|span| self.place(span)) {
+            None => self.items.clear(),
+            Some(count) if 2 * count >= self.items.len() => {
+                self.items.drain(..count);
+                self.base = self.base.wrapping_add(count as u32);
+            }
+            Some(_) => {}
         }
     }
 
     #[inline]
-    fn places(&self, numbers: &Range<usize>) -> Range<usize> {
-        numbers.start.wrapping_sub(self.base)..numbers.end.wrapping_sub(self.base)
+    fn place(&self, span: Span) -> usize {
+        span.start.wrapping_sub(self.base) as usize
     }
 }
 
-impl<T> Index<&Range<usize>> for Tape<T> {
+impl<T> Index<Span> for Tape<T> {
     type Output = [T];
 
     #[inline]
-    fn index(&self, numbers: &Range<usize>) -> &[T] {
-        &self.items[self.places(numbers)]
+    fn index(&self, span: Span) -> &[T] {
+        &self.items[self.place(span)..][..span.len as usize]
     }
 }
 
-impl<T> IndexMut<&Range<usize>> for Tape<T> {
+impl<T> IndexMut<Span> for Tape<T> {
     #[inline]
-    fn index_mut(&mut self, numbers: &Range<usize>) -> &mut [T] {
-        let places = self.places(numbers);
-        &mut self.items[places]
+    fn index_mut(&mut self, span: Span) -> &mut [T] {
+        let start = self.place(span);
+        &mut self.items[start..][..span.len as usize]
     }
 }

@@ -161,8 +161,10 @@ impl<'a> Held<'a> {
     /// Tells the queue of the devices' faults.
     #[inline]
     pub(super) fn report(&mut self) {
-        let queue = self.queue;
-        self.failures.drain(..).for_each(|failure| queue.add_failure(failure));
+        if !self.failures.is_empty() {
+            let queue = self.queue;
+            self.failures.drain(..).for_each(|failure| queue.add_failure(failure));
+        }
     }
 
     /// Says whether anything has finished.

@@ -1,0 +1,78 @@
+//! The accesses to one memory's copy of a buffer that later ones may have to wait for.
+
+use super::{
+    region::meet,
+    track::{Id, Need, Track},
+};
+use hairspring_core::Rect;
+
+/// Past this many, accesses of one kind are remembered as one, which costs some needless waits.
+const MAX_REMEMBERED: usize = 32;
+
+#[derive(Default)]
+pub(super) struct History(Vec<Past>);
+
+struct Past {
+    rect: Rect,
+    writes: bool,
+    /// When it is over.
+    end: Need,
+}
+
+impl History {
+    /// Visits what must be over before an access to a box that is not empty. An access that has an
+    /// `end` is remembered, in place of those that it stands for. Those that `tracks` have passed
+    /// may be forgotten.
+    #[inline(always)]
+    pub(super) fn access(
+        &mut self,
+        rect: &Rect,
+        writes: bool,
+        end: Option<Need>,
+        tracks: &[Track],
+        mut visit: impl FnMut(Need),
+    ) {
+        let mut index = 0;
+        while let Some(past) = self.0.get(index) {
+            index += 1;
+            if !meet(&past.rect, rect) {
+                continue;
+            }
+            if writes || past.writes {
+                visit(past.end);
+            }
+            let stands_for = |end: Need| writes || (!past.writes && end.is_like(past.end));
+            if end.is_some_and(stands_for) && rect.covers(&past.rect) {
+                index -= 1;
+                self.0.swap_remove(index);
+            }
+        }
+        if let Some(end) = end {
+            if self.0.len() == self.0.capacity() {
+                self.thin_out(tracks, end.id);
+            }
+            self.0.push(Past { rect: *rect, writes, end });
+        }
+    }
+
+    /// The accesses of the instruction that is being planned stay apart, as it must not wait for itself.
+    fn thin_out(&mut self, tracks: &[Track], planned: Id) {
+        let is_over =
+            |end: Need| tracks.get(end.track.index()).is_some_and(|it| it.has_reached(end));
+        self.0.retain(|past| !is_over(past.end));
+        if self.0.len() >= MAX_REMEMBERED {
+            let kind = |it: &Past| {
+                (it.end.id == planned, it.end.track.index(), it.end.stage as u8, it.writes)
+            };
+            self.0.sort_unstable_by_key(kind);
+            self.0.dedup_by(|past, kept| {
+                let is_alike = kind(past) == kind(kept);
+                if is_alike {
+                    (kept.rect, kept.end.id) =
+                        (kept.rect.hull(&past.rect), kept.end.id.max(past.end.id));
+                }
+                is_alike
+            });
+        }
+    }
+}
