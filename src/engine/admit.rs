@@ -90,6 +90,10 @@ impl Engine {
                 self.note(origin.name, devices, &why, Some(task));
                 Verdict::Planned
             }
+            // Dropping those may make room, and can be done only once the engine is put down.
+            Err(Refusal { fault: Fault::OutOfMemory, .. }) if !self.graves.is_empty() => {
+                Verdict::Later(Need::MET)
+            }
             Err(refusal) => self.fall_back(origin, place, task, refusal, uses),
         }
     }
@@ -178,25 +182,33 @@ impl Engine {
                 Snag::Fault { device, fault } => (device, fault),
                 Snag::Unreplicated { device, resource, rect } => {
                     match self.replicate(origin, device, resource, rect) {
-                        Ok(()) => continue,
+                        Ok(()) => {
+                            uses(&mut |used| self.planner.refresh(used.resource));
+                            continue;
+                        }
                         Err(fault) => (device, fault),
                     }
                 }
             };
+            let refusal = Refusal::of(&self.planner.devices[device], fault);
+            if fault != Fault::OutOfMemory {
+                return Err(refusal);
+            }
+            // Blocks that wait to be freed may be all that is lacking.
+            self.run_dry();
             shortages += 1;
-            match (fault, shortages) {
+            match shortages {
+                _ if !self.graves.is_empty() => return Err(refusal),
+                1 => {}
                 // A buffer that grows needs its old and its new block at once, unless it goes by way
-                // of the host. And blocks that wait to be freed may be all that is lacking.
-                (Fault::OutOfMemory, 1) => {
-                    uses(&mut |used| self.planner.evict(origin, used.resource))
-                }
+                // of the host.
+                2 => uses(&mut |used| self.planner.evict(origin, used.resource)),
                 // Others make room only for a task that has nowhere else to go.
-                (Fault::OutOfMemory, 2) if place != Place::Auto => {
-                    self.planner.evict_all(origin, true)
-                }
-                _ => return Err(Refusal::of(&self.planner.devices[device], fault)),
+                3 if place != Place::Auto => self.planner.evict_all(origin, true),
+                _ => return Err(refusal),
             }
             self.run_dry();
+            uses(&mut |used| self.planner.refresh(used.resource));
         }
     }
 
@@ -210,13 +222,16 @@ impl Engine {
         rect: Rect,
     ) -> Result<(), Fault> {
         let _alone = frozen.abroad.replicating.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(share) = self.planner.replicate(origin, device, frozen, rect)? {
-            let failures = self.failures.len();
-            self.run_dry();
-            if let Some(failure) = self.failures.get(failures) {
-                return Err(failure.refusal().fault);
+        let before = self.planner.last_id;
+        if let Some((copied, share)) = self.planner.replicate(origin, device, frozen, rect)? {
+            self.run_until(|planner| planner.has_reached(copied));
+            match (self.planner.loss(device), self.failures.last()) {
+                (Some(_), _) => return Err(Fault::Lost),
+                (None, Some(failure)) if self.last_failed > before => {
+                    return Err(failure.refusal().fault);
+                }
+                _ => share(),
             }
-            share();
         }
         Ok(())
     }

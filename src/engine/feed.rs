@@ -8,6 +8,7 @@ use crate::{
 use hairspring_core::backend::{self, Alone, Fault, Lane, Op, Ticket};
 use std::{
     collections::VecDeque,
+    mem,
     ops::Range,
     task::{Poll, Waker},
 };
@@ -23,6 +24,7 @@ pub(super) struct Feed {
     flights: VecDeque<Flight>,
     /// The last of the bulk that a waker has been left with.
     pub(super) watched: Id,
+    has_just_failed: bool,
     staging: Staging,
 }
 
@@ -38,13 +40,16 @@ pub(super) struct Mishap {
     pub(super) id: Id,
     pub(super) origin: Origin,
     pub(super) fault: Fault,
-    pub(super) is_fatal: bool,
+    pub(super) harm: Harm,
 }
 
-impl Mishap {
-    fn new(at: &Instruction, fault: Fault, is_fatal: bool) -> Self {
-        Self { id: at.id, origin: at.origin, fault, is_fatal: is_fatal || fault == Fault::Lost }
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Harm {
+    /// The device is lost.
+    Device,
+    /// A copy that has failed is planned again for whoever needs it. If that fails too, its source
+    /// is given up.
+    Instruction { loses_source: bool },
 }
 
 impl Default for Feed {
@@ -56,7 +61,14 @@ impl Default for Feed {
 
 impl Feed {
     pub(super) fn new(lane: Lane, duty: Duty) -> Self {
-        Self { lane, issued: 0, flights: VecDeque::new(), watched: 0, staging: Staging::new(duty) }
+        Self {
+            lane,
+            issued: 0,
+            flights: VecDeque::new(),
+            watched: 0,
+            has_just_failed: false,
+            staging: Staging::new(duty),
+        }
     }
 
     /// The ticket of the bulk that an instruction has been issued in.
@@ -91,7 +103,8 @@ impl Engine {
                 Poll::Pending => break,
                 // The instructions stay until it is known what they have spoiled.
                 Poll::Ready(Err(fault)) if self.planner.loss(device).is_none() => {
-                    return Err(Mishap::new(oldest, fault, true));
+                    let (id, origin) = (oldest.id, oldest.origin);
+                    return Err(Mishap { id, origin, fault, harm: Harm::Device });
                 }
                 Poll::Ready(result) => {
                     feed.flights.pop_front();
@@ -119,7 +132,7 @@ impl Engine {
                     (Action::Reduce { element, operator, keeps_old }, [partials, result]) => {
                         reduce(element, operator, partials, result, keeps_old);
                     }
-                    (Action::Destroy(grave), _) => self.graves.push(grave),
+                    (Action::Destroy(grave), _) => self.graves.push_back(grave),
                     _ => {}
                 }
             }
@@ -192,11 +205,7 @@ impl Engine {
             if matches!(next.action, Action::Upload | Action::Download) {
                 match self.stage(id, device, end) {
                     Ok(true) => {}
-                    Err(fault) if end == start => {
-                        self.take_off(id, 1, None);
-                        let failed = &self.planner.tracks[id.index()].instructions[start];
-                        return Err(Mishap::new(failed, fault, false));
-                    }
+                    Err(fault) if end == start => return Err(self.give_up(id, start, fault)),
                     Ok(false) | Err(_) => break,
                 }
             }
@@ -262,15 +271,28 @@ impl Engine {
         match unsafe { driver.submit(lane, &mut instructions, after, &Alone) } {
             Ok(ticket) => {
                 self.take_off(id, bulk.len(), Some(ticket));
+                self.feeds[id.index()].has_just_failed = false;
                 Ok(())
             }
             Err(fault) => {
-                let taken = taken.max(1);
-                let mishap = Mishap::new(&track.instructions[bulk.start + taken - 1], fault, false);
-                self.take_off(id, taken, None);
-                Err(mishap)
+                let finished = taken.max(1) - 1;
+                if finished > 0 && fault != Fault::Lost {
+                    self.take_off(id, finished, None);
+                }
+                Err(self.give_up(id, bulk.start + finished, fault))
             }
         }
+    }
+
+    #[cold]
+    fn give_up(&mut self, id: TrackId, place: usize, fault: Fault) -> Mishap {
+        let failed = &mut self.planner.tracks[id.index()].instructions[place];
+        let action = mem::replace(&mut failed.action, Action::Skip);
+        let is_repeat = mem::replace(&mut self.feeds[id.index()].has_just_failed, true);
+        let loses_source = is_repeat && matches!(action, Action::Download | Action::Copy);
+        let harm =
+            if fault == Fault::Lost { Harm::Device } else { Harm::Instruction { loses_source } };
+        Mishap { id: failed.id, origin: failed.origin, fault, harm }
     }
 }
 

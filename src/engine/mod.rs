@@ -26,15 +26,15 @@ pub(crate) use {
 use crate::{
     device::{Fleet, Graph},
     failure::{Cause, Failure},
-    plan::{Cut, Duty, Grave, Need, Planner, Stage, TrackId},
+    plan::{Cut, Duty, Grave, Id, Need, Planner, Stage, TrackId},
 };
 use choose::Chooser;
-use feed::{Feed, Mishap};
+use feed::{Feed, Harm, Mishap};
 use hairspring_core::{
     backend::{Fault, Lane},
     window::Seq,
 };
-use std::{fmt::Write, sync::Arc, task::Waker, thread, time::Duration};
+use std::{collections::VecDeque, fmt::Write, sync::Arc, task::Waker, thread, time::Duration};
 
 /// With this many instructions unfinished, no further task is planned. One task may add any number.
 const MAX_UNFINISHED: usize = 2048;
@@ -61,8 +61,10 @@ pub(crate) struct Engine {
     cut: Cut,
     /// Faults that the queue has yet to be told of.
     pub(crate) failures: Vec<Failure>,
+    /// The latest instruction that has failed.
+    last_failed: Id,
     /// What `Destroy` has let go.
-    graves: Vec<Grave>,
+    graves: VecDeque<Grave>,
 }
 
 /// Something that has to be done once the engine has been put down, as it may run users' code.
@@ -89,7 +91,8 @@ impl Engine {
             explanation: None,
             cut: Cut::default(),
             failures: Vec::new(),
-            graves: Vec::new(),
+            last_failed: 0,
+            graves: VecDeque::new(),
         }
     }
 
@@ -163,10 +166,10 @@ impl Engine {
     }
 
     #[inline]
-    pub(crate) fn take_due(&mut self) -> Option<Due> {
+    pub(crate) fn take_due(&mut self, may_drop: bool) -> Option<Due> {
         match self.gates.iter().position(|&(need, _)| self.planner.has_reached(need)) {
             Some(open) => Some(Due::Resume(self.gates.remove(open).1)),
-            None => self.graves.pop().map(Due::Drop),
+            None => self.graves.pop_front_if(|_| may_drop).map(Due::Drop),
         }
     }
 
@@ -194,25 +197,29 @@ impl Engine {
         self.planner.unfinished < before
     }
 
-    /// Waits, without letting go of the engine, for all that has been planned. It is for the rare
-    /// steps that cannot be planned ahead.
+    /// Waits without letting go of the engine. It is for the rare steps that cannot be planned ahead.
     #[cold]
-    fn run_dry(&mut self) {
+    fn run_until(&mut self, is_over: impl Fn(&Planner) -> bool) {
         let mut pause = Duration::from_micros(10);
-        while self.planner.unfinished > 0 {
+        while !is_over(&self.planner) {
             if !self.advance(None) {
                 thread::sleep(pause);
+                pause = (pause + pause / 4).min(Duration::from_millis(1));
             }
-            pause = (pause + pause / 4).min(Duration::from_millis(1));
         }
     }
 
+    fn run_dry(&mut self) {
+        self.run_until(|planner| planner.unfinished == 0);
+    }
+
     #[cold]
-    fn suffer(&mut self, track: TrackId, Mishap { id, origin, fault, is_fatal }: Mishap) {
+    fn suffer(&mut self, track: TrackId, Mishap { id, origin, fault, harm }: Mishap) {
         let device = track.device().expect("the host's instructions do not fail");
         if self.planner.loss(device).is_some() {
             return;
         }
+        let is_fatal = harm == Harm::Device;
         let mut reason = self.planner.devices[device].explain(fault);
         if is_fatal {
             self.name_those_in_flight(device, &mut reason);
@@ -220,7 +227,11 @@ impl Engine {
         let cause = Cause::Device(if is_fatal { Fault::Lost } else { fault }, reason.into());
         let failure = Failure::new(origin.seq, origin.name, cause);
         self.failures.push(failure.clone());
-        if is_fatal { self.planner.lose(device, failure) } else { self.planner.fail(id, &failure) }
+        self.last_failed = self.last_failed.max(id);
+        match harm {
+            Harm::Device => self.planner.lose(device, failure),
+            Harm::Instruction { loses_source } => self.planner.fail(id, loses_source, &failure),
+        }
     }
 
     fn name_those_in_flight(&self, device: usize, reason: &mut String) {

@@ -71,7 +71,10 @@ impl Engine {
                     }),
             );
         }
-        let Some(Recorded { recording: Some(recording), cut, .. }) = recorded else {
+        // A fault that has shown meanwhile may have marked some of its data.
+        let Some(Recorded { recording: Some(recording), cut, .. }) =
+            recorded.as_ref().filter(|_| self.failures.is_empty())
+        else {
             return false;
         };
         self.planner.replay(origin, Arc::clone(recording), cut, replay.args);

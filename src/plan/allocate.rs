@@ -1,7 +1,7 @@
 //! Finding memory on a device for the boxes that it touches.
 
 use super::{
-    Action, Duty, Operand, Origin, Planner, Snag, TrackId,
+    Action, Duty, Need, Operand, Origin, Planner, Snag, Stage, TrackId,
     emit::Draft,
     graph::{Kind, Memory},
     residence::{Allocation, End},
@@ -208,11 +208,8 @@ impl Planner {
         if resource.is_frozen() || !resource.abroad.is_tracked() {
             return;
         }
-        self.refresh(resource);
-        for memory in self.residence(&resource).memories().skip(1) {
-            let valid = self.key.open(&resource)[memory].valid.clone();
-            valid.boxes().iter().for_each(|&rect| self.fetch(origin, Memory::Host, resource, rect));
-            self.key.open(&resource)[memory].valid = Default::default();
+        self.gather(origin, resource);
+        for memory in self.key.open(&resource).memories().skip(1) {
             while let Some(old) = self.take_allocation(resource, memory, |it| it.lease.is_pooled())
             {
                 self.free(origin, resource, memory, old);
@@ -276,8 +273,8 @@ impl Planner {
         residence.is_lent = true;
     }
 
-    /// Plans a copy of a frozen box for a device, unless it has one by now. Once that has finished,
-    /// calling the result shares it with all queues.
+    /// Plans a copy of a frozen box for a device, unless it has one by now. Once the need is met,
+    /// calling the closure shares it with all queues.
     #[cold]
     pub(crate) fn replicate(
         &mut self,
@@ -285,7 +282,7 @@ impl Planner {
         device: usize,
         frozen: ResourceRef,
         wanted: Rect,
-    ) -> Result<Option<impl FnOnce() + use<>>, Fault> {
+    ) -> Result<Option<(Need, impl FnOnce() + use<>)>, Fault> {
         if self.replica(device, &frozen, &wanted).is_some() {
             return Ok(None);
         }
@@ -297,8 +294,13 @@ impl Planner {
         };
         let replica = self.allocate(origin, device, &frozen, rect, Fit::Tight)?;
         let to = (Memory::of(device), replica.end(rect));
-        self.copy(origin, frozen, (Memory::Host, End::of_host(&frozen, rect)), to, false);
+        self.copy(origin, frozen, (Memory::Host, End::of_host(&frozen, rect)), to, true);
+        let copied = Need {
+            id: self.last_id,
+            track: TrackId::of(device, Duty::Inbound),
+            stage: Stage::Finished,
+        };
         let replica = (self.devices[device].clone(), replica);
-        Ok(Some(move || _ = frozen.abroad.replicas.add(replica, &|_| false)))
+        Ok(Some((copied, move || _ = frozen.abroad.replicas.add(replica, &|_| false))))
     }
 }

@@ -4,6 +4,7 @@ use super::{
     Action, Duty, Need, Origin, Planner, TrackId,
     emit::Draft,
     graph::{Kind, Memory},
+    region::Region,
     residence::{End, Pin},
 };
 use crate::{
@@ -20,6 +21,11 @@ use std::mem;
 pub(crate) const SMALL_COPY: usize = 32 << 10;
 /// The most that is staged at a time. The host copies one piece while the device copies another.
 pub(crate) const STAGED_PIECE: usize = 1 << 20;
+
+/// A buffer in no more pieces than this is never gathered.
+const FEW_PIECES: usize = 256;
+/// Copying this many bytes there and back takes about as long as a look at a piece.
+const BYTES_PER_LOOK: usize = 32;
 
 impl Planner {
     /// Plans the copies after which `to` has the newest elements of a box that it has room for.
@@ -61,6 +67,26 @@ impl Planner {
         self.moves = moves;
     }
 
+    /// Makes the host the only place of a buffer's newest elements.
+    #[cold]
+    pub(super) fn gather(&mut self, origin: Origin, resource: ResourceRef) {
+        self.refresh(resource);
+        self.fetch(origin, Memory::Host, resource, resource.rect());
+        let residence = self.residence(&resource);
+        residence.holdings.iter_mut().for_each(|holding| holding.valid = Region::default());
+        residence[Memory::Host].valid.add(resource.rect());
+    }
+
+    /// Gathers a buffer that lies in so many pieces that keeping track of them costs more.
+    #[inline]
+    pub(super) fn defragment(&mut self, origin: Origin, resource: ResourceRef) {
+        let holdings = &self.residence(&resource).holdings;
+        let pieces = holdings.iter().map(|holding| holding.valid.boxes().len()).max().unwrap_or(0);
+        if pieces > FEW_PIECES && pieces * pieces > resource.size() / BYTES_PER_LOOK {
+            self.gather(origin, resource);
+        }
+    }
+
     /// Whether a box can go from one device to another without a stop on the host.
     fn is_direct(&mut self, resource: ResourceRef, from: usize, to: usize, rect: Rect) -> bool {
         let residence = self.key.open(&resource);
@@ -78,33 +104,33 @@ impl Planner {
         resource: ResourceRef,
         [from, to]: [Memory; 2],
         rect: Rect,
-        is_halo: bool,
+        is_apart: bool,
     ) {
         let residence = self.key.open(&resource);
         residence[to].valid.add(rect);
         let host = End::of_host(&resource, rect);
         let target = residence[to].covering(&rect).map_or(host, |target| target.end(rect));
         if from == Memory::Host {
-            return self.copy(origin, resource, (from, host), (to, target), is_halo);
+            return self.copy(origin, resource, (from, host), (to, target), is_apart);
         }
         for index in 0..residence[from].allocations.len() {
             let source = &self.key.open(&resource)[from].allocations[index];
             let part = source.rect.intersection(&rect);
             if !part.is_empty() {
                 let source = source.end(part);
-                self.copy(origin, resource, (from, source), (to, target.at(part)), is_halo);
+                self.copy(origin, resource, (from, source), (to, target.at(part)), is_apart);
             }
         }
     }
 
-    /// Chooses the way for a copy between two memories. A halo keeps clear of the kernels' track.
+    /// Chooses the way for a copy between two memories. One that `is_apart` keeps clear of the kernels' track.
     pub(super) fn copy(
         &mut self,
         origin: Origin,
         resource: ResourceRef,
         (from, source): (Memory, End),
         (to, target): (Memory, End),
-        is_halo: bool,
+        is_apart: bool,
     ) {
         let rect = source.binding.rect;
         let bytes = resource.bytes_in(&rect);
@@ -135,7 +161,7 @@ impl Planner {
             ends[host].block = block;
             return emit(self, duty, Action::Copy, &ends);
         }
-        let duty = if bytes <= SMALL_COPY && !is_halo { Duty::Compute } else { duty };
+        let duty = if bytes <= SMALL_COPY && !is_apart { Duty::Compute } else { duty };
         for rect in pieces(rect, (STAGED_PIECE / resource.element().bytes()).max(1)) {
             let [source, target] = ends.map(|end| Binding { rect, ..end });
             let action = if host == 0 { Action::Upload } else { Action::Download };
@@ -175,6 +201,9 @@ impl Planner {
         };
         each(&mut |used| {
             self.refresh(used.resource);
+            self.defragment(origin, used.resource);
+        });
+        each(&mut |used| {
             if used.mode.reads() {
                 self.fetch(origin, Memory::Host, used.resource, used.rect);
             }

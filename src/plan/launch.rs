@@ -96,6 +96,11 @@ impl Planner {
         for device in &self.devices[first..=cut.shares[cut.shares.len() - 1].device] {
             programs.extend([task.load(device, is_split)?]);
         }
+        for used in &cut.uses[cut.shares[0].uses.clone()] {
+            if used.resource.may_be_abroad() {
+                self.defragment(origin, used.resource);
+            }
+        }
         let results = if is_split { self.divert(cut)? } else { Vec::new() };
         self.reserve_shares(origin, cut, fit)?;
         self.supply(origin, cut);

@@ -56,7 +56,7 @@ pub(crate) struct Planner {
     pub(crate) losses: Vec<(usize, Failure)>,
     /// The resources that devices have been given, and some that have gone.
     travellers: Vec<Weak<Resource>>,
-    last_id: Id,
+    pub(crate) last_id: Id,
     /// If it is kept, the graph and the id before its first.
     graph: Option<(Graph, Id)>,
     key: Key,
@@ -139,6 +139,7 @@ impl Planner {
             residence.holdings.resize_with(self.devices.len() + 1, Default::default);
             if self.travellers.len() == self.travellers.capacity() {
                 self.travellers.retain(|handle| handle.strong_count() > 0);
+                self.travellers.reserve(self.travellers.len());
             }
             self.travellers.push(resource.me.clone());
         }

@@ -2,8 +2,9 @@
 //!
 //! Dependants may have been planned long before the fault shows, and they run on, on garbage. So
 //! every copy that descends from failed work is struck out, and a box with no copy left is marked.
+//! By then a block of ops or a replay is one instruction, so all of its outputs count.
 
-use super::{Id, Planner, graph::Memory, region::Region};
+use super::{Action, Id, Instruction, Planner, graph::Memory, region::Region};
 use crate::{
     data::{Locking, ResourceRef},
     failure::Failure,
@@ -14,31 +15,41 @@ use std::mem;
 impl Planner {
     /// Spoils what an unfinished instruction writes, and all that has been planned to follow from it.
     #[cold]
-    pub(crate) fn fail(&mut self, instruction: Id, failure: &Failure) {
-        self.spoil(failure, |id, _| id == instruction);
+    pub(crate) fn fail(&mut self, instruction: Id, loses_source: bool, failure: &Failure) {
+        self.spoil(failure, |id, _| id == instruction, loses_source.then_some(instruction));
     }
 
     /// Spoils all that a device holds, or has yet to do.
     #[cold]
     pub(crate) fn lose(&mut self, device: usize, failure: Failure) {
         self.losses.push((device, failure.clone()));
-        self.spoil(&failure, |_, memory| memory == Memory::of(device));
+        self.spoil(&failure, |_, memory| memory == Memory::of(device), None);
     }
 
     pub(crate) fn loss(&self, device: usize) -> Option<&Failure> {
         self.losses.iter().find(|(lost, _)| *lost == device).map(|(_, failure)| failure)
     }
 
-    /// `has_failed` is asked of each instruction, for each memory that it touches.
-    fn spoil(&mut self, failure: &Failure, has_failed: impl Fn(Id, Memory) -> bool) {
+    /// `has_failed` is asked of each instruction, for each memory that it touches. What the
+    /// `unreadable` one reads is struck out too.
+    fn spoil(
+        &mut self,
+        failure: &Failure,
+        has_failed: impl Fn(Id, Memory) -> bool,
+        unreadable: Option<Id>,
+    ) {
         let mut unfinished: Vec<_> = (self.tracks.iter())
-            .flat_map(|track| {
-                track.instructions.iter().map(|it| (it.id, &track.touches[it.touches]))
-            })
+            .flat_map(|track| track.instructions.iter().map(|it| (it, &track.touches[it.touches])))
             .collect();
-        unfinished.sort_unstable_by_key(|&(id, _)| id);
+        unfinished.sort_unstable_by_key(|(it, _)| it.id);
         let mut garbage = Vec::<(ResourceRef, Memory, Region)>::new();
-        for (id, touches) in unfinished {
+        for (&Instruction { id, ref action, .. }, touches) in unfinished {
+            // A move to a larger block leaves each element as good as it was.
+            if let (Action::Copy, &[(memory, _)]) = (action, touches)
+                && !has_failed(id, memory)
+            {
+                continue;
+            }
             let find = |garbage: &[(ResourceRef, Memory, Region)], resource, memory| {
                 garbage.iter().position(|known| (known.0, known.1) == (resource, memory))
             };
@@ -48,7 +59,9 @@ impl Planner {
                     || known
                         .is_some_and(|known| garbage[known].2.within(used.rect).next().is_some())
             });
-            for &(memory, used) in touches.iter().filter(|(_, used)| used.mode.writes()) {
+            for &(memory, used) in
+                touches.iter().filter(|(_, used)| used.mode.writes() || unreadable == Some(id))
+            {
                 let known = find(&garbage, used.resource, memory).unwrap_or_else(|| {
                     garbage.push((used.resource, memory, Region::default()));
                     garbage.len() - 1

@@ -87,6 +87,8 @@ pub(crate) struct Need {
 }
 
 impl Need {
+    pub(crate) const MET: Self = Self { id: 0, track: TrackId::HOST, stage: Stage::Finished };
+
     /// Whether the later of the two stands for both.
     #[inline]
     pub(super) fn is_like(self, other: Self) -> bool {
@@ -108,6 +110,8 @@ pub(crate) enum Action {
     /// The same, from the device to the host.
     Download,
     Zero,
+    /// What is left of one that has failed. Others still count on its edges.
+    Skip,
     Launch {
         program: Arc<Loaded>,
         chunk: Rect,
@@ -128,13 +132,14 @@ pub(crate) enum Action {
 impl Action {
     #[inline]
     pub(crate) fn is_for_host(&self) -> bool {
-        matches!(
+        !matches!(
             self,
-            Self::CopyOnHost
-                | Self::Reduce { .. }
-                | Self::Free(_)
-                | Self::Release(_)
-                | Self::Destroy(_)
+            Self::Launch { .. }
+                | Self::Copy
+                | Self::Upload
+                | Self::Download
+                | Self::Zero
+                | Self::Replay(_)
         )
     }
 }

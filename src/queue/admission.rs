@@ -153,6 +153,7 @@ impl Shared {
                     used.resource.marks.any()
                 })
         };
+        engine.report();
         let is_planned = !is_marked(&mut engine) && engine.replay(origin, place, replay, recorded);
         engine.go_on();
         Some(is_planned)

@@ -107,6 +107,7 @@ impl<B> Queue<B> {
         shape: impl Shape<D>,
         block: Block,
     ) -> Result<Buffer<T, D>> {
+        const { assert!(size_of::<T>() > 0, "elements of no size lie nowhere") };
         let shared = self.station.shared();
         shared.check_process()?;
         let device = shared.link.fleet.require(Place::Device(device))?.start;
@@ -127,6 +128,7 @@ impl<B> Queue<B> {
         from: impl Into<Part<'a, T, D>>,
         device: u8,
     ) -> Result<Export> {
+        const { assert!(size_of::<T>() > 0, "elements of no size lie nowhere") };
         let from = from.into();
         let (name, uses) = self.declare(from.read())?;
         self.station.shared().check_process()?;
@@ -201,7 +203,8 @@ impl Station {
     /// task may see half of.
     pub(super) fn recall(&self, resource: ResourceRef, change: impl FnOnce(&Resource)) {
         let shared = self.shared();
-        let could_travel = shared.link.is_active() || !self.is_idle();
+        let could_travel =
+            (shared.link.is_active() || !self.is_idle()) && shared.check_process().is_ok();
         if !(could_travel && shared.link.fleet.has_prospects()) {
             return change(&resource);
         }

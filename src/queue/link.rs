@@ -21,9 +21,11 @@ use crate::{
 };
 use hairspring_core::window::{self, Activity, Host, Nanos};
 use std::{
+    cell::Cell,
     hint::spin_loop,
     mem,
     ops::{Deref, DerefMut},
+    ptr,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, TryLockError, Weak,
         atomic::{AtomicBool, AtomicU8, Ordering},
@@ -42,6 +44,12 @@ const PREFERS_DEVICE: u8 = 4;
 /// times as long.
 const SPIN_FACTOR: Nanos = 16;
 
+thread_local! {
+    /// The queue whose value this thread is dropping. What that drops in turn waits for the same
+    /// loop, or the stack would grow with each.
+    static DISPOSING: Cell<*const Shared> = const { Cell::new(ptr::null()) };
+}
+
 pub(super) struct Link {
     pub(super) fleet: Arc<Fleet>,
     /// Whether this queue's tasks have to go by the engine. Relaxed: it is set by a task or by the
@@ -50,6 +58,8 @@ pub(super) struct Link {
     /// Relaxed: it is written under the lock, and whoever wrote it last has to act on it.
     state: AtomicU8,
     is_stirred: AtomicBool,
+    /// Whether a worker has been asked to look, and has yet to.
+    has_asked_worker: AtomicBool,
     inside: Mutex<Inside>,
     /// Values for the engine to destroy, left while another thread held it.
     inbox: Mutex<Vec<Grave>>,
@@ -70,6 +80,7 @@ impl Link {
             is_active: AtomicBool::new(false),
             state: AtomicU8::new(0),
             is_stirred: AtomicBool::new(false),
+            has_asked_worker: AtomicBool::new(false),
             inside: Mutex::default(),
             inbox: Mutex::default(),
             waker: Arc::new(Stir(queue)).into(),
@@ -84,7 +95,7 @@ impl Link {
     #[inline]
     pub(super) fn is_stirred(&self) -> bool {
         // Acquire: pairs with `stir`, which may follow a push to the inbox.
-        self.is_stirred.load(Ordering::Acquire)
+        self.is_active() && self.is_stirred.load(Ordering::Acquire)
     }
 
     #[inline]
@@ -171,20 +182,22 @@ impl<'a> Held<'a> {
     pub(super) fn advance(&mut self) -> bool {
         let link = &self.queue.link;
         // Acquire: pairs with `stir`.
-        if link.is_stirred() && link.is_stirred.swap(false, Ordering::Acquire) {
+        let was_stirred = link.is_stirred() && link.is_stirred.swap(false, Ordering::Acquire);
+        if was_stirred {
             self.forget_wakers();
             let graves = mem::take(&mut *link.inbox());
             graves.into_iter().for_each(|grave| self.destroy(grave));
         }
         let has_moved = (**self).advance(None);
-        self.wake_sleeper_if(has_moved)
+        // The stir may have been the sleeper's, and it has no other waker.
+        self.wake_sleeper_if(has_moved || was_stirred);
+        has_moved
     }
 
-    fn wake_sleeper_if(&mut self, has_moved: bool) -> bool {
-        if has_moved && mem::take(&mut self.inside.has_sleeper) {
+    fn wake_sleeper_if(&mut self, has_news: bool) {
+        if has_news && mem::take(&mut self.inside.has_sleeper) {
             self.queue.vigil.ring();
         }
-        has_moved
     }
 
     fn destroy(&mut self, grave: Grave) {
@@ -198,7 +211,7 @@ impl<'a> Held<'a> {
         let queue = self.queue;
         loop {
             self.report();
-            let due = self.take_due();
+            let due = self.take_due(!ptr::eq(DISPOSING.get(), queue));
             let flags = [
                 (FRESH, self.has_fresh()),
                 (WAITING, self.is_waiting()),
@@ -213,7 +226,11 @@ impl<'a> Held<'a> {
                 None => return,
                 // SAFETY: the entry was turned away, and its gate opens once.
                 Some(Due::Resume(entry)) => driving(|| unsafe { window::resume(queue, entry) }),
-                Some(Due::Drop(grave)) => queue.vigil.dispose(queue, grave),
+                Some(Due::Drop(grave)) => {
+                    let outer = DISPOSING.replace(queue);
+                    queue.vigil.dispose(queue, grave);
+                    DISPOSING.set(outer);
+                }
             }
             self = queue.engine();
         }
@@ -312,7 +329,9 @@ impl Shared {
     /// A backend may call this from inside `poll`, so it does not touch the engine.
     fn stir(&self) {
         // Release: publishes the inbox. Pairs with `is_stirred` and `advance`.
-        if !self.link.is_stirred.swap(true, Ordering::Release) {
+        self.link.is_stirred.store(true, Ordering::Release);
+        // AcqRel: if a worker has been asked, its own swap comes later, and sees the store above.
+        if !self.link.has_asked_worker.swap(true, Ordering::AcqRel) {
             let queue = self.share();
             self.spawner.defer(move || driving(|| queue.look_after_devices()));
         }
@@ -321,6 +340,8 @@ impl Shared {
 
     /// A worker's spell at the devices. One bulk that has finished is often followed by another.
     fn look_after_devices(&self) {
+        // AcqRel: pairs with `stir`.
+        self.link.has_asked_worker.swap(false, Ordering::AcqRel);
         let mut end = self.now().saturating_add(self.spin_time());
         let may_spin = self.spawner.current_worker().is_some();
         while self.link.is_unsettled()
@@ -333,10 +354,7 @@ impl Shared {
             }
             self.yield_now();
         }
-        // Even if the queue has gone: the flag must come down, for the next.
-        if self.link.is_unsettled() {
-            self.engine().leave();
-        }
+        self.leave_devices();
     }
 
     /// Has a value dropped once no device can be using it. It never waits.

@@ -1,6 +1,6 @@
 //! Tasks that borrow from the caller.
 
-use super::Queue;
+use super::{Queue, shared::driving};
 use crate::{Buffer, Element, ErrorKind, Frozen, Result, Shape, data::Owner};
 use hairspring_core::window::Goal;
 use std::{marker::PhantomData, ptr::NonNull};
@@ -107,7 +107,7 @@ struct Ending<'a, 'env>(&'a mut Scope<'env>);
 impl Drop for Ending<'_, '_> {
     fn drop(&mut self) {
         let station = &mut self.0.station;
-        let drained = station.drain().map(|()| station.recall_these(&station.borrowed));
+        let drained = station.drain().map(|()| driving(|| station.recall_these(&station.borrowed)));
         if let Err(error) = drained {
             // In the child of a fork the tasks will never run. Otherwise two scopes have swapped
             // queues, and returning would free what a task still borrows.

@@ -1,5 +1,6 @@
 //! Tasks on devices: what is planned for them, and what happens when it runs, on simulated ones.
 
+mod edges;
 mod faults;
 mod graphs;
 mod memory;

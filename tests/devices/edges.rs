@@ -1,0 +1,221 @@
+//! Faults, drops and waits that meet at awkward moments.
+
+use crate::{
+    rig::{Rig, add, eventually},
+    support::fails,
+};
+use hairspring::{ErrorKind, Kernel, Place, Result, Runtime, device::backend::Fault};
+use hairspring_conformance::{Closure, Settings};
+use std::{
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
+
+/// With no workers, nothing is planned until the test waits.
+fn unattended(count: usize) -> Rig {
+    Rig::with(count, Settings::default(), Runtime::builder().workers(0))
+}
+
+#[test]
+fn a_download_that_gets_no_staging_is_an_error() -> Result {
+    let mut rig = unattended(1);
+    let x = rig.q.buffer::<f32, 1>(4)?;
+    rig.q.ops(|g| g.set(&x, 1.0))?;
+    rig.q.finish()?;
+    rig.controls[0].fail_alloc(0);
+    assert_eq!(rig.q.read(&x)?, [1.0; 4]);
+    assert!(rig.q.finish().is_err());
+    Ok(())
+}
+
+#[test]
+fn a_write_after_a_failed_launch_still_waits_for_what_that_waited_for() -> Result {
+    const LEN: usize = 16 << 10;
+    let mut rig = unattended(1);
+    let x = rig.q.buffer_from(LEN, &[1.0_f32; LEN])?;
+    rig.controls[0].hold();
+    // The first instruction is the upload, on a copy lane.
+    rig.controls[0].fail_instruction(1, Fault::OutOfMemory);
+    rig.q.kernel(LEN, x.write()).launch(&add(), 1.0_f32)?;
+    rig.q.ops(|g| g.set(&x, 7.0))?;
+    rig.q.runtime().pool().poll(100);
+    rig.controls[0].release();
+    assert!(rig.q.read(&x)?.iter().all(|&it| it == 7.0), "the upload landed last");
+    assert!(rig.q.finish().is_err());
+    Ok(())
+}
+
+#[test]
+fn a_fault_elsewhere_does_not_fail_the_first_use_of_frozen_data() -> Result {
+    let mut rig = unattended(1);
+    let weights = rig.q.runtime().frozen(4, &[2.0_f32; 4])?;
+    let [bad, apart] = &[(); 2].map(|()| rig.q.buffer::<f32, 1>(4).unwrap());
+    rig.controls[0].fail_instruction(0, Fault::Invalid);
+    rig.q.named("bad").ops(|g| g.set(bad, 1.0))?;
+    rig.q.named("innocent").ops(|g| g.set(apart, &weights))?;
+    assert_eq!(rig.q.read(apart)?, [2.0; 4]);
+    fails(rig.q.finish(), ErrorKind::Failed, &["bad"]);
+    Ok(())
+}
+
+#[test]
+fn a_fault_that_shows_while_a_run_is_recorded_marks_its_outputs() -> Result {
+    let mut rig = unattended(1);
+    let weights = rig.q.runtime().frozen(4, &[2.0_f32; 4])?;
+    let [bad, derived] = &[(); 2].map(|()| rig.q.buffer::<f32, 1>(4).unwrap());
+    let recording = rig.q.record(|r| {
+        r.ops(|g| g.set(derived, g.get(bad) + &weights))?;
+        r.ops(|g| g.set(derived, g.get(derived) * 2.0))
+    })?;
+    rig.controls[0].fail_instruction(0, Fault::OutOfMemory);
+    rig.q.named("bad").ops(|g| g.set(bad, 1.0))?;
+    rig.q.replay(&recording, ())?;
+    fails(rig.q.read(derived), ErrorKind::OutOfMemory, &["bad"]);
+    Ok(())
+}
+
+#[test]
+fn growing_a_block_does_not_spread_a_fault() -> Result {
+    let mut rig = unattended(1);
+    let x = rig.q.buffer::<f32, 1>(4000)?;
+    rig.q.ops(|g| g.set(x.at(0..200), 1.0))?;
+    rig.q.finish()?;
+    rig.controls[0].fail_instruction(0, Fault::Invalid);
+    rig.q.named("bad").ops(|g| g.set(x.at(100..200), 2.0))?;
+    rig.q.ops(|g| g.set(x.at(200..4000), 3.0))?;
+    assert_eq!(rig.q.read(x.at(0..2))?, [1.0; 2]);
+    Ok(())
+}
+
+#[test]
+fn many_objects_that_own_buffers_can_be_dropped_while_a_device_is_busy() -> Result {
+    let mut rig = unattended(1);
+    let x = rig.q.buffer::<f32, 1>(4)?;
+    let objects: Vec<_> =
+        (0..10_000).map(|_| rig.q.object(rig.q.buffer::<f32, 1>(1).unwrap())).collect();
+    rig.controls[0].hold();
+    rig.q.ops(|g| g.set(&x, 1.0))?;
+    rig.q.runtime().pool().poll(100);
+    drop(objects);
+    rig.controls[0].release();
+    rig.q.finish()
+}
+
+#[test]
+fn objects_are_destroyed_in_the_order_of_their_drops() -> Result {
+    struct Tell(usize, Arc<Mutex<Vec<usize>>>);
+    impl Drop for Tell {
+        fn drop(&mut self) {
+            self.1.lock().unwrap().push(self.0);
+        }
+    }
+    let (mut rig, order) = (unattended(1), Arc::default());
+    let x = rig.q.buffer::<f32, 1>(4)?;
+    rig.controls[0].hold();
+    rig.q.ops(|g| g.set(&x, 1.0))?;
+    rig.q.runtime().pool().poll(100);
+    (0..3).for_each(|index| drop(rig.q.object(Tell(index, Arc::clone(&order)))));
+    rig.controls[0].release();
+    rig.q.finish()?;
+    assert_eq!(*order.lock().unwrap(), [0, 1, 2]);
+    Ok(())
+}
+
+#[test]
+fn waiting_for_a_device_leaves_nothing_in_a_pool_with_no_workers() -> Result {
+    let mut rig = unattended(1);
+    let x = rig.q.buffer::<f32, 1>(1)?;
+    let slow = Kernel::new().other(Closure::new(|_| thread::sleep(Duration::from_millis(10))));
+    for _ in 0..10 {
+        rig.q.kernel(1, x.write()).launch(&slow, ())?;
+        rig.q.read(&x)?;
+    }
+    let left = rig.q.runtime().pool().poll(1000);
+    assert!(left <= 2, "{left} tasks were left");
+    Ok(())
+}
+
+#[test]
+fn the_first_use_of_frozen_data_does_not_wait_for_another_device() -> Result {
+    let mut rig = Rig::new(2, Settings::default());
+    let (weights, stalled) = (rig.q.runtime().frozen(4, &[2.0_f32; 4])?, rig.controls[0].clone());
+    let [stuck, other] = &[(); 2].map(|()| rig.q.buffer::<f32, 1>(4).unwrap());
+    stalled.hold();
+    rig.q.on(Place::Device(0))?.ops(|g| g.set(stuck, 1.0))?;
+    eventually(|| stalled.counters().launches == 1);
+    rig.q.on(Place::Device(1))?.ops(|g| g.set(other, &weights))?;
+    let fence = rig.q.fence(other)?;
+    eventually(|| fence.is_ready());
+    stalled.release();
+    Ok(())
+}
+
+#[test]
+fn many_objects_that_own_buffers_can_be_dropped_while_a_task_waits() -> Result {
+    let mut rig = unattended(1);
+    let x = rig.q.buffer::<f32, 1>(4)?;
+    rig.q.ops(|g| g.set(&x, 1.0))?;
+    rig.q.finish()?;
+    let objects: Vec<_> =
+        (0..10_000).map(|_| rig.q.object(rig.q.buffer::<f32, 1>(1).unwrap())).collect();
+    rig.q.task((), |()| ())?;
+    drop(objects);
+    rig.q.finish()
+}
+
+fn unattended_and_small() -> Rig {
+    let settings = Settings { memory: 40_000, ..Settings::default() };
+    Rig::with(1, settings, Runtime::builder().workers(0))
+}
+
+#[test]
+fn dropped_buffers_make_room_with_no_eviction() -> Result {
+    let mut rig = unattended_and_small();
+    let kept = rig.q.buffer::<f32, 1>(1000)?;
+    rig.q.ops(|g| g.set(&kept, 1.0))?;
+    for _ in 0..10 {
+        let temporary = rig.q.buffer::<f32, 1>(5000)?;
+        rig.q.ops(|g| g.set(&temporary, 1.0))?;
+    }
+    assert_eq!(rig.counters().downloaded_bytes, 0);
+    Ok(())
+}
+
+#[test]
+fn dropped_frozen_data_makes_room() -> Result {
+    let mut rig = unattended_and_small();
+    let total = rig.q.buffer::<f32, 1>(1)?;
+    let slow = Kernel::new().other(Closure::new(|_| thread::sleep(Duration::from_millis(50))));
+    for _ in 0..2 {
+        let weights = rig.q.runtime().frozen(7000, &[1.0_f32; 7000])?;
+        rig.q.ops(|g| g.set(&total, g.get(&weights).sum(0)))?;
+        rig.q.kernel(1, total.write()).launch(&slow, ())?;
+    }
+    rig.q.finish()
+}
+
+#[test]
+fn a_scope_whose_last_download_gets_no_staging_still_takes_its_slice_back() -> Result {
+    let (mut rig, mut samples, mut escaped) = (unattended(1), [0.0_f32; 4], None);
+    rig.controls[0].fail_alloc(1);
+    let ended = rig.q.scope(|scope| {
+        let samples = escaped.insert(scope.borrow_mut(4, &mut samples)?);
+        scope.ops(|g| g.set(&*samples, 1.0))
+    });
+    fails(ended, ErrorKind::OutOfMemory, &[]);
+    fails(rig.q.task(escaped.unwrap().overwrite(), |_| ()), ErrorKind::WrongQueue, &["scope"]);
+    Ok(())
+}
+
+#[test]
+fn a_buffer_in_very_many_pieces_is_gathered() -> Result {
+    let mut rig = unattended(1);
+    let x = rig.q.buffer::<f32, 1>(4000)?;
+    rig.q.ops(|g| g.set(&x, 1.0))?;
+    (0..4000).step_by(2).try_for_each(|index| rig.q.upload(x.at(index..index + 1), &[3.0]))?;
+    rig.q.ops(|g| g.set(&x, g.get(&x) + 1.0))?;
+    assert_eq!(rig.q.read(&x)?, [4.0, 2.0].repeat(2000));
+    assert!(rig.counters().copies < 300);
+    Ok(())
+}
