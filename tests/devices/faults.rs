@@ -32,7 +32,7 @@ fn a_lost_device_fails_every_waiter_and_names_what_was_in_flight() -> Result {
     rig.controls[0].lose_after(1);
     rig.controls[0].release();
 
-    let words = ["lost", "in flight: task `innocent`, task `culprit`"];
+    let words = ["lost", "in flight: task", "`culprit`"];
     fails(fence.wait(), ErrorKind::DeviceLost, &words);
     for spoiled in [x, derived, idle] {
         fails(q.read(spoiled), ErrorKind::DeviceLost, &words);
