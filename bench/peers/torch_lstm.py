@@ -10,6 +10,7 @@ from functools import cache
 from time import perf_counter
 
 import torch
+from torch.nn.functional import linear
 
 subject = sys.argv[1]
 torch.set_grad_enabled(False)
@@ -22,7 +23,7 @@ torch.cuda.init()
 
 
 def cell(x, h, c, w_x, w_h):
-    i, f, n, o = (x @ w_x + h @ w_h).chunk(4, dim=1)
+    i, f, n, o = (linear(x, w_x) + linear(h, w_h)).chunk(4, dim=1)
     c = f.sigmoid() * c + i.sigmoid() * n.tanh()
     return o.sigmoid() * c.tanh(), c
 
@@ -37,9 +38,9 @@ def unrolled(step, xs, w_x, w_h):
 def model(xs, w_x, w_h):
     """A function that gives the last hidden state."""
     if subject == "cudnn":
-        lstm = torch.nn.LSTM(len(w_x), len(w_h), bias=False).cuda().eval()
-        lstm.weight_ih_l0.copy_(w_x.T)
-        lstm.weight_hh_l0.copy_(w_h.T)
+        lstm = torch.nn.LSTM(w_x.shape[1], w_h.shape[1], bias=False).cuda().eval()
+        lstm.weight_ih_l0.copy_(w_x)
+        lstm.weight_hh_l0.copy_(w_h)
         return lambda: lstm(xs)[1][0][0]
     step = torch.compile(cell, dynamic=False, fullgraph=True) if subject == "compiled" else cell
     rows = [x.clone() for x in xs]
@@ -50,7 +51,8 @@ def model(xs, w_x, w_h):
 def prepare(hidden, steps):
     """A function that runs the steps once, checks them, and gives their seconds."""
     torch.manual_seed(0)
-    w_x, w_h = (torch.rand(2, hidden, 4 * hidden) * 2 - 1) / hidden**0.5
+    # A row for each output, as in its own layers.
+    w_x, w_h = (torch.rand(2, 4 * hidden, hidden) * 2 - 1) / hidden**0.5
     xs = torch.rand(steps, 1, hidden) * 2 - 1
     expected = unrolled(cell, xs.double(), w_x.double(), w_h.double())
     forward = model(xs.cuda(), w_x.cuda(), w_h.cuda())
