@@ -24,6 +24,8 @@ pub(super) struct Feed {
     flights: VecDeque<Flight>,
     /// The last of the bulk that a waker has been left with.
     pub(super) watched: Id,
+    /// What its next instruction was last seen to wait for.
+    pub(super) stuck_at: Need,
     has_just_failed: bool,
     staging: Staging,
 }
@@ -66,9 +68,15 @@ impl Feed {
             issued: 0,
             flights: VecDeque::new(),
             watched: 0,
+            stuck_at: Need::MET,
             has_just_failed: false,
             staging: Staging::new(duty),
         }
+    }
+
+    #[inline]
+    pub(super) fn is_flying(&self) -> bool {
+        self.issued > 0
     }
 
     /// The ticket of the bulk that an instruction has been issued in.
@@ -82,7 +90,6 @@ type After = heapless::Vec<Ticket, 2>;
 
 impl Engine {
     /// Retires the bulks that have finished.
-    #[inline]
     pub(super) fn retire(&mut self, id: TrackId, waker: Option<&Waker>) -> Result<(), Mishap> {
         let Some(device) = id.device() else {
             return Ok(());
@@ -144,8 +151,15 @@ impl Engine {
         feed.staging.release(last);
     }
 
-    /// Issues all that is ready.
+    /// Whether a track has an instruction that is not known to be stuck.
     #[inline]
+    pub(super) fn may_issue(&self, id: TrackId) -> bool {
+        let feed = &self.feeds[id.index()];
+        feed.issued < self.planner.tracks[id.index()].instructions.len()
+            && self.planner.has_reached(feed.stuck_at)
+    }
+
+    /// Issues all that is ready.
     pub(super) fn issue(&mut self, id: TrackId) -> Result<(), Mishap> {
         let is_lost = id.device().is_some_and(|device| self.planner.loss(device).is_some());
         loop {
@@ -169,6 +183,9 @@ impl Engine {
                 return Ok(());
             }
             self.submit(id, device, bulk, &after)?;
+            if !self.may_issue(id) {
+                return Ok(());
+            }
         }
     }
 
@@ -197,8 +214,14 @@ impl Engine {
                 break;
             };
             // Those before it must not wait for what only it needs.
-            let mut needs = track.needs[next.needs].iter();
-            if !needs.all(|&need| self.is_covered(need, device, &mut after, end == start)) {
+            let mut needs = track.needs[next.needs].iter().copied();
+            if let Some(unmet) =
+                needs.find(|&need| !self.is_covered(need, device, &mut after, end == start))
+            {
+                // A need on its own device is covered as soon as there is a ticket to wait for.
+                if !is_near(unmet, device) {
+                    self.feeds[id.index()].stuck_at = unmet;
+                }
                 break;
             }
             let ends_bulk = next.ends_bulk;
@@ -223,8 +246,9 @@ impl Engine {
         if self.planner.has_reached(need) {
             return true;
         }
-        let is_near = need.stage == Stage::Run && need.track.device() == Some(device);
-        let ticket = self.feeds[need.track.index()].ticket_of(need.id).filter(|_| is_near);
+        let ticket = is_near(need, device)
+            .then(|| self.feeds[need.track.index()].ticket_of(need.id))
+            .flatten();
         ticket.is_some_and(|it| after.contains(&it) || (may_extend && after.push(it).is_ok()))
     }
 
@@ -294,6 +318,12 @@ impl Engine {
             if fault == Fault::Lost { Harm::Device } else { Harm::Instruction { loses_source } };
         Mishap { id: failed.id, origin: failed.origin, fault, harm }
     }
+}
+
+/// Whether a device can wait for a need by itself.
+#[inline]
+fn is_near(need: Need, device: usize) -> bool {
+    need.stage == Stage::Run && need.track.device() == Some(device)
 }
 
 #[inline]

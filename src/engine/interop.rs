@@ -40,7 +40,7 @@ impl Engine {
         let place = Place::Device(device);
         let devices = self.devices(place)?;
         let (device, mut cut) = (devices.start, Cut::default());
-        let share = cut.piece(device, used.rect, |operands, uses| {
+        cut.add_share(device, used.rect, |operands, uses| {
             operands.push(Operand {
                 resource: used.resource,
                 rect: used.rect,
@@ -48,7 +48,6 @@ impl Engine {
             });
             uses.push(used);
         });
-        cut.shares.push(share);
         self.persist(origin, place, devices, &|visit| visit(used), |planner, _, fit| {
             planner.reserve_shares(origin, &cut, fit)
         })?;

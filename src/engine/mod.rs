@@ -180,12 +180,8 @@ impl Engine {
         loop {
             let progress = (self.planner.unfinished, self.planner.unissued);
             for track in (0..self.feeds.len()).map(|index| TrackId(index as u8)) {
-                if !self.planner.tracks[track.index()].instructions.is_empty() {
-                    while let Err(mishap) =
-                        self.retire(track, waker).and_then(|()| self.issue(track))
-                    {
-                        self.suffer(track, mishap);
-                    }
+                while let Err(mishap) = self.advance_track(track, waker) {
+                    self.suffer(track, mishap);
                 }
             }
             let is_stuck = progress == (self.planner.unfinished, self.planner.unissued);
@@ -195,6 +191,14 @@ impl Engine {
         }
         self.blocked = self.planner.unissued;
         self.planner.unfinished < before
+    }
+
+    #[inline(always)]
+    fn advance_track(&mut self, track: TrackId, waker: Option<&Waker>) -> Result<(), Mishap> {
+        if self.feeds[track.index()].is_flying() {
+            self.retire(track, waker)?;
+        }
+        if self.may_issue(track) { self.issue(track) } else { Ok(()) }
     }
 
     /// Waits without letting go of the engine. It is for the rare steps that cannot be planned ahead.

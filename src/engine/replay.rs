@@ -146,7 +146,7 @@ fn record(
         loaded.push((task.load(&holder, false).cloned(), args.to_vec()));
     });
     // A step of several launches would need its arguments several times, or its results combined.
-    if cut.launches.len() != loaded.len() {
+    if cut.shares.len() != loaded.len() {
         return Err(Refusal::new(Fault::Unsupported, "a step has several launches").into());
     }
     let programs =
@@ -156,18 +156,18 @@ fn record(
     planner.bind_all(device, &cut.operands, &mut bindings);
 
     let mut unfenced = Vec::<Use>::new();
-    let launches = cut.launches.iter().zip(&programs).zip(&loaded);
-    let mut bulk = launches.map(|((piece, program), (_, args))| {
-        let uses = &cut.uses[piece.uses.clone()];
+    let launches = cut.shares.iter().zip(&programs).zip(&loaded);
+    let mut bulk = launches.map(|((share, program), (_, args))| {
+        let uses = &cut.uses[share.uses.clone()];
         let barrier = unfenced.len() > MAX_UNFENCED
             || uses.iter().any(|used| unfenced.iter().any(|earlier| earlier.conflicts_with(used)));
         if barrier {
             unfenced.clear();
         }
         unfenced.extend(uses);
-        let bindings = &bindings[piece.operands.clone()];
+        let bindings = &bindings[share.operands.clone()];
         Instruction {
-            op: Op::Launch { program: program.program, chunk: piece.chunk, bindings, args },
+            op: Op::Launch { program: program.program, chunk: share.chunk, bindings, args },
             barrier,
         }
     });
@@ -178,8 +178,7 @@ fn record(
     let recording = recording.map_err(|fault| Snag::Fault { device, fault })?;
 
     let mut whole = Cut { has_kernels: cut.has_kernels, ..Cut::default() };
-    let share = whole.piece(device, cut.launches[0].chunk, |_, uses| uses.extend(replay.uses));
-    whole.shares.push(share);
+    whole.add_share(device, cut.shares[0].chunk, |_, uses| uses.extend(replay.uses));
     let generation = planner.generation(replay.uses);
     Ok(Recorded { device, generation, recording: Some(recording), cut: whole })
 }

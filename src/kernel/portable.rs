@@ -1,13 +1,14 @@
-//! A kernel as the planner sees it: its pieces for each device, and their boxes.
+//! A kernel as the planner sees it: its shares for each device, and their boxes.
 
 use super::{
     code::{Kernel, Outline},
     mapper::{Geometry, Mapping, Reach},
 };
 use crate::{
+    data::Use,
     device::{Device, Loaded, Refusal},
     engine::Gauge,
-    plan::{Cut, Effort, Operand, Piece, Portable},
+    plan::{Cut, Effort, Operand, Portable},
 };
 use hairspring_core::{
     Mode, Rect,
@@ -66,20 +67,20 @@ pub(crate) struct KernelTask<'a> {
 }
 
 impl KernelTask<'_> {
-    /// The piece for a box of indices, which is the chunk with this number if any boxes are listed.
+    /// The uses of a box of indices, which is the chunk with this number if any boxes are listed.
     #[inline]
-    fn piece(&self, cut: &mut Cut, device: usize, chunk: Rect, index: usize) -> Piece {
-        cut.piece(device, chunk, |operands, uses| {
-            for reach in self.reaches {
-                let used = reach.of(chunk, index, self.geometry.table);
-                operands.push(Operand {
-                    resource: used.resource,
-                    rect: used.rect,
-                    is_for_kernel: true,
-                });
+    fn uses(&self, chunk: Rect, index: usize) -> impl Iterator<Item = Use> {
+        self.reaches.iter().map(move |reach| reach.of(chunk, index, self.geometry.table))
+    }
+
+    #[inline]
+    fn add_share(&self, cut: &mut Cut, device: usize, chunk: Rect, index: usize) {
+        cut.add_share(device, chunk, |operands, uses| {
+            for used @ Use { resource, rect, .. } in self.uses(chunk, index) {
+                operands.push(Operand { resource, rect, is_for_kernel: true });
                 uses.push(used);
             }
-        })
+        });
     }
 
     /// How far its reads reach past a chunk.
@@ -90,22 +91,14 @@ impl KernelTask<'_> {
         })
     }
 
-    /// Adds a share, with the edges that its neighbours read first, so that the copies of those
-    /// overlap with the rest.
-    fn add_share(&self, cut: &mut Cut, device: usize, share: Rect, margins: [usize; 3]) {
-        let (whole, inside) =
-            (self.piece(cut, device, share, 0), self.geometry.split.inside(share, margins));
-        if inside == share || inside.is_empty() {
-            return cut.push_whole(whole);
+    /// Has the edges that other shares read launched first, so that their copies overlap with the rest.
+    fn add_parts(&self, cut: &mut Cut, share: Rect, margins: [usize; 3]) {
+        let inside = self.geometry.split.inside(share, margins);
+        if inside != share && !inside.is_empty() {
+            let mut add = |part| cut.add_part(part, self.uses(part, 0));
+            share.each_without(&inside, &mut add);
+            add(inside);
         }
-        cut.shares.push(whole);
-        share.each_without(&inside, |edge| {
-            let edge = self.piece(cut, device, edge, 0);
-            cut.launches.push(edge);
-        });
-        cut.launches.last_mut().expect("it has an edge").ends_bulk = true;
-        let inside = self.piece(cut, device, inside, 0);
-        cut.launches.push(inside);
     }
 }
 
@@ -126,12 +119,10 @@ impl Portable for KernelTask<'_> {
             // A closure has answered only for the chunks that it was asked about.
             for index in 0..split.len() {
                 let device = devices.start + index * devices.len() / split.len();
-                let piece = self.piece(cut, device, split.chunk(index), index);
-                cut.push_whole(piece);
+                self.add_share(cut, device, split.chunk(index), index);
             }
         } else if devices.len() == 1 {
-            let piece = self.piece(cut, devices.start, split.range, 0);
-            cut.push_whole(piece);
+            self.add_share(cut, devices.start, split.range, 0);
         } else {
             let is_plain =
                 |reach: &Reach| matches!(reach.mapping, Mapping::OneToOne | Mapping::Reduced(..));
@@ -140,7 +131,9 @@ impl Portable for KernelTask<'_> {
             let shares = split.among(devices.len(), cuts_anywhere, self.body.is_tiled);
             let margins = if cut.accumulations.is_empty() { self.margins() } else { [0; 3] };
             for index in 0..shares.len() {
-                self.add_share(cut, devices.start + index, shares.chunk(index), margins);
+                let share = shares.chunk(index);
+                self.add_share(cut, devices.start + index, share, 0);
+                self.add_parts(cut, share, margins);
             }
         }
     }

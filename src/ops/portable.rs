@@ -101,16 +101,15 @@ impl Portable for OpsTask<'_> {
     }
 
     fn cut(&self, devices: Range<usize>, cut: &mut Cut) {
-        let piece = cut.piece(devices.start, Rect::of_shape([1; 3]), |operands, uses| {
+        cut.add_share(devices.start, Rect::of_shape([1; 3]), |operands, uses| {
             let slots = self.plan.slots(self.uses);
             operands.extend(slots.map(|(resource, rect)| Operand {
                 resource,
                 rect,
                 is_for_kernel: false,
             }));
-            self.uses.iter().for_each(|&used| uses.push(used));
+            uses.extend(self.uses.iter().copied());
         });
-        cut.push_whole(piece);
     }
 
     fn load(&self, device: &Device, _: bool) -> Result<&Arc<Loaded>, Refusal> {

@@ -175,7 +175,7 @@ impl Planner {
                 let draft = Draft::new(origin, TrackId::of(device, Duty::Compute), Action::Copy);
                 let touch = (memory, Use { resource, rect, mode: Mode::Write });
                 let node = (Kind::Copy { from: memory }, memory, &rect);
-                self.emit_listed(draft, node, &[old.binding(rect), new.binding(rect)], &[touch]);
+                self.emit_ordered(draft, node, &[old.binding(rect), new.binding(rect)], &[touch]);
             }
             self.free(origin, resource, memory, old);
             new.has_grown = true;
@@ -197,9 +197,9 @@ impl Planner {
     }
 
     fn free(&mut self, origin: Origin, resource: ResourceRef, memory: Memory, old: Allocation) {
-        self.access(memory, &Use { resource, rect: old.rect, mode: Mode::Write });
+        self.precede(memory, &Use { resource, rect: old.rect, mode: Mode::Write }, None);
         let draft = Draft::new(origin, TrackId::CLEANUP, Action::Free(old.lease));
-        self.emit_listed(draft, (Kind::Free, memory, &old.rect), &[], &[]);
+        self.emit_ordered(draft, (Kind::Free, memory, &old.rect), &[], &[]);
     }
 
     /// Brings a buffer's elements to the host, and frees the blocks that it had from the pools.
@@ -254,7 +254,7 @@ impl Planner {
         for &rect in stale.boxes() {
             let draft = Draft::new(origin, TrackId::of(device, Duty::Compute), Action::Zero);
             let touch = (memory, Use { resource, rect, mode: Mode::Overwrite });
-            self.emit_listed(
+            self.emit_ordered(
                 draft,
                 (Kind::Zero, memory, &rect),
                 &[Binding { rect, ..whole }],

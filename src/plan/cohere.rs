@@ -107,7 +107,11 @@ impl Planner {
         is_apart: bool,
     ) {
         let residence = self.key.open(&resource);
-        residence[to].valid.add(rect);
+        if is_apart && to != Memory::Host {
+            residence[to].valid.add_apart(rect);
+        } else {
+            residence[to].valid.add(rect);
+        }
         let host = End::of_host(&resource, rect);
         let target = residence[to].covering(&rect).map_or(host, |target| target.end(rect));
         if from == Memory::Host {
@@ -146,7 +150,7 @@ impl Planner {
             let rect = bindings[0].rect;
             let used = |mode| Use { resource, rect, mode };
             let touches = [(from, used(Mode::Read)), (to, used(Mode::Overwrite))];
-            planner.emit_listed(draft, (Kind::Copy { from }, to, &rect), bindings, &touches);
+            planner.emit_ordered(draft, (Kind::Copy { from }, to, &rect), bindings, &touches);
         };
         if let (Some(source), Some(target)) = (source.mapped(), target.mapped()) {
             return emit(self, duty, Action::CopyOnHost, &[source, target]);
@@ -211,7 +215,7 @@ impl Planner {
         let mut first = None;
         each(&mut |used| {
             first.get_or_insert(used.rect);
-            self.access(Memory::Host, &used);
+            self.precede(Memory::Host, &used, None);
             if used.mode.writes() {
                 self.key.open(&used.resource).write(Memory::Host, used.rect);
             }

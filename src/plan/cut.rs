@@ -1,4 +1,4 @@
-//! A task that devices can run, and the pieces that it is cut into.
+//! A task that devices can run, and the shares that it is cut into.
 
 use crate::{
     data::{ResourceRef, Use},
@@ -13,7 +13,7 @@ pub(crate) trait Portable {
     /// Whether several devices can share it.
     fn can_split(&self) -> bool;
 
-    /// Adds its pieces, for devices with these indices.
+    /// Adds its shares, for devices with these indices.
     fn cut(&self, devices: Range<usize>, cut: &mut Cut);
 
     /// Its program for a device. If it `is_split`, it accumulates into partial results.
@@ -57,26 +57,34 @@ pub(crate) struct Operand {
     pub(crate) is_for_kernel: bool,
 }
 
-/// Some indices of a task, on one device. The ranges are of its cut's lists.
+/// One device's indices of a task. The ranges are of its cut's lists.
 #[derive(Clone, Debug)]
-pub(crate) struct Piece {
+pub(crate) struct Share {
     pub(crate) device: usize,
     pub(crate) chunk: Rect,
     pub(crate) operands: Range<usize>,
     pub(crate) uses: Range<usize>,
-    pub(crate) ends_bulk: bool,
+    /// If there are none, it is launched whole.
+    pub(crate) parts: Range<usize>,
+}
+
+/// One launch of a kernel's share. The last is its inside, and the others are edges that other
+/// devices wait for.
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    pub(crate) chunk: Rect,
+    /// One for each operand of the share.
+    pub(crate) uses: Range<usize>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Cut {
-    /// The parts that memory is found for, and data is brought to.
-    pub(crate) shares: Vec<Piece>,
-    /// The same indices, as they are launched.
-    pub(crate) launches: Vec<Piece>,
+    pub(crate) shares: Vec<Share>,
+    pub(crate) parts: Vec<Part>,
     pub(crate) operands: Vec<Operand>,
     pub(crate) uses: Vec<Use>,
-    /// The places, among each piece's operands and uses alike, of those that accumulate.
-    /// If there are any, the launches are the shares.
+    /// The places, among each share's operands and uses alike, of those that accumulate.
+    /// If there are any, no share has parts.
     pub(crate) accumulations: Vec<(usize, Operator)>,
     /// Whether it has users' kernels, which may leave a box that they overwrite unwritten.
     pub(crate) has_kernels: bool,
@@ -86,7 +94,7 @@ impl Cut {
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.shares.clear();
-        self.launches.clear();
+        self.parts.clear();
         self.operands.clear();
         self.uses.clear();
         self.accumulations.clear();
@@ -98,24 +106,32 @@ impl Cut {
         self.shares.len() > 1 && !self.accumulations.is_empty()
     }
 
-    /// A piece with the operands and uses that `fill` adds.
+    /// Adds a share, with the operands and uses that `fill` adds.
     #[inline]
-    pub(crate) fn piece(
+    pub(crate) fn add_share(
         &mut self,
         device: usize,
         chunk: Rect,
         fill: impl FnOnce(&mut Vec<Operand>, &mut Vec<Use>),
-    ) -> Piece {
+    ) {
         let (operands, uses) = (self.operands.len(), self.uses.len());
         fill(&mut self.operands, &mut self.uses);
         let (operands, uses) = (operands..self.operands.len(), uses..self.uses.len());
-        Piece { device, chunk, operands, uses, ends_bulk: false }
+        self.shares.push(Share {
+            device,
+            chunk,
+            operands,
+            uses,
+            parts: self.parts.len()..self.parts.len(),
+        });
     }
 
-    /// Adds a share that is one launch.
+    /// Adds a part to the last share.
     #[inline]
-    pub(crate) fn push_whole(&mut self, piece: Piece) {
-        self.launches.push(piece.clone());
-        self.shares.push(piece);
+    pub(crate) fn add_part(&mut self, chunk: Rect, uses: impl Iterator<Item = Use>) {
+        let first = self.uses.len();
+        self.uses.extend(uses);
+        self.parts.push(Part { chunk, uses: first..self.uses.len() });
+        self.shares.last_mut().expect("a part follows its share").parts.end += 1;
     }
 }

@@ -6,7 +6,6 @@ use super::{
 };
 use crate::{data::Use, name::Name};
 use hairspring_core::{Rect, backend::Binding};
-use std::mem;
 
 /// The copies that have been planned.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,7 +47,10 @@ pub(super) struct Needs {
 
 impl Needs {
     #[inline]
-    fn add(&mut self, need: Need) {
+    fn add(&mut self, need: Need, keeps_all: bool) {
+        if keeps_all {
+            self.all.push(need.id);
+        }
         match self.latest.iter_mut().find(|known| known.is_like(need)) {
             Some(known) => known.id = known.id.max(need.id),
             None => self.latest.push(need),
@@ -61,73 +63,72 @@ impl Needs {
     }
 }
 
+/// Whether any other access can conflict with it.
+#[inline]
+pub(super) fn is_tracked(used: &Use) -> bool {
+    !used.resource.is_frozen() && !used.rect.is_empty()
+}
+
 impl Planner {
-    /// Adds to `needs` what an access that no instruction stands for must wait for.
-    pub(super) fn access(&mut self, memory: Memory, used: &Use) {
+    /// Adds to `needs` what an access must wait for. If it is by instructions that are about to be
+    /// emitted, `end` is when they are over, and all of it must then be [remembered](Self::remember).
+    #[inline(always)]
+    pub(super) fn precede(&mut self, memory: Memory, used: &Use, end: Option<Need>) {
+        if !is_tracked(used) {
+            return;
+        }
         let (needs, history) = (&mut self.needs, self.key.history(&used.resource, memory));
-        history.access(&used.rect, used.mode.writes(), None, &[], |need| {
-            needs.all.extend(self.graph.is_some().then_some(need.id));
-            needs.add(need);
+        history.precede(&used.rect, used.mode.writes(), end, |need| {
+            if need.id <= self.last_id {
+                needs.add(need, self.graph.is_some());
+            }
         });
     }
 
-    /// Adds an instruction that waits for `needs`, and for what conflicts with its `touches`.
     #[inline(always)]
-    pub(super) fn emit<'u>(
+    pub(super) fn remember(&mut self, memory: Memory, used: &Use, end: Need) {
+        if is_tracked(used) {
+            // A graph shows also the edges that are no longer needed.
+            let tracks = if self.graph.is_some() { &[] } else { &*self.tracks };
+            let history = self.key.history(&used.resource, memory);
+            history.remember(used.rect, used.mode.writes(), end, tracks, self.last_id + 1);
+        }
+    }
+
+    /// Adds an instruction that waits for `needs`.
+    #[inline(always)]
+    pub(super) fn emit(
         &mut self,
         draft: Draft<'_>,
         (kind, memory, rect): (Kind, Memory, &Rect),
         bindings: &[Binding],
-        touches: impl Iterator<Item = (Memory, &'u Use)>,
+        touches: impl Iterator<Item = (Memory, Use)>,
     ) {
         let Draft { origin, track: own, action, args, ends_bulk } = draft;
-        let (id, keeps_graph, mut follows) = (self.last_id + 1, self.graph.is_some(), 0);
-        let on_host =
-            if matches!(action, Action::Upload) { Stage::Issued } else { Stage::Finished };
-        let mut kept = mem::take(&mut self.tracks[own.index()].touches);
-        let touches = kept.append(|kept| {
-            let (needs, tracks) = (&mut self.needs, if keeps_graph { &[] } else { &*self.tracks });
-            for (memory, used) in touches {
-                if used.resource.is_frozen() || used.rect.is_empty() {
-                    continue;
-                }
-                kept.push((memory, *used));
-                let stage = if memory == Memory::Host { on_host } else { Stage::Run };
-                let (end, history) =
-                    (Need { id, track: own, stage }, self.key.history(&used.resource, memory));
-                history.access(&used.rect, used.mode.writes(), Some(end), tracks, |need| {
-                    if need.id == id {
-                        return;
-                    }
-                    if keeps_graph {
-                        needs.all.push(need.id);
-                    }
-                    // Its own track is issued in order, and a barrier orders what runs.
-                    match need.stage {
-                        Stage::Run if need.track == own => follows = need.id.max(follows),
-                        Stage::Issued if need.track == own => {}
-                        _ => needs.add(need),
-                    }
-                });
-            }
-        });
         let bytes =
             || if let Kind::Copy { .. } = kind { rect.len() * bindings[0].strides[2] } else { 0 };
         self.write_down(origin.name, (kind, memory, rect), bytes);
 
-        let track = &mut self.tracks[own.index()];
-        track.touches = kept;
+        let (track, mut follows) = (&mut self.tracks[own.index()], 0);
+        let needs = track.needs.append(|tape| {
+            for &need in &self.needs.latest {
+                // Its own track is issued in order, and a barrier orders what runs.
+                match need.stage {
+                    Stage::Run if need.track == own => follows = need.id,
+                    Stage::Issued if need.track == own => {}
+                    _ => tape.push(need),
+                }
+            }
+        });
         track.instructions.push_back(Instruction {
-            id,
+            id: self.last_id,
             origin,
             action,
             follows,
             ends_bulk,
-            needs: track
-                .needs
-                .append(|tape| self.needs.latest.iter().for_each(|&need| tape.push(need))),
-            bindings: track.bindings.append(|tape| tape.extend_from_slice(bindings)),
-            touches,
+            needs,
+            bindings: track.bindings.append(|tape| tape.extend(bindings.iter().copied())),
+            touches: track.touches.append(|tape| tape.extend(touches)),
             args: track.args.append(|tape| tape.extend_from_slice(args)),
         });
         self.needs.latest.clear();
@@ -135,16 +136,25 @@ impl Planner {
         self.unissued += 1;
     }
 
-    /// As [`emit`](Self::emit), in one copy for all but launches.
-    #[inline(never)]
-    pub(super) fn emit_listed(
+    /// Adds an instruction that also waits for what conflicts with its `touches`.
+    pub(super) fn emit_ordered(
         &mut self,
         draft: Draft<'_>,
         node: (Kind, Memory, &Rect),
         bindings: &[Binding],
         touches: &[(Memory, Use)],
     ) {
-        self.emit(draft, node, bindings, touches.iter().map(|(memory, used)| (*memory, used)));
+        for (memory, used) in touches {
+            let stage = match (memory, &draft.action) {
+                (Memory::Host, Action::Upload) => Stage::Issued,
+                (Memory::Host, _) => Stage::Finished,
+                (Memory::Device(_), _) => Stage::Run,
+            };
+            let end = Need { id: self.last_id + 1, track: draft.track, stage };
+            self.precede(*memory, used, Some(end));
+            self.remember(*memory, used, end);
+        }
+        self.emit(draft, node, bindings, touches.iter().copied());
     }
 
     /// Gives an id to an instruction that waits for `needs`, and a node if the graph is kept.
@@ -172,10 +182,12 @@ impl Planner {
     pub(super) fn emit_last(&mut self, draft: Draft<'_>) {
         for (track, index) in self.tracks.iter().zip(0..) {
             if let Some(&Instruction { id, .. }) = track.instructions.back() {
-                self.needs.add(Need { id, track: TrackId(index), stage: Stage::Finished });
-                self.needs.all.extend(self.graph.is_some().then_some(id));
+                self.needs.add(
+                    Need { id, track: TrackId(index), stage: Stage::Finished },
+                    self.graph.is_some(),
+                );
             }
         }
-        self.emit_listed(draft, (Kind::Destroy, Memory::Host, &Rect::of_shape([0; 3])), &[], &[]);
+        self.emit_ordered(draft, (Kind::Destroy, Memory::Host, &Rect::of_shape([0; 3])), &[], &[]);
     }
 }

@@ -20,16 +20,14 @@ struct Past {
 }
 
 impl History {
-    /// Visits what must be over before an access to a box that is not empty. An access that has an
-    /// `end` is remembered, in place of those that it stands for. Those that `tracks` have passed
-    /// may be forgotten.
+    /// Visits what must be over before an access to a box that is not empty. If instructions that
+    /// are over by `end` will be remembered for it, it forgets the accesses that those stand for.
     #[inline(always)]
-    pub(super) fn access(
+    pub(super) fn precede(
         &mut self,
         rect: &Rect,
         writes: bool,
         end: Option<Need>,
-        tracks: &[Track],
         mut visit: impl FnMut(Need),
     ) {
         let mut index = 0;
@@ -47,22 +45,34 @@ impl History {
                 self.0.swap_remove(index);
             }
         }
-        if let Some(end) = end {
-            if self.0.len() == self.0.capacity() {
-                self.thin_out(tracks, end.id);
-            }
-            self.0.push(Past { rect: *rect, writes, end });
-        }
     }
 
-    /// The accesses of the instruction that is being planned stay apart, as it must not wait for itself.
+    /// To make room it may forget what `tracks` have passed. `planned` is the first instruction that
+    /// is still being planned.
+    #[inline(always)]
+    pub(super) fn remember(
+        &mut self,
+        rect: Rect,
+        writes: bool,
+        end: Need,
+        tracks: &[Track],
+        planned: Id,
+    ) {
+        if self.0.len() == self.0.capacity() {
+            self.thin_out(tracks, planned);
+        }
+        self.0.push(Past { rect, writes, end });
+    }
+
+    /// The accesses that are being planned stay apart, as no instruction may wait for itself.
+    #[cold]
     fn thin_out(&mut self, tracks: &[Track], planned: Id) {
         let is_over =
             |end: Need| tracks.get(end.track.index()).is_some_and(|it| it.has_reached(end));
         self.0.retain(|past| !is_over(past.end));
         if self.0.len() >= MAX_REMEMBERED {
             let kind = |it: &Past| {
-                (it.end.id == planned, it.end.track.index(), it.end.stage as u8, it.writes)
+                (it.end.id >= planned, it.end.track.index(), it.end.stage as u8, it.writes)
             };
             self.0.sort_unstable_by_key(kind);
             self.0.dedup_by(|past, kept| {
@@ -74,5 +84,6 @@ impl History {
                 is_alike
             });
         }
+        self.0.reserve(self.0.len() / 2);
     }
 }

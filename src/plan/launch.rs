@@ -1,7 +1,8 @@
-//! Planning a task that has been cut into pieces.
+//! Planning a task that has been cut into shares.
 
 use super::{
-    Action, Cut, Duty, Need, Operand, Origin, Partials, Piece, Planner, Portable, TrackId,
+    Action, Cut, Duty, Id, Need, Operand, Origin, Partials, Planner, Portable, Stage, TrackId,
+    cut::Share,
     emit::Draft,
     graph::{Kind, Memory},
 };
@@ -68,21 +69,21 @@ impl Planner {
         task.cut(devices, cut);
         let mut bindings = mem::take(&mut self.bindings);
         bindings.clear();
-        let planned = match &*cut.launches {
-            [piece] if self.bind_seated(piece.device, cut, &mut bindings).is_some() => {
-                let program = task.load(&self.devices[piece.device], false).map_err(Snag::Refused);
+        let planned = match &*cut.shares {
+            [share] if self.bind_seated(share.device, cut, &mut bindings).is_some() => {
+                let program = task.load(&self.devices[share.device], false).map_err(Snag::Refused);
                 program.map(|program| {
-                    self.run(origin, launch(program, piece), piece, cut, &bindings, args)
+                    self.run(origin, launch(program, share.chunk), share, cut, &bindings, args)
                 })
             }
-            _ => self.launch_pieces(origin, (task, args), cut, &mut bindings, fit),
+            _ => self.launch_shares(origin, (task, args), cut, &mut bindings, fit),
         };
         self.bindings = bindings;
         planned
     }
 
     #[inline(never)]
-    fn launch_pieces(
+    fn launch_shares(
         &mut self,
         origin: Origin,
         (task, args): (&dyn Portable, &[u8]),
@@ -104,22 +105,20 @@ impl Planner {
         let results = if is_split { self.divert(cut)? } else { Vec::new() };
         self.reserve_shares(origin, cut, fit)?;
         self.supply(origin, cut);
-        for piece in &cut.launches {
+        for share in &cut.shares {
+            let program = programs[share.device - first];
             bindings.clear();
-            self.bind_all(piece.device, &cut.operands[piece.operands.clone()], bindings);
-            self.run(
-                origin,
-                launch(programs[piece.device - first], piece),
-                piece,
-                cut,
-                bindings,
-                args,
-            );
+            self.bind_all(share.device, &cut.operands[share.operands.clone()], bindings);
+            if share.parts.is_empty() {
+                self.run(origin, launch(program, share.chunk), share, cut, bindings, args);
+            } else {
+                self.run_in_parts(origin, program, share, cut, bindings, args);
+            }
         }
         self.note_writes(cut);
         if is_split {
             self.reduce(origin, cut, results);
-        } else if cut.launches.len() == 1 {
+        } else if cut.shares.len() == 1 {
             cut.uses.iter().for_each(|used| self.seat(first, used));
         }
         Ok(())
@@ -216,15 +215,65 @@ impl Planner {
         &mut self,
         origin: Origin,
         (kind, action): (Kind, Action),
-        piece: &Piece,
+        share: &Share,
         cut: &Cut,
         bindings: &[Binding],
         args: &[u8],
     ) {
-        let (memory, track) = (Memory::of(piece.device), TrackId::of(piece.device, Duty::Compute));
-        let draft = Draft { origin, track, action, args, ends_bulk: piece.ends_bulk };
-        let touches = cut.uses[piece.uses.clone()].iter().map(|used| (memory, used));
-        self.emit(draft, (kind, memory, &piece.chunk), bindings, touches);
+        let (memory, track) = (Memory::of(share.device), TrackId::of(share.device, Duty::Compute));
+        let (uses, end) = (
+            &cut.uses[share.uses.clone()],
+            Need { id: self.last_id + 1, track, stage: Stage::Run },
+        );
+        for used in uses {
+            self.precede(memory, used, Some(end));
+            self.remember(memory, used, end);
+        }
+        let draft = Draft { origin, track, action, args, ends_bulk: false };
+        self.emit(
+            draft,
+            (kind, memory, &share.chunk),
+            bindings,
+            uses.iter().map(|&used| (memory, used)),
+        );
+    }
+
+    /// The parts go in order, so the first waits for all that any of them needs. What they write is
+    /// remembered part by part, so that a copy of an edge does not wait for the inside.
+    fn run_in_parts(
+        &mut self,
+        origin: Origin,
+        program: &Arc<Loaded>,
+        share: &Share,
+        cut: &Cut,
+        bindings: &mut [Binding],
+        args: &[u8],
+    ) {
+        let (memory, track) = (Memory::of(share.device), TrackId::of(share.device, Duty::Compute));
+        let last = Need { id: self.last_id + share.parts.len() as Id, track, stage: Stage::Run };
+        for used in &cut.uses[share.uses.clone()] {
+            self.precede(memory, used, Some(last));
+            if !used.mode.writes() {
+                self.remember(memory, used, last);
+            }
+        }
+        for part in &cut.parts[share.parts.clone()] {
+            let (uses, id) = (&cut.uses[part.uses.clone()], self.last_id + 1);
+            for (binding, used) in bindings.iter_mut().zip(uses) {
+                binding.rect = used.rect;
+                if used.mode.writes() {
+                    self.remember(memory, used, Need { id, ..last });
+                }
+            }
+            let (kind, action) = launch(program, part.chunk);
+            let draft = Draft { origin, track, action, args, ends_bulk: id + 1 == last.id };
+            self.emit(
+                draft,
+                (kind, memory, &part.chunk),
+                bindings,
+                uses.iter().map(|&used| (memory, used)),
+            );
+        }
     }
 
     /// Has each share accumulate into a row of partial results. Returns the true results.
@@ -280,7 +329,7 @@ impl Planner {
                 Draft::new(origin, TrackId::HOST, Action::Reduce { element, operator, keeps_old });
             let bindings = [partials, result].map(|used| used.resource.binding(used.rect));
             let touches = [partials, result].map(|used| (Memory::Host, used));
-            self.emit_listed(
+            self.emit_ordered(
                 draft,
                 (Kind::Reduce, Memory::Host, &result.rect),
                 &bindings,
@@ -295,8 +344,8 @@ impl Planner {
     pub(crate) fn lend(&mut self, origin: Origin, cut: &Cut) -> (Binding, Vec<Need>) {
         let device = cut.shares[0].device;
         self.supply(origin, cut);
-        if cut.uses[0].resource.may_be_abroad() && !cut.uses[0].rect.is_empty() {
-            self.access(Memory::of(device), &cut.uses[0]);
+        if cut.uses[0].resource.may_be_abroad() {
+            self.precede(Memory::of(device), &cut.uses[0], None);
             self.key.open(&cut.uses[0].resource).is_lent = true;
         }
         let needs = self.needs.latest.clone();
@@ -306,8 +355,8 @@ impl Planner {
 }
 
 #[inline]
-fn launch(program: &Arc<Loaded>, piece: &Piece) -> (Kind, Action) {
-    (Kind::Kernel, Action::Launch { program: Arc::clone(program), chunk: piece.chunk })
+fn launch(program: &Arc<Loaded>, chunk: Rect) -> (Kind, Action) {
+    (Kind::Kernel, Action::Launch { program: Arc::clone(program), chunk })
 }
 
 /// The bytes from a box's first element to the end of its last.

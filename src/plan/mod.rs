@@ -22,7 +22,7 @@ mod track;
 
 pub(crate) use {
     cohere::{SMALL_COPY, STAGED_PIECE},
-    cut::{Cut, Effort, Operand, Piece, Portable},
+    cut::{Cut, Effort, Operand, Portable},
     emit::Tally,
     launch::Snag,
     residence::Abroad,

@@ -9,7 +9,7 @@ pub(super) fn meet(a: &Rect, b: &Rect) -> bool {
     along(1) && along(2) && along(0)
 }
 
-/// Disjoint boxes, none empty. Those that make a box together are joined.
+/// Disjoint boxes, none empty.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Region(Vec<Rect>);
 
@@ -47,12 +47,19 @@ impl Region {
         other.0.iter().for_each(|hole| self.remove(hole));
     }
 
+    /// It is joined to the boxes that it makes a box with.
     #[inline]
     pub(crate) fn add(&mut self, rect: Rect) {
         if !self.plainly_has(&rect) && !rect.is_empty() {
             self.remove(&rect);
             self.join(rect);
         }
+    }
+
+    /// Adds a box that it has none of, and that is likely to go again as it came.
+    #[inline]
+    pub(crate) fn add_apart(&mut self, rect: Rect) {
+        self.0.push(rect);
     }
 
     fn join(&mut self, mut rect: Rect) {

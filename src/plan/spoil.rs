@@ -4,7 +4,7 @@
 //! every copy that descends from failed work is struck out, and a box with no copy left is marked.
 //! By then a block of ops or a replay is one instruction, so all of its outputs count.
 
-use super::{Action, Id, Instruction, Planner, graph::Memory, region::Region};
+use super::{Action, Id, Instruction, Planner, emit::is_tracked, graph::Memory, region::Region};
 use crate::{
     data::{Locking, ResourceRef},
     failure::Failure,
@@ -53,14 +53,15 @@ impl Planner {
             let find = |garbage: &[(ResourceRef, Memory, Region)], resource, memory| {
                 garbage.iter().position(|known| (known.0, known.1) == (resource, memory))
             };
-            let is_spoiled = touches.iter().any(|&(memory, used)| {
+            let touches = touches.iter().filter(|(_, used)| is_tracked(used));
+            let is_spoiled = touches.clone().any(|&(memory, used)| {
                 let known = find(&garbage, used.resource, memory).filter(|_| used.mode.reads());
                 has_failed(id, memory)
                     || known
                         .is_some_and(|known| garbage[known].2.within(used.rect).next().is_some())
             });
             for &(memory, used) in
-                touches.iter().filter(|(_, used)| used.mode.writes() || unreadable == Some(id))
+                touches.filter(|(_, used)| used.mode.writes() || unreadable == Some(id))
             {
                 let known = find(&garbage, used.resource, memory).unwrap_or_else(|| {
                     garbage.push((used.resource, memory, Region::default()));

@@ -189,6 +189,9 @@ impl Track {
     }
 }
 
+/// Fewer items than this are left at the start of a tape, which is likely to be emptied soon.
+const MIN_FORGOTTEN: usize = 512;
+
 /// A queue whose items keep their numbers, and lie in one slice. The numbers wrap.
 pub(crate) struct Tape<T> {
     items: Vec<T>,
@@ -226,7 +229,7 @@ impl<T> Tape<T> {
     fn forget_before(&mut self, span: Option<Span>) {
         match span.map(|span| self.place(span)) {
             None => self.items.clear(),
-            Some(count) if 2 * count >= self.items.len() => {
+            Some(count) if count >= MIN_FORGOTTEN && 2 * count >= self.items.len() => {
                 self.items.drain(..count);
                 self.base = self.base.wrapping_add(count as u32);
             }

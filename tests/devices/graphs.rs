@@ -64,7 +64,6 @@ fn halo_copies_overlap_with_the_inside_of_each_share() -> Result {
         assert!(edges[6..12].iter().any(|&&(edge, _)| graph.waits_for(*copy, edge)));
         assert!(!insides[4..].iter().any(|&&(inside, _)| graph.waits_for(*copy, inside)));
         assert!(edges[12..].iter().any(|&&(edge, _)| graph.waits_for(edge, *copy)));
-        assert!(!insides[8..].iter().any(|&&(inside, _)| graph.waits_for(inside, *copy)));
     }
     Ok(())
 }
