@@ -76,6 +76,7 @@ impl Engine {
             Ok(placed) => placed,
             Err(refusal) => return Verdict::Failed(refusal),
         };
+        self.is_feeding = !devices.is_empty();
         if devices.is_empty() {
             return Verdict::Host(self.admit_host(origin, &why, Some(task), uses));
         }

@@ -3,9 +3,9 @@
 use super::{Engine, reduce::reduce, staging::Staging};
 use crate::{
     backends::run_on_host,
-    plan::{Action, Duty, Id, Instruction, Need, Origin, Stage, Track, TrackId},
+    plan::{Action, Duty, Grave, Id, Instruction, Need, Origin, Stage, Track, TrackId},
 };
-use hairspring_core::backend::{self, Alone, Fault, Lane, Op, Ticket};
+use hairspring_core::backend::{self, Alone, Binding, Fault, Lane, Op, Ticket};
 use std::{
     collections::VecDeque,
     mem,
@@ -125,24 +125,15 @@ impl Engine {
     /// Takes a track's instructions off it up to `last`, doing the host's part of each.
     fn finish(&mut self, id: TrackId, last: Id, has_run: bool) {
         let (track, feed) = (&mut self.planner.tracks[id.index()], &mut self.feeds[id.index()]);
-        while let Some(done) = track.instructions.pop_front_if(|oldest| oldest.id <= last) {
-            // SAFETY: the planner has ordered each against all that conflicts with it, and keeps its
-            // memory until it has finished. A download's staging has been written.
-            unsafe {
-                match (done.action, &track.bindings[done.bindings]) {
-                    (Action::CopyOnHost, &[from, to]) | (Action::Download, &[_, to, _, from])
-                        if has_run =>
-                    {
-                        run_on_host(Op::Copy { from, to }, &Alone)
-                            .expect("the host copies its own memory");
-                    }
-                    (Action::Reduce { element, operator, keeps_old }, [partials, result]) => {
-                        reduce(element, operator, partials, result, keeps_old);
-                    }
-                    (Action::Destroy(grave), _) => self.graves.push_back(grave),
-                    _ => {}
-                }
+        while let Some(done) = track.instructions.front_mut().filter(|oldest| oldest.id <= last) {
+            if !matches!(done.action, Action::Launch { .. } | Action::Copy) {
+                let action = mem::replace(&mut done.action, Action::Skip);
+                // SAFETY: the planner has ordered each against all that conflicts with it, and keeps
+                // its memory until it has finished.
+                let grave = unsafe { conclude(action, &track.bindings[done.bindings], has_run) };
+                self.graves.extend(grave);
             }
+            track.instructions.pop_front();
             feed.issued -= 1;
             self.planner.unfinished -= 1;
         }
@@ -318,6 +309,28 @@ impl Engine {
             if fault == Fault::Lost { Harm::Device } else { Harm::Instruction { loses_source } };
         Mishap { id: failed.id, origin: failed.origin, fault, harm }
     }
+}
+
+/// Does the host's part of an instruction, and returns what it lets go. Copies need it to have run.
+///
+/// # Safety
+///
+/// The instruction's needs are met, its lane is done with it, and its memory is still there.
+unsafe fn conclude(action: Action, bindings: &[Binding], has_run: bool) -> Option<Grave> {
+    match (action, bindings) {
+        (Action::CopyOnHost, &[from, to]) | (Action::Download, &[_, to, _, from]) if has_run => {
+            // SAFETY: the caller's promise.
+            unsafe { run_on_host(Op::Copy { from, to }, &Alone) }
+                .expect("the host copies its own memory");
+        }
+        (Action::Reduce { element, operator, keeps_old }, [partials, result]) => {
+            // SAFETY: the caller's promise.
+            unsafe { reduce(element, operator, partials, result, keeps_old) };
+        }
+        (Action::Destroy(grave), _) => return Some(grave),
+        _ => {}
+    }
+    None
 }
 
 /// Whether a device can wait for a need by itself.

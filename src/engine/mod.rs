@@ -61,6 +61,8 @@ pub(crate) struct Engine {
     cut: Cut,
     /// Faults that the queue has yet to be told of.
     pub(crate) failures: Vec<Failure>,
+    /// Whether the last task that devices could run went to them.
+    pub(crate) is_feeding: bool,
     /// The latest instruction that has failed.
     last_failed: Id,
     /// What `Destroy` has let go.
@@ -91,6 +93,7 @@ impl Engine {
             explanation: None,
             cut: Cut::default(),
             failures: Vec::new(),
+            is_feeding: false,
             last_failed: 0,
             graves: VecDeque::new(),
         }

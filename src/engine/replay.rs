@@ -77,6 +77,7 @@ impl Engine {
         else {
             return false;
         };
+        self.is_feeding = true;
         self.planner.replay(origin, Arc::clone(recording), cut, replay.args);
         if self.explanation.is_some() || self.chooser.is_in_use() {
             (replay.steps)(&mut |step| self.account_for(step, place, device));

@@ -41,8 +41,8 @@ impl Planner {
         let mut moves = mem::take(&mut self.moves);
         missing.become_rest(rect, &residence[to].valid);
         for from in residence.memories().filter(|&from| from != to) {
-            if missing.is_empty() {
-                break;
+            if !residence[from].valid.may_meet(&rect) {
+                continue;
             }
             let first = moves.len();
             for &lacking in missing.boxes() {
@@ -52,7 +52,7 @@ impl Planner {
             }
             moves[first..].iter().for_each(|(_, part)| missing.remove(part));
         }
-        debug_assert!(missing.is_empty(), "no memory has {missing:?}");
+        debug_assert!(missing.boxes().is_empty(), "no memory has {missing:?}");
         for (from, part) in moves.drain(..) {
             match (from.device(), to.device()) {
                 (Some(source), Some(target)) if !self.is_direct(resource, source, target, part) => {
@@ -146,7 +146,7 @@ impl Planner {
         };
         let emit = |planner: &mut Self, duty, action, bindings: &[Binding]| {
             let draft = Draft::new(origin, TrackId::of(device, duty), action);
-            let draft = Draft { ends_bulk: duty != Duty::Compute, ..draft };
+            let draft = Draft { ends_bulk: bytes > SMALL_COPY, ..draft };
             let rect = bindings[0].rect;
             let used = |mode| Use { resource, rect, mode };
             let touches = [(from, used(Mode::Read)), (to, used(Mode::Overwrite))];

@@ -79,7 +79,8 @@ impl Planner {
         }
         let (needs, history) = (&mut self.needs, self.key.history(&used.resource, memory));
         history.precede(&used.rect, used.mode.writes(), end, |need| {
-            if need.id <= self.last_id {
+            let is_open = || !self.tracks[need.track.index()].has_reached(need);
+            if need.id <= self.last_id && (is_open() || self.graph.is_some()) {
                 needs.add(need, self.graph.is_some());
             }
         });

@@ -1,7 +1,7 @@
 //! The accesses to one memory's copy of a buffer that later ones may have to wait for.
 
 use super::{
-    region::meet,
+    region::{covers, meet},
     track::{Id, Need, Track},
 };
 use hairspring_core::Rect;
@@ -40,7 +40,7 @@ impl History {
                 visit(past.end);
             }
             let stands_for = |end: Need| writes || (!past.writes && end.is_like(past.end));
-            if end.is_some_and(stands_for) && rect.covers(&past.rect) {
+            if end.is_some_and(stands_for) && covers(rect, &past.rect) {
                 index -= 1;
                 self.0.swap_remove(index);
             }

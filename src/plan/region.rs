@@ -9,42 +9,68 @@ pub(super) fn meet(a: &Rect, b: &Rect) -> bool {
     along(1) && along(2) && along(0)
 }
 
+/// As [`Rect::covers`], but quicker to say no.
+#[inline(always)]
+pub(super) fn covers(outer: &Rect, inner: &Rect) -> bool {
+    let along =
+        |axis: usize| outer.start[axis] <= inner.start[axis] && inner.end[axis] <= outer.end[axis];
+    along(1) && along(2) && along(0)
+}
+
 /// Disjoint boxes, none empty.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Region(Vec<Rect>);
+#[derive(Clone, Debug)]
+pub(crate) struct Region {
+    boxes: Vec<Rect>,
+    /// Covers them all, and perhaps much else.
+    bounds: Rect,
+}
+
+/// The bounds of nothing, which change no hull.
+const NOWHERE: Rect = Rect { start: [usize::MAX; 3], end: [0; 3] };
+
+impl Default for Region {
+    fn default() -> Self {
+        Self { boxes: Vec::new(), bounds: NOWHERE }
+    }
+}
 
 impl Region {
     #[inline]
     pub(crate) fn boxes(&self) -> &[Rect] {
-        &self.0
+        &self.boxes
     }
 
+    /// If not, it has none of the box.
     #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub(crate) fn may_meet(&self, rect: &Rect) -> bool {
+        meet(&self.bounds, rect)
     }
 
     /// Whether one of its boxes covers `rect`. It may hold all of `rect` even so.
     #[inline]
     pub(crate) fn plainly_has(&self, rect: &Rect) -> bool {
-        self.0.iter().any(|own| own.covers(rect))
+        self.boxes.iter().any(|own| covers(own, rect))
     }
 
     /// Its parts that lie in a box that is not empty.
     #[inline]
     pub(crate) fn within(&self, rect: Rect) -> impl Iterator<Item = Rect> {
-        self.0.iter().filter(move |own| meet(own, &rect)).map(move |own| own.intersection(&rect))
+        self.boxes
+            .iter()
+            .filter(move |own| meet(own, &rect))
+            .map(move |own| own.intersection(&rect))
     }
 
     /// Becomes the part of `rect` that is not in `other`.
     pub(crate) fn become_rest(&mut self, rect: Rect, other: &Self) {
-        self.0.clear();
-        self.0.extend((!rect.is_empty()).then_some(rect));
+        self.boxes.clear();
+        self.boxes.extend((!rect.is_empty()).then_some(rect));
+        self.bounds = rect;
         self.subtract(other);
     }
 
     pub(crate) fn subtract(&mut self, other: &Self) {
-        other.0.iter().for_each(|hole| self.remove(hole));
+        other.boxes.iter().for_each(|hole| self.remove(hole));
     }
 
     /// It is joined to the boxes that it makes a box with.
@@ -59,29 +85,31 @@ impl Region {
     /// Adds a box that it has none of, and that is likely to go again as it came.
     #[inline]
     pub(crate) fn add_apart(&mut self, rect: Rect) {
-        self.0.push(rect);
+        self.bounds = self.bounds.hull(&rect);
+        self.boxes.push(rect);
     }
 
     fn join(&mut self, mut rect: Rect) {
-        while let Some(index) = self.0.iter().position(|own| own.adjoins(&rect)) {
-            rect = rect.hull(&self.0.swap_remove(index));
+        while let Some(index) = self.boxes.iter().position(|own| own.adjoins(&rect)) {
+            rect = rect.hull(&self.boxes.swap_remove(index));
         }
-        self.0.push(rect);
+        self.add_apart(rect);
     }
 
     /// For a hole that is not empty.
     #[inline]
     pub(crate) fn remove(&mut self, hole: &Rect) {
-        for index in (0..self.0.len()).rev() {
-            if meet(&self.0[index], hole) {
-                self.cut(index, hole);
-            }
+        if !self.may_meet(hole) {
+            return;
         }
-    }
-
-    fn cut(&mut self, index: usize, hole: &Rect) {
-        let old = self.0.swap_remove(index);
-        old.each_without(hole, |piece| self.0.push(piece));
+        let mut end = self.boxes.len();
+        while let Some(index) = self.boxes[..end].iter().rposition(|own| meet(own, hole)) {
+            let old = self.boxes.swap_remove(index);
+            if !covers(hole, &old) {
+                old.each_without(hole, |piece| self.boxes.push(piece));
+            }
+            end = index;
+        }
     }
 }
 

@@ -1,6 +1,11 @@
 //! Where one buffer's elements are, and which instructions in flight use them.
 
-use super::{graph::Memory, history::History, region::Region, seat::Seat};
+use super::{
+    graph::Memory,
+    history::History,
+    region::{Region, covers},
+    seat::Seat,
+};
 use crate::{
     chain::Chain,
     data::Resource,
@@ -160,7 +165,7 @@ pub(super) struct Holding {
 impl Holding {
     #[inline]
     pub(super) fn covering(&self, rect: &Rect) -> Option<&Allocation> {
-        self.allocations.iter().find(|allocation| allocation.rect.covers(rect))
+        self.allocations.iter().find(|allocation| covers(&allocation.rect, rect))
     }
 }
 

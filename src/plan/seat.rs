@@ -1,6 +1,10 @@
 //! The short way for a task whose data is all in place, as it is in a loop on one device.
 
-use super::{Cut, Operand, Planner, graph::Memory, region::meet};
+use super::{
+    Cut, Operand, Planner,
+    graph::Memory,
+    region::{covers, meet},
+};
 use crate::data::Use;
 use hairspring_core::{Rect, backend::Binding};
 
@@ -28,8 +32,7 @@ impl Planner {
         for Use { resource, rect, mode } in &cut.uses {
             if !resource.is_frozen() {
                 let seat = self.key.seat(resource, device)?;
-                if mode.writes() { &seat.writable } else { &seat.readable }
-                    .covers(rect)
+                covers(if mode.writes() { &seat.writable } else { &seat.readable }, rect)
                     .then_some(())?;
             }
         }
@@ -44,7 +47,7 @@ impl Planner {
                 self.replica(device, resource, &operand.footprint())?.binding(*rect)
             } else {
                 let Seat { block, has_whole_rows, .. } = self.key.seat(resource, device)?;
-                let fits = block.rect.covers(rect) && (*is_for_kernel || *has_whole_rows);
+                let fits = covers(&block.rect, rect) && (*is_for_kernel || *has_whole_rows);
                 fits.then_some(Binding { rect: *rect, ..*block })?
             });
         }

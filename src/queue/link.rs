@@ -40,6 +40,13 @@ const WAITING: u8 = 2;
 /// Automatic placement has chosen the device.
 const PREFERS_DEVICE: u8 = 4;
 
+/// The last task that devices could run went to them.
+const FEEDS: u8 = 8;
+
+/// How long a worker leaves a few tasks for devices to their submitter. Moving the engine to another
+/// core and back costs about as much, and so does a second launch.
+const HESITATION: Nanos = 5_000;
+
 /// Waking from a device's wait takes far longer than from a thread's, so a waiter spins this many
 /// times as long.
 const SPIN_FACTOR: Nanos = 16;
@@ -60,11 +67,16 @@ pub(super) struct Link {
     is_stirred: AtomicBool,
     /// Whether a worker has been asked to look, and has yet to.
     has_asked_worker: AtomicBool,
-    inside: Mutex<Inside>,
+    inside: Apart<Mutex<Inside>>,
     /// Values for the engine to destroy, left while another thread held it.
     inbox: Mutex<Vec<Grave>>,
     waker: Waker,
 }
+
+/// Keeps the lock off the lines that idle drivers read.
+#[derive(Default)]
+#[repr(align(128))]
+struct Apart<T>(T);
 
 #[derive(Default)]
 struct Inside {
@@ -81,7 +93,7 @@ impl Link {
             state: AtomicU8::new(0),
             is_stirred: AtomicBool::new(false),
             has_asked_worker: AtomicBool::new(false),
-            inside: Mutex::default(),
+            inside: Apart::default(),
             inbox: Mutex::default(),
             waker: Arc::new(Stir(queue)).into(),
         }
@@ -112,6 +124,20 @@ impl Link {
     #[inline]
     pub(super) fn prefers_device(&self) -> bool {
         self.has(PREFERS_DEVICE)
+    }
+
+    #[inline]
+    pub(super) fn is_planning(&self) -> bool {
+        self.has(FRESH)
+    }
+
+    #[inline]
+    pub(super) fn hesitation(&self) -> Nanos {
+        if self.has(FEEDS) { HESITATION } else { 0 }
+    }
+
+    fn inside(&self) -> MutexGuard<'_, Inside> {
+        self.inside.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn inbox(&self) -> MutexGuard<'_, Vec<Grave>> {
@@ -215,6 +241,7 @@ impl<'a> Held<'a> {
             let flags = [
                 (FRESH, self.has_fresh()),
                 (WAITING, self.is_waiting()),
+                (FEEDS, self.is_feeding),
                 (PREFERS_DEVICE, self.prefers_device()),
             ];
             let state = flags.into_iter().map(|(flag, is_set)| flag * u8::from(is_set)).sum();
@@ -250,7 +277,7 @@ impl<'a> Held<'a> {
 
 impl Shared {
     fn try_engine(&self) -> Option<Held<'_>> {
-        match self.link.inside.try_lock() {
+        match self.link.inside.0.try_lock() {
             Ok(inside) => Some(Held::new(self, inside)),
             Err(TryLockError::Poisoned(poisoned)) => Some(Held::new(self, poisoned.into_inner())),
             Err(TryLockError::WouldBlock) => None,
@@ -272,17 +299,20 @@ impl Shared {
                 return engine;
             }
         }
-        Held::new(self, self.link.inside.lock().unwrap_or_else(PoisonError::into_inner))
+        Held::new(self, self.link.inside())
     }
 
     /// For a window that is idle, and about to serve a new queue.
     #[inline]
     pub(super) fn reset_link(&self) {
         if self.link.is_active() {
-            let mut inside = self.link.inside.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut inside = self.link.inside();
             // A new queue finds out for itself that a device is lost, and so is told.
             inside.engine.take_if(|engine| !engine.planner.losses.is_empty());
             self.link.is_active.store(false, Ordering::Relaxed);
+        } else if self.link.has(FEEDS) {
+            // Queues that follow one another tend to be alike.
+            self.link.state.fetch_and(!FEEDS, Ordering::Relaxed);
         }
     }
 
@@ -400,8 +430,7 @@ impl Shared {
                 } else {
                     engine.inside.has_sleeper = true;
                     engine.leave();
-                    let inside = || self.link.inside.lock().unwrap_or_else(PoisonError::into_inner);
-                    self.sleep_unless(&|| !inside().has_sleeper);
+                    self.sleep_unless(&|| !self.link.inside().has_sleeper);
                 }
                 engine = self.engine();
             }

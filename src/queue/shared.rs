@@ -309,6 +309,16 @@ unsafe impl Host for Shared {
         self.vigil.sleep_unless(self, &|| self.link.is_stirred() || awake());
     }
 
+    #[inline]
+    fn is_engrossed(&self) -> bool {
+        self.link.is_planning()
+    }
+
+    #[inline]
+    fn hesitation(&self) -> Nanos {
+        self.link.hesitation()
+    }
+
     fn turned_away(&self, entry: Seq) {
         self.gate(entry);
     }

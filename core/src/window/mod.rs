@@ -84,6 +84,17 @@ pub unsafe trait Host: Sync + Sized + 'static {
     /// Called when an entry has said no to [`Work::may_start`]. The host must [`resume`] it.
     fn turned_away(&self, _entry: Seq) {}
 
+    /// Whether a driver is in a run of entries that share so much that another should stay out.
+    fn is_engrossed(&self) -> bool {
+        false
+    }
+
+    /// How long an attendant leaves a few new entries, in case their submitter is about to wait, and
+    /// so would run them from its own cache.
+    fn hesitation(&self) -> Nanos {
+        0
+    }
+
     /// Calls [`Window::raise_alert`], and then sleeps until `alerted` is called, unless `awake`
     /// says yes. It may return early.
     fn sleep_unless(&self, awake: &dyn Fn() -> bool);

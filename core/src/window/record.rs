@@ -148,16 +148,15 @@ impl<H: Host, W: Work<H>> Record<H, W> {
     }
 
     unsafe fn run(record: NonNull<u8>, turn: Turn<'_, H>) -> Progress {
-        // SAFETY: `Erased` passes the record that these methods came from, and the claim gives us
-        // its work.
-        if !unsafe {
-            (*record.cast::<Self>().as_ptr()).work.may_start(Self::accesses(record), &turn)
-        } {
+        let record = record.cast::<Self>();
+        // SAFETY: `Erased` passes the record that these methods came from, and runs it once.
+        let Self { accesses, mut work, .. } = unsafe { record.read() };
+        if !work.may_start(&accesses, &turn) {
+            // SAFETY: the claim gives us the work's place, which it has been moved out of.
+            unsafe { (&raw mut (*record.as_ptr()).work).write(work) };
             turn.host.turned_away(turn.seq);
             return Progress::HandedOff;
         }
-        // SAFETY: the same, and the work is moved out once.
-        let Self { accesses, work, .. } = unsafe { record.cast::<Self>().read() };
         work.run(accesses, turn)
     }
 }

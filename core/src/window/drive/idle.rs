@@ -116,7 +116,9 @@ impl<'a, H: Host> Driver<'a, H> {
                 }
             };
             if outlook == Outlook::Quiet {
-                self.read_tail(pause.now);
+                outlook = self.hesitate(&mut pause);
+            }
+            if outlook == Outlook::Quiet {
                 // The longer we have waited, the longer a look may take, and the last misses nothing.
                 let is_thorough = look_gap == LOOK_GAPS.1 || !may_stay || pause.is_spent();
                 let reach = if is_thorough { MAX_ENTRIES } else { look_gap as usize / 8 };
@@ -144,6 +146,24 @@ impl<'a, H: Host> Driver<'a, H> {
             }
             pause.offer_core();
         }
+    }
+
+    /// Reads the tail, and lets the host hold us back from what is there.
+    fn hesitate(&mut self, pause: &mut Pause<'a, H>) -> Outlook {
+        let known = self.end;
+        self.read_tail(pause.now);
+        let is_few = (1..=2 * HEAD_STRIDE).contains(&self.end.since(known));
+        let outlook = match self.host.hesitation() {
+            time if time > 0 && is_few => self.spin(pause, time),
+            _ => Outlook::Quiet,
+        };
+        if outlook == Outlook::Quiet && self.host.is_engrossed() {
+            (self.oldest, self.pace) =
+                (self.oldest.or_later(self.window.head.get()), Pace::default());
+            // With no time to spin, staying out would be leaving.
+            return if pause.is_spent() { outlook } else { Outlook::Fast };
+        }
+        outlook
     }
 
     fn is_dry(&self) -> bool {
