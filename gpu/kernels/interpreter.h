@@ -88,7 +88,8 @@ FUNCTION void run_steps(Pass pass, Place place) {
 
     real total = pass.kind == MIN ? INFINITE : pass.kind == MAX ? -INFINITE : real(0);
     Values registers[REGISTERS];
-    uint index = place.first;
+    uint index = place.first, stores_end = pass.kind == MAP ? code : code - VIEW;
+    await_inputs();
     if (index < place.end) KEEP_LOOP do {
         uint count = indices_left(pass, place, index), batch = loads;
         if (batch < stores) KEEP_LOOP do {
@@ -137,13 +138,12 @@ FUNCTION void run_steps(Pass pass, Place place) {
             if (target != LAST) registers[target] = x;
         } while (at < end);
 
-        if (pass.kind == MAP) {
-            KEEP_LOOP for (uint view = stores; view < code; view += VIEW) {
-                Row row = row_of(view, place.row);
-                Values values = registers[row.home];
-                FOR_EACH_ELEMENT(store(place_of_value, values[v]));
-            }
-        } else {
+        KEEP_LOOP for (uint view = stores; view < stores_end; view += VIEW) {
+            Row row = row_of(view, place.row);
+            Values values = registers[row.home];
+            FOR_EACH_ELEMENT(store(place_of_value, values[v]));
+        }
+        if (pass.kind != MAP) {
             FOR_EACH_VALUE {
                 if (v == 0 || v < count) total = combine(pass.kind, total, x[v]);
             }
@@ -151,24 +151,27 @@ FUNCTION void run_steps(Pass pass, Place place) {
         index += WIDTH * lanes;
     } while (index < place.end);
     if (pass.kind != MAP) {
-        Address to = element(row_of(stores, place.row), place.part);
+        Address to = element(row_of(stores_end, place.row), place.part);
         store_total(pass, place, total, to, place.is_inside);
     }
 }
 
 // Adds a thread's terms to `totals`, for `ROWS` rows of the left factor, loading `TERMS` at once.
-#define MULTIPLY(ROWS, TERMS)                                                                   \
+#define MULTIPLY(ROWS, TERMS, LOAD_RIGHT)                                                       \
     if (index < place.end) KEEP_LOOP do {                                                       \
         uint count = indices_left(pass, place, index);                                          \
         Address from_left = element(left, index), from_right = element(right, index);           \
         real lefts[TERMS][ROWS], rights[TERMS];                                                 \
         UNROLL for (uint term = 0; term < TERMS; term++) {                                      \
-            rights[term] = term < count ? load(from_right) : real(0);                           \
+            rights[term] = term < count ? LOAD_RIGHT(from_right) : real(0);                     \
+            from_right = advance(from_right, int(lanes) * right.stride);                        \
+        }                                                                                       \
+        await_inputs();                                                                         \
+        UNROLL for (uint term = 0; term < TERMS; term++) {                                      \
             UNROLL for (uint i = 0; i < ROWS; i++) {                                            \
                 lefts[term][i] = term < count ? load(advance(from_left, below[i])) : real(0);   \
             }                                                                                   \
             from_left = advance(from_left, int(lanes) * left.stride);                           \
-            from_right = advance(from_right, int(lanes) * right.stride);                        \
         }                                                                                       \
         UNROLL for (uint term = 0; term < TERMS; term++) {                                      \
             UNROLL for (uint i = 0; i < ROWS; i++) {                                            \
@@ -193,13 +196,16 @@ FUNCTION void run_product(Pass pass, Place place) {
         totals[i] = real(0);
         below[i] = int(min(i, rows - 1) * strides_of(pass.body).z);
     }
+    if (!pass.is_early) await_inputs();
     if (pass.kind == BLOCK_PRODUCT) {
-        MULTIPLY(STRIP, 4 / REAL_WORDS)
+        MULTIPLY(STRIP, 4 / REAL_WORDS, load)
     } else if (pass.len <= SHORT_RUN * lanes) {
-        MULTIPLY(1, SHORT_RUN)
+        MULTIPLY(1, SHORT_RUN, load_early)
     } else {
-        MULTIPLY(1, TERMS_AT_ONCE / REAL_WORDS)
+        MULTIPLY(1, TERMS_AT_ONCE / REAL_WORDS, load_early)
     }
+    // A thread with no terms has yet to.
+    await_inputs();
 
     KEEP_LOOP for (uint i = 0; i < height; i++) {
         store_total(pass, place, totals[0], to, place.is_inside && i < rows);

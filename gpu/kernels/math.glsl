@@ -56,6 +56,12 @@ const real OVER_FACTORIAL[] = {1.0, 1.0, 0.5, real(1 / 6.0LF), real(1 / 24.0LF),
 
 real with_sign_of(real x, real magnitude) { return is_negative(x) ? -magnitude : magnitude; }
 
+// Vulkan promises nothing for a divisor whose reciprocal is subnormal.
+precise real real_div(real x, real y) {
+    real scale = REAL_WORDS == 1 && abs(y) > 8.5e37 ? 0.25 : 1.0;
+    return REAL_WORDS == 1 ? (x * scale) / (y * scale) : x / y;
+}
+
 // exp(high + low) = 2^exponent (1 + excess)
 struct Exponential {
     int exponent;

@@ -4,7 +4,7 @@ struct Pass {
     // Where its views start in the list.
     uint body;
     uint kind, lane_bits;
-    bool is_across;
+    bool is_across, is_early;
     uint parts, chunk, len;
     // The number of rows, and the lengths of the last three of the four axes that number them.
     Quad rows;
@@ -88,7 +88,8 @@ FUNCTION Place locate(Pass pass, uint tile) {
     return place;
 }
 
-// Each kernel defines this. Every thread of a group calls it together.
+// Each kernel defines this. Every thread of a group calls it together, and it must
+// `await_inputs`.
 FUNCTION void run_tile(Pass pass, Place place);
 
 // The first pass of this group, from `header` on, or else `END`.
@@ -112,6 +113,7 @@ RUN_LIST {
         pass.kind = work.x;
         pass.lane_bits = work.y;
         pass.is_across = (link.w & IS_ACROSS) != 0;
+        pass.is_early = (link.w & IS_EARLY) != 0;
         pass.parts = tiling.y;
         pass.chunk = tiling.z;
         pass.len = tiling.w;
@@ -122,9 +124,7 @@ RUN_LIST {
         if ((link.w & WAITS) != 0) synchronize();
         uint tile = GROUP - link.x;
         KEEP_LOOP do {
-            Place place = locate(pass, tile);
-            await_inputs();
-            run_tile(pass, place);
+            run_tile(pass, locate(pass, tile));
             tile += link.y;
         } while (tile < tiling.x);
         header = own_pass(link.z);

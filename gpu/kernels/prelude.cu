@@ -36,10 +36,11 @@ FUNCTION Address address(uint low, uint high) { return Address(high) << 32 | low
 FUNCTION uint log2_of(uint power) { return 31 - __clz(power); }
 FUNCTION void synchronize() { __syncthreads(); }
 
-// Under programmatic dependent launch, all before this overlaps the kernel before.
+// Under programmatic dependent launch, all before this overlaps the kernel before. The next kernel
+// may start only after it, so no more than two ever overlap.
 FUNCTION void await_inputs() {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 
@@ -47,9 +48,12 @@ FUNCTION Address advance(Address start, int offset) {
     return start + (long long)offset * sizeof(real);
 }
 FUNCTION real load(Address from) { return *(real*)__cvta_global_to_generic(from); }
+// Before `await_inputs`, the first level of cache may be stale.
+FUNCTION real load_early(Address from) { return __ldcg((real*)__cvta_global_to_generic(from)); }
 FUNCTION void store(Address to, real value) { *(real*)__cvta_global_to_generic(to) = value; }
 
 // The primitives of `Real`.
+#define real_div(x, y) ((x) / (y))
 #define real_abs fabs
 #define real_sqrt sqrt
 #define real_floor floor

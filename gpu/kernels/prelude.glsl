@@ -62,6 +62,7 @@ Address advance(Address start, int offset) {
     return start + Address(int64_t(offset) * (4 * REAL_WORDS));
 }
 real load(Address from) { return Element(from).value; }
+#define load_early load
 void store(Address to, real value) { Element(to).value = value; }
 
 layout(buffer_reference, buffer_reference_align = 16) readonly buffer List {

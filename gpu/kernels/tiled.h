@@ -61,6 +61,7 @@ FUNCTION void run_tile(Pass pass, Place place) {
     UNROLL for (uint n = 0; n < 32; n++) totals[n / 4][n % 4] = real(0);
     real fetched[2][SHARE];
     uint first = place.part * pass.chunk;
+    await_inputs();
     FETCH_SLABS(first)
     KEEP_LOOP for (uint depth = first; depth < place.end; depth += SLAB) {
         UNROLL for (uint side = 0; side < 2; side++) {

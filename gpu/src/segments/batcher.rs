@@ -80,9 +80,8 @@ impl Batcher {
                 Memory::Scratch(offset) => scratch + offset as u64,
             })
         };
-        let mut passes = routine.passes.as_slice();
-        while let Some(pass) = passes.first() {
-            if let Some(Offer { size: [batch, rows, depth, columns], matrices, passes: count }) =
+        for pass in &routine.passes {
+            if let Some(Offer { size: [batch, rows, depth, columns], matrices, is_first }) =
                 pass.offer
             {
                 let [left, right, to] = matrices
@@ -90,9 +89,10 @@ impl Batcher {
                 let precision = pass.form.precision;
                 let product = Product { precision, batch, rows, depth, columns, left, right, to };
                 if sink.takes(&product) {
-                    self.emit(sink)?;
-                    sink.multiply(&product)?;
-                    passes = &passes[count..];
+                    if is_first {
+                        self.emit(sink)?;
+                        sink.multiply(&product)?;
+                    }
                     continue;
                 }
             }
@@ -101,7 +101,6 @@ impl Batcher {
                 Access { view: place(sink, view), reads, writes }
             }));
             self.add(sink, &pass.form, &pass.instructions, args)?;
-            passes = &passes[1..];
         }
         Ok(())
     }
@@ -179,10 +178,10 @@ impl Batcher {
         } else {
             Body::words_for(self.views.len(), code.len(), form.precision)
         };
-        if !self.fuses(form, words) {
+        if is_product || !self.fuses(form, words) {
             self.close();
             if !self.list.start(form, &self.views, words) {
-                self.emit(sink)?;
+                self.cut(sink).inspect_err(|_| self.list.forget())?;
                 let is_started = self.list.start(form, &self.views, words);
                 assert!(is_started, "any pass fits in an empty list");
             }
@@ -191,8 +190,13 @@ impl Batcher {
             self.list.words.extend(self.views.iter().flat_map(|access| access.view.words(0)));
             self.list.finish(&self.views, form.size);
         } else {
+            let totals = self.views.pop_if(|_| form.kind != format::MAP);
             self.body.add(&self.views, code, args, form.precision);
             self.is_open = true;
+            if let Some(totals) = totals {
+                self.body.end_with(totals);
+                self.close();
+            }
         }
         Ok(())
     }
@@ -201,17 +205,18 @@ impl Batcher {
     #[inline]
     fn fuses(&mut self, form: &Form, words: usize) -> bool {
         let Some(open) = self.list.last().filter(|_| self.is_open) else { return false };
-        let (Rule::Map { flat: open_flat, .. }, Rule::Map { flat, .. }) =
-            (open.tiling.rule, form.tiling.rule)
-        else {
-            return false;
-        };
         if open.precision != form.precision
             || self.list.words.len() + self.body.words() + words > LIST_WORDS
         {
             return false;
         }
-        if open.tiling.shape == form.tiling.shape {
+        let is_alike = open.tiling.shape == form.tiling.shape;
+        let (Rule::Map { flat: open_flat, .. }, Rule::Map { flat, .. }) =
+            (open.tiling.rule, form.tiling.rule)
+        else {
+            return is_alike && self.ends_in_total(form);
+        };
+        if is_alike {
             return self.admits();
         }
         let (open_rows, rows) = (open.tiling.rows(), form.tiling.rows());
@@ -234,6 +239,17 @@ impl Batcher {
         }
     }
 
+    /// Whether a reduction can take over the open map. It can if one group computes its one total,
+    /// since that is stored after a barrier, when the map is over.
+    fn ends_in_total(&mut self, form: &Form) -> bool {
+        let Some((total, views)) = self.views.split_last() else { return false };
+        form.shared.is_some()
+            && matches!(form.tiling.rule, Rule::Sum(cut) if cut.parts * form.tiling.rows() == 1)
+            && self.list.allows(total)
+            && self.body.admits(views, |access| self.list.allows(access))
+            && self.list.reform(form)
+    }
+
     #[inline]
     fn admits(&self) -> bool {
         self.body.admits(&self.views, |access| self.list.allows(access))
@@ -247,7 +263,15 @@ impl Batcher {
         }
     }
 
+    /// Dispatches the list, which something other than the next list may follow.
     fn emit(&mut self, sink: &mut impl Sink) -> Result<(), Fault> {
+        let result = self.cut(sink);
+        self.list.forget();
+        result
+    }
+
+    /// Dispatches the list, and starts the one that follows it.
+    fn cut(&mut self, sink: &mut impl Sink) -> Result<(), Fault> {
         self.close();
         let result = self.list.dispatch().map_or(Ok(()), |dispatch| sink.dispatch(dispatch));
         self.list.clear();

@@ -38,7 +38,7 @@ pub struct Body {
 impl Body {
     pub fn new() -> Self {
         Self {
-            slots: Vec::with_capacity(SLOTS),
+            slots: Vec::with_capacity(SLOTS + 1),
             code: Vec::with_capacity(LIST_WORDS),
             instructions: 0,
             last: LAST,
@@ -158,6 +158,11 @@ impl Body {
             let word = &mut self.code[usize::from(dead)];
             *word = *word & ((1 << TARGET_SHIFT) - 1) | u32::from(LAST) << TARGET_SHIFT;
         }
+    }
+
+    /// Makes it a reduction, whose totals go to this view. Nothing can be added afterwards.
+    pub fn end_with(&mut self, totals: Access) {
+        self.slots.push(totals);
     }
 
     /// Appends it to a list, and gives the two counts for its header.

@@ -16,8 +16,8 @@ pub const SLOTS: usize = format::REGISTERS - REGISTERS;
 const MOST_INSTRUCTIONS: usize = 192;
 /// The steps in a piece of a long segment. Its spills need the rest of the instructions.
 const PIECE_STEPS: usize = 128;
-/// The views that those steps name. Spills, and a reduction's result, need the rest of the slots.
-const PIECE_VIEWS: usize = SLOTS - REGISTERS - 1;
+/// The views that those steps name. Spills need the rest of the slots.
+const PIECE_VIEWS: usize = SLOTS - REGISTERS;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Instruction {
@@ -84,8 +84,7 @@ impl Code {
             self.views.push(Access { view, reads: false, writes: false });
             self.views.len() - 1
         });
-        // A reduction's result takes one more.
-        (slot < SLOTS - 1).then_some(slot as u8)
+        (slot < SLOTS).then_some(slot as u8)
     }
 
     fn apply(&mut self, op: u8, registers: &[Register], target: u8, values: &mut [Value]) {

@@ -14,8 +14,9 @@
 //! | 8 for each view | The address, in two words; the stride along a row; a register; the strides between rows |
 //! | The rest | Instructions, up to a multiple of four words |
 //!
-//! Steps have their loads first, then their stores. A product has its left factor, its right factor
-//! and its result. Where totals are stored, the stride along a row is that between parts.
+//! Steps have their loads first, then their stores, of which a reduction's last is for its totals.
+//! A product has its left factor, its right factor and its result.
+//! Where totals are stored, the stride along a row is that between parts.
 //!
 //! An instruction is a word of five fields (from the lowest: the op, three operands and a target),
 //! and then its immediate. An op is a place in the table of elementwise ops, or [`MOVE`].
@@ -42,6 +43,8 @@ shared_with_kernels! {
     WAITS: u32 = 1;
     /// Flag: neighbouring threads take neighbouring rows, rather than neighbouring lanes.
     IS_ACROSS: u32 = 2;
+    /// Flag: a product's right factor may be read while the dispatch before is still running.
+    IS_EARLY: u32 = 4;
 
     MAP: u32 = 0;
     SUM: u32 = 1;

@@ -32,6 +32,7 @@ struct Pass {
     start: usize,
     job: usize,
     waits: bool,
+    is_early: bool,
 }
 
 #[derive(Debug)]
@@ -49,6 +50,8 @@ pub struct List {
     pub words: Vec<u32>,
     passes: Vec<Pass>,
     touches: Vec<Touch>,
+    /// Those of the dispatch before, if nothing has come between.
+    previous: Vec<Touch>,
 }
 
 impl List {
@@ -59,13 +62,21 @@ impl List {
             words: Vec::with_capacity(LIST_WORDS),
             passes: Vec::with_capacity(MOST_PASSES),
             touches: Vec::with_capacity(LIST_WORDS / VIEW_WORDS),
+            previous: Vec::with_capacity(LIST_WORDS / VIEW_WORDS),
         }
     }
 
+    /// Starts the next dispatch.
     pub fn clear(&mut self) {
         self.words.clear();
         self.passes.clear();
+        std::mem::swap(&mut self.previous, &mut self.touches);
         self.touches.clear();
+    }
+
+    /// Notes that what runs before the next dispatch is unknown.
+    pub fn forget(&mut self) {
+        self.previous.clear();
     }
 
     #[inline]
@@ -121,7 +132,12 @@ impl List {
             }
             self.passes.iter_mut().filter(|pass| is_before(pass)).for_each(|pass| pass.job = job);
         }
-        self.passes.push(Pass { form: *form, start: self.words.len(), job, waits: before != 0 });
+        let is_early = form.kind == format::PRODUCT && !self.previous.is_empty() && {
+            let right = views[1].view.span;
+            !self.previous.iter().any(|touch| touch.writes && touch.span.overlaps(right))
+        };
+        let (start, waits) = (self.words.len(), before != 0);
+        self.passes.push(Pass { form: *form, start, job, waits, is_early });
         self.words.extend([0; HEADER_WORDS]);
         true
     }
@@ -152,7 +168,9 @@ impl List {
 
         let most_groups = PASS_GROUPS.min(MOST_GROUPS / self.passes.len() as u32);
         let (mut groups, mut first_groups) = (0, [0; MOST_PASSES]);
-        for (number, pass @ Pass { form, start, job, waits }) in self.passes.iter().enumerate() {
+        for (number, pass @ Pass { form, start, job, waits, is_early }) in
+            self.passes.iter().enumerate()
+        {
             let tiling = &form.tiling;
             let cut = tiling.cut(threads, entry.kernel.width);
             let tiles = tiling.tiles(cut, threads);
@@ -163,7 +181,9 @@ impl List {
             }
             let next =
                 self.passes.get(number + 1).map_or(format::END, |next| next.start as u32 / 4);
-            let flags = u32::from(*waits) * WAITS + u32::from(tiling.is_across) * IS_ACROSS;
+            let flags = u32::from(*waits) * WAITS
+                + u32::from(tiling.is_across) * IS_ACROSS
+                + u32::from(*is_early) * format::IS_EARLY;
             let [_, b, c, d, len] = tiling.shape;
             let header = &mut self.words[*start..][..HEADER_WORDS];
             header[..4].copy_from_slice(&[first_groups[*job], count, next, flags]);

@@ -15,9 +15,11 @@ use hairspring_core::{
 use std::array;
 
 /// A product with no more rows than this, or no more columns, is bound by memory.
-const THIN: u32 = 16;
+const THIN: u32 = 8;
 /// A product with no more terms than this is bound by delays, which the interpreter keeps short.
-const FEW_TERMS: u64 = 1 << 23;
+const FEW_TERMS: u64 = 1 << 22;
+/// A product with more terms than this repays the time that a library takes to launch it.
+const MANY_TERMS: u64 = 1 << 25;
 /// A factor with more elements than this is worth reading only once for each strip.
 const LARGE_FACTOR: u64 = 1 << 17;
 const SCRATCH_ALIGNMENT: usize = 64;
@@ -38,14 +40,14 @@ pub(super) struct Pass {
     pub offer: Option<Offer>,
 }
 
-/// A product that a library may compute, in place of this pass and perhaps the next.
+/// A product that a library may compute, in place of all the passes that name it.
 #[derive(Debug)]
 pub(super) struct Offer {
     /// The batch, rows, depth and columns.
     pub size: [usize; 4],
     /// The factors and the result, each with the strides of a [`Matrix`](super::Matrix).
     pub matrices: [(Relative, [isize; 3]); 3],
-    pub passes: usize,
+    pub is_first: bool,
 }
 
 impl Lowered {
@@ -55,13 +57,13 @@ impl Lowered {
         let own = routine.scratch.next_multiple_of(SCRATCH_ALIGNMENT);
         let mut lowered = Self { passes: Vec::new(), scratch: own };
         for stage in routine.stages() {
-            let mut scratch = own;
+            let (mut scratch, mut rounds) = (own, Vec::new());
             for &Segment { precision, shape: [a, b, c, d], ref work, .. } in stage {
                 if precision == Precision::Double && !target.has_f64 {
                     return Err(Fault::Unsupported);
                 }
-                let passes = &mut lowered.passes;
-                let mut lowering = Lowering { target, precision, passes, scratch: &mut scratch };
+                let scratch = &mut scratch;
+                let mut lowering = Lowering { target, precision, passes: Vec::new(), scratch };
                 let shape = view::checked([1, a, b, c, d])?;
                 match *work {
                     Work::Map { ref steps } => {
@@ -77,17 +79,24 @@ impl Lowered {
                     }
                     Work::Product { .. } => return Err(Fault::Unsupported),
                 }
+                rounds.extend(lowering.passes.into_iter().enumerate());
             }
+            // The segments' first passes can share a dispatch if they share a kernel, and so on.
+            rounds.sort_by_key(|(round, Pass { form, .. })| {
+                (*round, !form.is_tiled, form.precision.bytes())
+            });
+            lowered.passes.extend(rounds.into_iter().map(|(_, pass)| pass));
             lowered.scratch = lowered.scratch.max(scratch);
         }
         Ok(lowered)
     }
 }
 
+/// Lowers one segment.
 struct Lowering<'a> {
     target: &'a Target,
     precision: Precision,
-    passes: &'a mut Vec<Pass>,
+    passes: Vec<Pass>,
     /// The bytes of scratch that this stage has used.
     scratch: &'a mut usize,
 }
@@ -243,7 +252,6 @@ impl Lowering<'_> {
         let is_across = lies_across(&right.view.strides);
         let tiling = Tiling { shape: blocks, is_across, rule: Rule::Sum(cut) };
 
-        let first = self.passes.len();
         self.in_parts(format::SUM, shape, cut, to, |this, to| {
             let kind = if block[0] == 1 { format::PRODUCT } else { format::BLOCK_PRODUCT };
             let form = Form::of_product(
@@ -257,9 +265,11 @@ impl Lowering<'_> {
             let views = vec![Access::read(left), Access::read(right), Access::write(to)];
             this.passes.push(Pass { form, views, instructions: Vec::new(), offer: None });
         })?;
-        if terms > FEW_TERMS && rows.min(columns) > STRIP {
-            let passes = self.passes.len() - first;
-            self.passes[first].offer = offered.map(|matrices| Offer { size, matrices, passes });
+        if is_tiled && terms > MANY_TERMS {
+            for (number, pass) in self.passes.iter_mut().enumerate() {
+                pass.offer =
+                    offered.map(|matrices| Offer { size, matrices, is_first: number == 0 });
+            }
         }
         Ok(())
     }

@@ -24,7 +24,7 @@ pub trait Sink {
     /// Runs a kernel.
     fn dispatch(&mut self, dispatch: Dispatch<'_>) -> Result<(), Fault>;
 
-    /// Whether a library should compute this large product. The answer must not depend on timing.
+    /// Whether a library should compute this large product. It must always answer alike.
     fn takes(&self, _product: &Product) -> bool {
         false
     }

@@ -15,6 +15,7 @@ const LEAST: Target = Target { api: Api::Vulkan, threads: 128, has_f64: false };
 struct Seen {
     groups: std::ops::Range<u32>,
     waits: bool,
+    is_early: bool,
     counts: [u32; 2],
 }
 
@@ -47,6 +48,7 @@ impl Sink for Log {
         let seen = |start: usize| Seen {
             groups: words[start]..words[start] + words[start + 1],
             waits: words[start + 3] & WAITS != 0,
+            is_early: words[start + 3] & IS_EARLY != 0,
             counts: [words[start + 14], words[start + 15]],
         };
         let passes: Vec<_> = std::iter::successors(Some(0), next).map(seen).collect();
@@ -238,7 +240,7 @@ fn sums_that_are_broadcast_back_stay_in_one_group() {
         rig.run(sum(4096, line(0), 1)).run(add(row(4096), &[line(0), view(1, [0, 0])], line(0)));
         (0..14).for_each(|_| _ = rig.run(add(row(4096), &[line(0)], line(0))));
     }
-    assert_eq!(rig.barriers(), [[false, true, true, true, true, true, true, true]]);
+    assert_eq!(rig.barriers(), [[false, true, true, true, true]]);
 }
 
 #[test]
@@ -252,6 +254,19 @@ fn a_recurrent_step_is_two_launches_and_asks_for_scratch_once() {
         (0..50).for_each(|_| rig.try_run(&[from_x.clone(), from_h.clone(), cell.clone()]).unwrap());
         assert!(rig.barriers().len() <= 100);
         assert_eq!(rig.log.scratch.len(), 1);
+    }
+}
+
+#[test]
+fn a_factor_is_read_early_only_if_the_dispatch_before_is_known_to_leave_it_alone() {
+    for (written, is_flushed, is_early) in [(0, false, true), (1, false, false), (0, true, false)] {
+        let mut rig = Rig::new(CUDA);
+        rig.run(add(row(1 << 20), &[], line(written)));
+        if is_flushed {
+            rig.barriers();
+        }
+        rig.run(product([1, 512, 2048], [0, 1], Memory::Binding(2))).barriers();
+        assert_eq!(rig.log.dispatches[1][0].is_early, is_early);
     }
 }
 
@@ -290,12 +305,12 @@ fn only_large_products_are_offered_and_they_keep_their_place() {
     let mut rig = Rig::new(CUDA);
     rig.log.has_library = true;
     rig.run(product([8, 64, 64], [0, 1], Memory::Binding(2)));
-    rig.run(product([64, 4096, 128], [2, 1], Memory::Binding(3)));
+    rig.run(product([256, 4096, 128], [2, 1], Memory::Binding(3)));
     assert_eq!((rig.log.dispatches.len(), rig.barriers().len()), (1, 1));
     let [Product { rows, depth, columns, left, right, to, .. }] = rig.log.products[..] else {
         panic!("one product is large");
     };
-    assert_eq!([rows, depth, columns], [64, 4096, 128]);
+    assert_eq!([rows, depth, columns], [256, 4096, 128]);
     assert_eq!([left.strides, right.strides, to.strides], [[0, 4096, 1], [0, 128, 1], [0, 128, 1]]);
 }
 

@@ -16,6 +16,8 @@ const SECTOR: u32 = 8;
 const WARP: u32 = 32;
 /// About this many tiles keep a large device busy.
 const ENOUGH_TILES: u32 = 512;
+/// With more sums than this, fewer lanes for each still fill a large device.
+const MANY_SUMS: u32 = 4096;
 /// The terms that one thread sums before cutting a row into parts is worth another launch.
 const LONG_RUN: u32 = 32;
 
@@ -52,7 +54,7 @@ impl Cut {
         // Whichever way the elements lie, a tile is a sector wide and a sector high if it can be.
         let (most_lanes, least_run) = match rows {
             1 if len <= target.most_threads() * WIDE.width => (target.most_threads(), 1),
-            ..=4096 => (usual / rows.next_power_of_two().min(SECTOR), SHORT_RUN),
+            _ if rows <= MANY_SUMS => (usual / rows.next_power_of_two().min(SECTOR), SHORT_RUN),
             _ => (usual / (2 * SECTOR), WIDE.width),
         };
         let lanes = len.div_ceil(least_run).next_power_of_two().min(most_lanes);

@@ -113,7 +113,15 @@ macro_rules! operators {
         }
     )*};
 }
-operators!(Add add +, Sub sub -, Mul mul *, Div div /);
+operators!(Add add +, Sub sub -, Mul mul *);
+
+impl Div for Code {
+    type Output = Self;
+
+    fn div(self, other: Self) -> Self {
+        code!("real_div({}, {})", self.0, other.0)
+    }
+}
 
 impl Neg for Code {
     type Output = Self;
