@@ -8,7 +8,7 @@ mod vad;
 mod weights;
 
 use anyhow::Result;
-use hairspring::Runtime;
+use hairspring::{Device, Kernel, Place, Runtime, kernel::Sum};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use std::alloc::System;
 
@@ -45,6 +45,26 @@ fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()>
     };
     assert_eq!(once_warm(hear)?, 0, "vad");
     assert!(0.0 < probability[0] && probability[0] < 1.0);
+
+    for count in [1, 4] {
+        let builder = Runtime::builder().devices((0..count).map(|_| Device::dry()));
+        let q = &mut builder.place(Place::Devices).workers(0).build()?.queue();
+        let (model, stencil) = (lstm::Lstm::new(&q.runtime().clone(), q, &problem)?, Kernel::new());
+        let (grids, total) =
+            ([q.buffer::<f32, 2>([64; 2])?, q.buffer([64; 2])?], q.buffer::<f32, 1>(1)?);
+        let replay = model.record(q)?;
+        let step = |round: usize| {
+            let (from, to) = (&grids[round % 2], &grids[1 - round % 2]);
+            q.kernel([64; 2], (from.read().neighborhood([1, 1]), to.write()))
+                .launch(&stencil, ())?;
+            q.kernel([64; 2], (to.read(), total.overwrite().reduce(Sum))).launch(&stencil, ())?;
+            q.upload(to.at([5..6, 0..64]), &[1.0; 64])?;
+            q.read_into(&total, &mut [0.0])?;
+            model.run(q, &mut state)?;
+            replay(q, &mut state)
+        };
+        assert_eq!(once_warm(step)?, 0, "{count} devices");
+    }
 
     // Planning allocates, so these also show that one plan serves every round.
     let rows = q.buffer::<f32, 2>([61, 50_000])?;

@@ -146,7 +146,7 @@ pub struct Reach {
 
 impl Reach {
     /// The box for the chunk with this index, or for the whole range unless it is `Listed`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(&self, chunk: Rect, index: usize, table: &[Rect]) -> Use {
         let bounds = self.resource.rect().end;
         let rect = match self.mapping {

@@ -130,7 +130,7 @@ impl Cut {
     #[inline]
     pub(crate) fn add_part(&mut self, chunk: Rect, uses: impl Iterator<Item = Use>) {
         let first = self.uses.len();
-        self.uses.extend(uses);
+        uses.for_each(|used| self.uses.push(used));
         self.parts.push(Part { chunk, uses: first..self.uses.len() });
         self.shares.last_mut().expect("a part follows its share").parts.end += 1;
     }

@@ -1,5 +1,7 @@
 //! Tasks on devices: what is planned for them, and what happens when it runs, on simulated ones.
 
+#[cfg(feature = "cuda")]
+mod cuda;
 mod edges;
 mod faults;
 mod graphs;

@@ -317,3 +317,33 @@ fn two_entries_take_turns_at_the_board() {
         other.join().unwrap();
     });
 }
+
+/// Says no once, and counts in the record itself how often it has been asked.
+struct Reluctant(Data, usize);
+
+impl Work<Small> for Reluctant {
+    type Accesses = [crate::Access; 1];
+
+    fn may_start(&mut self, _: &Self::Accesses, _: &Turn<'_, Small>) -> bool {
+        self.0.bump(0);
+        self.1 += 1;
+        self.1 > 1
+    }
+
+    fn run(self, _: Self::Accesses, _: Turn<'_, Small>) -> Progress {
+        assert_eq!((self.0.get()[0], self.1), (2, 2));
+        Progress::Done
+    }
+}
+
+#[test]
+fn an_entry_that_was_turned_away_runs_once_it_is_resumed() {
+    check(2, || {
+        let (rig, mut submitter, data) = (Small::new(1), Submitter::new(), Data::new());
+        rig.submit_work(&mut submitter, [cells(Write, 0..1)], Reluctant(data.clone(), 0));
+        let last = data.submit_bump(&rig, &mut submitter, 0);
+        rig.wait(Goal::Entry(last));
+        assert_eq!(data.get()[0], 3);
+        rig.join();
+    });
+}

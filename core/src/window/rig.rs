@@ -35,7 +35,7 @@ impl<const N: usize, const B: usize, const A: usize, const S: usize> Rig<Fixed<N
 
 impl<S: Storage + Sync> Rig<S> {
     /// Appends and publishes a closure, helping first if the window is full.
-    pub(super) fn submit<A: Accesses, F>(
+    pub(super) fn submit<A: Accesses + 'static, F>(
         &self,
         submitter: &mut Submitter,
         accesses: A,
@@ -44,14 +44,21 @@ impl<S: Storage + Sync> Rig<S> {
     where
         F: FnOnce(Turn<'_, Self>) -> Progress + Send + 'static,
     {
+        self.submit_work(submitter, accesses, Closure(work, PhantomData))
+    }
+
+    pub(super) fn submit_work<W: Work<Self> + 'static>(
+        &self,
+        submitter: &mut Submitter,
+        accesses: W::Accesses,
+        work: W,
+    ) -> Seq {
         let footprint = Footprint::new();
         while !submitter.has_room(self, footprint.bytes()) {
             self.wait(Goal::Before(submitter.relief()));
         }
         // SAFETY: each test has one submitter, there is room, and the work borrows nothing.
-        let seq = unsafe {
-            submitter.append(self, footprint, |_| (accesses, Closure(work, PhantomData)))
-        };
+        let seq = unsafe { submitter.append(self, footprint, |_| (accesses, work)) };
         submitter.publish(self);
         seq
     }
@@ -84,6 +91,12 @@ unsafe impl<S: Storage + Sync> Host for Rig<S> {
         let rig: &'static Self = unsafe { &*core::ptr::from_ref(self) };
         let recruit = thread::spawn(|| attend(rig, 1, &mut Pace::default(), |_| true));
         self.recruits.lock().unwrap().push(recruit);
+    }
+
+    /// It is resumed at once, so that any driver may take it next.
+    fn turned_away(&self, entry: Seq) {
+        // SAFETY: this is the call, and its only answer.
+        unsafe { resume(self, entry) };
     }
 
     fn alerted(&self) {

@@ -63,7 +63,7 @@ impl States<'_> {
     pub(super) fn claim(self, seq: Seq) -> bool {
         let lap = self.lap(seq);
         // SeqCst: for `fence_after_rmw`, which orders the caller's last `finish` before its look at
-        // the crew. The claim carries no data: the tail and the predecessors' states did that.
+        // the crew. It carries data only after `unclaim`.
         let word = &seq.slot(self.0).0;
         word.compare_exchange(lap, lap + 1, Ordering::SeqCst, Ordering::Relaxed).is_ok()
     }
@@ -79,6 +79,7 @@ impl States<'_> {
     #[inline]
     pub(super) fn unclaim(self, seq: Seq) {
         // Release: publishes what `may_start` changed in the record. Pairs with `claim`.
+        // Model: `an_entry_that_was_turned_away_runs_once_it_is_resumed`.
         seq.slot(self.0).0.store(self.lap(seq), Ordering::Release);
     }
 
