@@ -6,6 +6,7 @@ mod cuda;
 mod kernels;
 mod lstm;
 mod ops;
+mod placement;
 mod queue;
 mod round_trip;
 pub mod tools;
@@ -32,6 +33,7 @@ pub const WORKLOADS: &[Workload] = &[
     round_trip::WORKLOAD,
     queue::WORKLOAD,
     copy::WORKLOAD,
+    placement::WORKLOAD,
 ];
 
 const fn workload(

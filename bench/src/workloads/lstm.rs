@@ -63,8 +63,13 @@ pub fn time(
         let start = Instant::now();
         run(&mut state)?;
         let elapsed = start.elapsed();
-        let error = model::error(&state, expected);
-        ensure!(error <= 1e-4, "the last state is off by {error}");
-        Ok(elapsed)
+        check(&state, expected).map(|()| elapsed)
     })
+}
+
+/// Fails unless `state` starts with what is `expected`, but for rounding.
+pub fn check(state: &[f32], expected: &[f64]) -> Result<()> {
+    let error = model::error(state, expected);
+    ensure!(error <= 1e-4, "the last state is off by {error}");
+    Ok(())
 }

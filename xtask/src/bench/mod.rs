@@ -20,7 +20,8 @@ impl Bench {
         if self.arguments.first().is_some_and(|first| first == "firmware") {
             return firmware::Options::parse_from(self.arguments).run(shell);
         }
-        let wants_gpu = self.arguments.iter().any(|argument| argument.starts_with("gpu"));
+        let wants_gpu =
+            self.arguments.iter().any(|it| it.starts_with("gpu") || it.starts_with("placement"));
         let gpu = wants_gpu.then_some("--features=gpu");
         let harness = cmd!(shell, "cargo run --release --package hairspring-bench {gpu...} --");
         Ok(harness.args(self.arguments).quiet().run()?)
