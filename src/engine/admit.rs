@@ -115,6 +115,9 @@ impl Engine {
                 let effort = task.effort();
                 let aloof = self.aloofness(gauge, effort, uses);
                 let why = aloof.unwrap_or_else(|| self.choose(gauge, effort, uses));
+                if let Why::FarFasterOnCpu | Why::CpuIsFaster = why {
+                    self.leave_on_cpu(gauge, effort);
+                }
                 (if why == Why::DeviceIsFaster { Place::Device(0) } else { Place::Cpu }, why)
             }
             (place, _) => (place, Why::Pinned),

@@ -17,7 +17,7 @@ pub use {explain::Explanation, interop::Export};
 
 pub(crate) use {
     admit::Verdict,
-    choose::{Gauge, LEAST_OPERATIONS, Shadow},
+    choose::{Gauge, LEAST_OPERATIONS, Rest, Shadow},
     explain::Why,
     replay::{Recorded, Replay, Step},
     words::{Bytes, Count},

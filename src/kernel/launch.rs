@@ -261,10 +261,12 @@ pub(crate) fn unportable(name: Name, reason: &str) -> Error {
 impl<C> Prepared<C> {
     /// Its fate in a queue as that is now. It fails if the kernel could run nowhere.
     #[inline]
-    fn fate(&self, station: &Station, name: Name, device: &DeviceSide) -> Result<Fate> {
+    fn fate(&self, station: &mut Station, name: Name, device: &DeviceSide) -> Result<Fate> {
         match device {
             _ if self.split.len() == 0 => Ok(Fate::Cpu),
-            Ok(body) if body.has_cpu_body => Ok(station.fate(body.operations(&self.split.range))),
+            Ok(body) if body.has_cpu_body => {
+                Ok(station.fate(body.operations(&self.split.range), Some(body.kernel.gauge())))
+            }
             Ok(_) => station.fate_with_no_cpu_body(name),
             Err(reason) => station.fate_with_no_device_body(name, reason),
         }

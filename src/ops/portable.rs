@@ -77,6 +77,11 @@ impl Plan {
         self.portability.effort
     }
 
+    #[inline]
+    pub(crate) fn gauge(&self) -> &Gauge {
+        &self.portability.gauge
+    }
+
     /// Devices take frozen operands as they lie, so the block is cut again with no layouts.
     #[cold]
     fn prepare_for(&self, device: &Device) -> Result<Loading, Refusal> {
@@ -122,7 +127,7 @@ impl Portable for OpsTask<'_> {
     }
 
     fn gauge(&self) -> Option<&Gauge> {
-        Some(&self.plan.portability.gauge)
+        Some(self.plan.gauge())
     }
 
     fn describe(&self, on_cpu: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -107,6 +107,7 @@ impl Shared {
                 Verdict::Failed(refusal) => Err(refusal.into()),
                 Verdict::Host(need) => {
                     *fate = if *fate == Fate::Open(Place::Auto) { Fate::Timed } else { Fate::Cpu };
+                    engine.take_rest().into_iter().for_each(|rest| self.link.grant_rest(rest));
                     return engine.wait_at_gate(origin, need, each);
                 }
                 Verdict::Later(need) => return engine.turn_away(origin, need),

@@ -5,7 +5,7 @@ use crate::{
     Buffer, Element, Error, ErrorKind, Part, Result, Shape,
     data::{Handle, Resource, ResourceRef, Use},
     device::{Explanation, Export, Graph, Place},
-    engine::LEAST_OPERATIONS,
+    engine::{Gauge, LEAST_OPERATIONS, Rest},
     failure::Failure,
     kernel::unportable,
     name::Name,
@@ -154,7 +154,7 @@ impl<B> Queue<B> {
 impl Station {
     /// The fate of a task that devices can run, and that is about this much work.
     #[inline]
-    pub(crate) fn fate(&self, operations: f32) -> Fate {
+    pub(crate) fn fate(&mut self, operations: f32, gauge: Option<&Gauge>) -> Fate {
         let fleet = &self.shared().link.fleet;
         match self.place {
             // With nothing to compute, there is nothing to launch.
@@ -163,6 +163,13 @@ impl Station {
             Place::Cpu => Fate::Cpu,
             Place::Auto if operations < LEAST_OPERATIONS => Fate::Small,
             Place::Auto if !fleet.has_prospects() => Fate::Cpu,
+            Place::Auto => {
+                if let Some(rest) = self.shared().link.take_rest() {
+                    self.rest = rest;
+                }
+                let is_resting = self.rest.covers(|| gauge?.expected(operations));
+                if is_resting { Fate::Cpu } else { Fate::Open(Place::Auto) }
+            }
             place => Fate::Open(place),
         }
     }
@@ -181,7 +188,9 @@ impl Station {
 
     /// That of one that only devices can run.
     #[inline]
-    pub(crate) fn fate_with_no_cpu_body(&self, name: Name) -> Result<Fate> {
+    pub(crate) fn fate_with_no_cpu_body(&mut self, name: Name) -> Result<Fate> {
+        // It may draw other tasks to the device.
+        self.rest = Rest::default();
         if self.place == Place::Cpu {
             let message = format_args!("{name} is pinned to the CPU, and has no body for it");
             return Err(Error::new(ErrorKind::Unsupported, message));

@@ -106,7 +106,7 @@ impl Station {
         job.check(&self.permit)?;
         let Job { name, plan, uses, args } = job;
         let (operations, layout) = (plan.operations(), layout_of_both(uses, args));
-        let fate = self.fate(plan.effort().operations);
+        let fate = self.fate(plan.effort().operations, Some(plan.gauge()));
         let make = |trailer| {
             // SAFETY: the trailer has the layout of the two.
             let (uses, args) = unsafe { stage_both(uses, args, trailer) };

@@ -15,7 +15,7 @@
 use super::{Shared, shared::driving};
 use crate::{
     device::Fleet,
-    engine::{Due, Engine},
+    engine::{Due, Engine, Rest},
     name::Name,
     plan::{Grave, Need, Origin},
 };
@@ -28,7 +28,7 @@ use std::{
     ptr,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, TryLockError, Weak,
-        atomic::{AtomicBool, AtomicU8, Ordering},
+        atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering},
     },
     task::{Wake, Waker},
 };
@@ -67,6 +67,8 @@ pub(super) struct Link {
     is_stirred: AtomicBool,
     /// Whether a worker has been asked to look, and has yet to.
     has_asked_worker: AtomicBool,
+    /// The bits of a rest that the submitter has yet to take, or zero. Relaxed: it is only advice.
+    rest: AtomicU32,
     inside: Apart<Mutex<Inside>>,
     /// Values for the engine to destroy, left while another thread held it.
     inbox: Mutex<Vec<Grave>>,
@@ -93,6 +95,7 @@ impl Link {
             state: AtomicU8::new(0),
             is_stirred: AtomicBool::new(false),
             has_asked_worker: AtomicBool::new(false),
+            rest: AtomicU32::new(0),
             inside: Apart::default(),
             inbox: Mutex::default(),
             waker: Arc::new(Stir(queue)).into(),
@@ -138,6 +141,16 @@ impl Link {
 
     fn inside(&self) -> MutexGuard<'_, Inside> {
         self.inside.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn grant_rest(&self, nanoseconds: f32) {
+        self.rest.store(nanoseconds.to_bits(), Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn take_rest(&self) -> Option<Rest> {
+        let is_granted = self.rest.load(Ordering::Relaxed) != 0;
+        is_granted.then(|| Rest(f32::from_bits(self.rest.swap(0, Ordering::Relaxed))))
     }
 
     fn inbox(&self) -> MutexGuard<'_, Vec<Grave>> {

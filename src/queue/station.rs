@@ -5,6 +5,7 @@ use crate::{
     Error, ErrorKind, Result,
     data::{ForWindow, Handle, Owner, Permit, Uses},
     device::{Fleet, Place},
+    engine::Rest,
     kernel::Reach,
     name::Name,
     ops::RecentPlans,
@@ -30,6 +31,7 @@ pub(crate) struct Station {
     next_name: Option<&'static str>,
     /// Where its kernels and blocks of ops run.
     pub(super) place: Place,
+    pub(super) rest: Rest,
     one_by_one: bool,
     pace: Pace,
     /// The latest run of entries that are all known to be brief.
@@ -59,6 +61,7 @@ impl Station {
             permit: Permit { queue: Owner::NOBODY, runtime: Owner::NOBODY, bit },
             next_name: None,
             place: Place::Auto,
+            rest: Rest::default(),
             one_by_one: settings.one_by_one,
             pace: Pace::default(),
             brief: Seq::FIRST..Seq::FIRST,

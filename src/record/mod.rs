@@ -90,13 +90,13 @@ impl<A> Step<A> {
 impl<A> Tape<A> {
     /// That of its steps for devices in a queue as that is now. It fails if any could run nowhere.
     #[inline]
-    fn fate(&self, station: &Station) -> Result<Fate> {
+    fn fate(&self, station: &mut Station) -> Result<Fate> {
         if let Some((name, obstacle)) = self.needs_cpu {
             station.fate_with_no_device_body(name, obstacle)?;
         }
         match self.needs_device {
             Some(name) => station.fate_with_no_cpu_body(name),
-            None => Ok(station.fate(self.most_operations)),
+            None => Ok(station.fate(self.most_operations, None)),
         }
     }
 }

@@ -3,7 +3,10 @@
 //! It stays where it is until the other side would have saved more than moving costs. Each move
 //! makes it twice as slow to move again, so it cannot flap.
 
-use super::stopwatch::{HOPE, Stopwatch};
+use super::{
+    rest::Spell,
+    stopwatch::{HOPE, Stopwatch},
+};
 use crate::device::Knowledge;
 use std::time::Duration;
 
@@ -58,6 +61,9 @@ pub(crate) struct Chooser {
     /// What the bills rest on. `None` until a task has had a choice.
     knowledge: Option<Knowledge>,
     stopwatch: Stopwatch,
+    spell: Spell,
+    /// The nanoseconds of a rest that the submitter has yet to be told of.
+    pub(super) rest: Option<f32>,
 }
 
 /// Whether a task with this bill could not gain from the device, however wrong the model is.
@@ -95,7 +101,7 @@ impl Chooser {
 
     pub(super) fn choose(&mut self, offer: Offer, knowledge: Knowledge) -> Choice {
         if self.knowledge.replace(knowledge) != Some(knowledge) {
-            self.regret = 0.0;
+            (self.regret, self.spell) = (0.0, Spell::default());
         }
         self.enter(offer.operations, offer.bill);
         if knowledge == Knowledge::Hoped {
@@ -106,6 +112,17 @@ impl Chooser {
             self.change_sides();
         }
         if self.is_on_device { Choice::Device } else { Choice::Cpu }
+    }
+
+    /// Counts the nanoseconds of a task that had a choice, and runs on the CPU.
+    pub(super) fn leave_on_cpu(&mut self, time: f32) {
+        if let Some(rest) = self.spell.add(time)
+            && !self.is_on_device
+            && self.regret < PATIENCE
+        {
+            self.stopwatch.skip(rest);
+            self.rest = Some(rest);
+        }
     }
 
     /// Goes back to the CPU, from a device that has no room.
@@ -127,6 +144,7 @@ impl Chooser {
     fn change_sides(&mut self) {
         self.is_on_device = !self.is_on_device;
         (self.regret, self.moves) = (0.0, self.moves.saturating_add(1));
+        (self.spell, self.rest) = (Spell::default(), None);
         self.stopwatch.restart(self.is_on_device);
     }
 

@@ -50,9 +50,10 @@ impl Gauge {
     }
 
     /// Its nanoseconds on the CPU, if it has been timed there.
-    pub(super) fn expected(&self, effort: Effort) -> Option<f32> {
+    #[inline]
+    pub(crate) fn expected(&self, operations: f32) -> Option<f32> {
         let pace = f32::from_bits(self.pace.load(Relaxed));
-        (pace > 0.0).then_some(pace * effort.operations)
+        (pace > 0.0).then_some(pace * operations)
     }
 
     /// Remembers a refusal, and says whether it is that device's first.

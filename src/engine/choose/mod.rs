@@ -4,17 +4,18 @@
 //! alone. Each is billed to two whole programs: this one as it would run on the CPU, and as it would
 //! on the device, each with the copies and waits that it would have there. [`gauge`] knows the CPU's
 //! times, [`Costs`] the device's, and [`shadow`] the copies. The [`chooser`] compares the bills, and
-//! the [`stopwatch`] corrects them.
+//! the [`stopwatch`] corrects them. A queue that has settled on the CPU is given a [`rest`].
 
 mod chooser;
 mod gauge;
+mod rest;
 mod shadow;
 mod stopwatch;
 #[cfg(test)]
 mod tests;
 
 pub(super) use chooser::{Bill, Chooser, Course};
-pub(crate) use {gauge::Gauge, shadow::Shadow};
+pub(crate) use {gauge::Gauge, rest::Rest, shadow::Shadow};
 
 use super::{Engine, Why};
 use crate::{
@@ -60,7 +61,7 @@ impl Engine {
     /// The times of a task, without its copies.
     pub(super) fn estimate(&self, gauge: &Gauge, effort: Effort) -> Bill {
         let (costs, knowledge) = self.costs();
-        let timed = gauge.expected(effort).filter(|_| knowledge != Knowledge::Stated);
+        let timed = gauge.expected(effort.operations).filter(|_| knowledge != Knowledge::Stated);
         Bill { cpu: timed.unwrap_or_else(|| gauge::nominal(effort)), device: costs.of(effort) }
     }
 
@@ -98,6 +99,22 @@ impl Engine {
                 Why::DeviceIsUnready
             }
         }
+    }
+
+    /// Counts a task that has been left on the CPU towards a rest.
+    pub(super) fn leave_on_cpu(&mut self, gauge: &Gauge, effort: Effort) {
+        let knowledge = self.costs().1;
+        // With stated costs no choice may depend on when the submitter hears of a rest.
+        if knowledge != Knowledge::Stated
+            && let Some(time) = gauge.expected(effort.operations)
+        {
+            self.chooser.leave_on_cpu(time);
+        }
+    }
+
+    /// The nanoseconds of a rest that has been earned.
+    pub(crate) fn take_rest(&mut self) -> Option<f32> {
+        self.chooser.rest.take()
     }
 
     /// Bills a task that runs on the host in both programs.

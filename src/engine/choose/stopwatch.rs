@@ -98,6 +98,12 @@ impl Stopwatch {
         self.baseline.take_if(|_| !is_on_device);
     }
 
+    /// For when this many nanoseconds of tasks are to go unbilled.
+    pub(super) fn skip(&mut self, time: f32) {
+        // Only the end of a lap lets the last of the trust go.
+        self.trust = self.trust.saturating_sub((time / LAP.0) as u32).max(self.trust.min(1));
+    }
+
     pub(super) fn end_lap(&mut self, now: Duration, is_on_device: bool, moves: u32) {
         let time = now.saturating_sub(mem::replace(&mut self.lap_began, now));
         let Lap { operations, bill: Bill { cpu, device }, .. } = mem::take(&mut self.lap);

@@ -1,6 +1,9 @@
 //! The chooser on the benchmark's sweep of LSTMs, with a clock that follows made-up machines.
 
-use super::chooser::{Bill, Choice, Chooser, Offer, is_hopeless};
+use super::{
+    Rest,
+    chooser::{Bill, Choice, Chooser, Offer, is_hopeless},
+};
 use crate::{
     device::{Costs, Knowledge},
     plan::Effort,
@@ -48,6 +51,9 @@ impl Step {
 struct Machine {
     chooser: Chooser,
     knowledge: Knowledge,
+    rest: Rest,
+    /// The steps that no rest has covered.
+    offered: u32,
     now: Duration,
     rng: fastrand::Rng,
 }
@@ -55,21 +61,39 @@ struct Machine {
 impl Machine {
     fn new(knowledge: Knowledge) -> Self {
         let rng = fastrand::Rng::with_seed(7);
-        Self { chooser: Chooser::default(), knowledge, now: Duration::ZERO, rng }
+        Self {
+            chooser: Chooser::default(),
+            knowledge,
+            rest: Rest::default(),
+            offered: 0,
+            now: Duration::ZERO,
+            rng,
+        }
     }
 
-    /// Runs a step as the engine would, and returns its nanoseconds. The clock is off by up to 5%.
-    fn take(&mut self, step: &Step) -> f32 {
+    /// Whether a step goes to the device, by the calls that the engine would make.
+    fn place(&mut self, step: &Step) -> bool {
+        if self.rest.covers(|| Some(step.truth.cpu)) {
+            return false;
+        }
+        self.offered += 1;
         if self.chooser.is_lap_due() {
             self.chooser.end_lap(self.now);
         }
-        let mut time = step.truth.cpu;
         if self.chooser.is_on_device() || !is_hopeless(step.offer.bill, self.knowledge) {
-            if self.chooser.choose(step.offer, self.knowledge) == Choice::Device {
-                time = step.truth.device;
-            }
+            self.chooser.choose(step.offer, self.knowledge);
             self.chooser.charge(step.on_host);
         }
+        if !self.chooser.is_on_device() && self.knowledge != Knowledge::Stated {
+            self.chooser.leave_on_cpu(step.truth.cpu);
+            self.rest = Rest(self.chooser.rest.take().unwrap_or_default());
+        }
+        self.chooser.is_on_device()
+    }
+
+    /// Runs a step, and returns its nanoseconds. The clock is off by up to 5%.
+    fn take(&mut self, step: &Step) -> f32 {
+        let time = if self.place(step) { step.truth.device } else { step.truth.cpu };
         let seen = (time + step.pause) * (0.95 + 0.1 * self.rng.f32());
         self.now += Duration::from_nanos(seen as u64);
         time + step.pause
@@ -165,4 +189,13 @@ fn a_device_is_not_asked_for_until_it_would_have_saved_30_ms() {
     let steps = choices.position(|choice| choice != Choice::Cpu).expect("it never ends");
     assert_eq!(steps, (3e7 / (step.truth.cpu - step.truth.device)) as usize);
     assert_eq!(choices.next(), Some(Choice::Unready));
+}
+
+#[test]
+fn a_queue_that_has_settled_on_the_cpu_is_seldom_billed_until_its_work_grows() {
+    let (mut machine, step) =
+        (Machine::new(Knowledge::Measured), lstm([128.0, 2.0], true, 100.0, 1.0));
+    (0..100_000).for_each(|_| _ = machine.take(&step));
+    assert!(machine.offered < 20_000 && machine.rest.0 > 0.0, "{} were billed", machine.offered);
+    assert!(machine.place(&lstm([512.0, 256.0], true, 100.0, 1.0)));
 }
