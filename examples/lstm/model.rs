@@ -29,7 +29,7 @@ pub struct Problem {
 /// What the dropout multiplies an element of the hidden state by. One in eight is dropped.
 fn dropout(step: usize, [sequence, unit]: [usize; 2]) -> f32 {
     let seed = (step as u64) << 32 | (sequence as u64) << 16 | unit as u64;
-    if fastrand::Rng::with_seed(seed).u64(..) % 8 == 0 { 0.0 } else { 8.0 / 7.0 }
+    if fastrand::Rng::with_seed(seed).u8(..8) == 0 { 0.0 } else { 8.0 / 7.0 }
 }
 
 impl Problem {

@@ -14,8 +14,11 @@ fn the_lstm_agrees_with_plain_code() -> Result {
     let mut q = rt.queue();
     for hidden in [1, 7, 50, 128] {
         let (problem, mut state) = (Problem::new(hidden, 20), vec![0.0; hidden]);
-        Lstm::new(&rt, &mut q, &problem)?.run(&mut q, &mut state)?;
+        let (model, mut replayed) = (Lstm::new(&rt, &mut q, &problem)?, state.clone());
+        model.run(&mut q, &mut state)?;
         assert!(lstm::error(&state, &problem.expected()) < 1e-6, "{hidden} units");
+        model.record(&mut q)?(&mut q, &mut replayed)?;
+        assert_eq!(replayed, state);
     }
     Ok(())
 }
