@@ -55,6 +55,8 @@ pub enum ErrorKind {
     NoDevice,
     /// A device was lost, with the work and the data that were on it.
     DeviceLost,
+    /// The ranks of a cluster have submitted different tasks, or one of them has gone.
+    Diverged,
     /// The runtime or its backend cannot do what was asked.
     Unsupported,
 }

@@ -2,6 +2,7 @@
 
 use crate::{
     ErrorKind,
+    cluster::Report,
     data::{Locking, Use, Uses},
     device::Refusal,
     name::Name,
@@ -27,6 +28,8 @@ pub enum Cause {
     Fault(Fault),
     /// A device's fault, and the words for it.
     Device(Fault, Arc<str>),
+    /// A failure on another rank, and how that rank's number compares with this one's.
+    Remote(Arc<Report>, cmp::Ordering),
 }
 
 /// An error that a task returned. The scheduler may be the one to drop it, and must not unwind.
@@ -59,6 +62,7 @@ impl Cause {
                 Fault::Lost => ErrorKind::DeviceLost,
                 _ => ErrorKind::Failed,
             },
+            Self::Remote(report, _) => report.kind,
             Self::Message(_) | Self::Error(_) => ErrorKind::Failed,
         }
     }
@@ -125,6 +129,25 @@ impl Failure {
         Self { seq, id: FAILURES.fetch_add(1, Ordering::Relaxed), task, cause }
     }
 
+    pub(crate) fn seq(&self) -> Seq {
+        self.seq
+    }
+
+    /// Whether the two are the same, or of one task on different ranks.
+    pub(crate) fn stands_for(&self, other: &Self) -> bool {
+        let is_remote =
+            matches!(self.cause, Cause::Remote(..)) && self.cause.kind() != ErrorKind::Diverged;
+        self == other || (is_remote && self.seq == other.seq)
+    }
+
+    /// Puts the failures of one task in the order of their ranks.
+    fn rank(&self) -> (cmp::Ordering, usize) {
+        match &self.cause {
+            Cause::Remote(report, side) => (*side, report.rank),
+            _ => (cmp::Ordering::Equal, 0),
+        }
+    }
+
     /// A device's fault, as a reason to turn down later tasks.
     pub(crate) fn refusal(&self) -> Refusal {
         match &self.cause {
@@ -137,7 +160,7 @@ impl Failure {
 impl Ord for Failure {
     fn cmp(&self, other: &Self) -> cmp::Ordering {
         let by_place = self.seq.since(other.seq).cmp(&other.seq.since(self.seq));
-        by_place.then(self.id.cmp(&other.id))
+        by_place.then(self.rank().cmp(&other.rank())).then(self.id.cmp(&other.id))
     }
 }
 
@@ -164,6 +187,7 @@ impl fmt::Display for Failure {
             Cause::Panic(message) => write!(f, "{task} panicked: {message}"),
             Cause::Fault(fault) => write!(f, "{task} failed: {fault}"),
             Cause::Device(_, reason) => write!(f, "{task} failed: {reason}"),
+            Cause::Remote(report, _) => report.fmt(f),
         }
     }
 }

@@ -7,6 +7,8 @@ pub mod access;
 #[cfg(feature = "cpu")]
 pub mod bare;
 #[cfg(feature = "std")]
+pub mod cluster;
+#[cfg(feature = "std")]
 pub mod device;
 #[cfg(feature = "std")]
 pub mod kernel;

@@ -1,6 +1,11 @@
 //! What tasks are called.
 
-use std::{fmt, panic::Location, ptr::NonNull};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    panic::Location,
+    ptr::NonNull,
+};
 
 /// No string is this long.
 const LOCATION: usize = usize::MAX;
@@ -29,19 +34,30 @@ impl Name {
             None => Self { start: NonNull::from(Location::caller()).cast(), len: LOCATION },
         }
     }
+
+    /// Hashes it the same way in every process.
+    pub(crate) fn hash_words(self, hasher: &mut impl Hasher) {
+        self.given().map_err(|place| (place.line(), place.column())).hash(hasher);
+    }
+
+    fn given(self) -> Result<&'static str, &'static Location<'static>> {
+        if self.len == LOCATION {
+            // SAFETY: `or_caller` took it from a static `Location`.
+            return Err(unsafe { self.start.cast().as_ref() });
+        }
+        // SAFETY: `or_caller` took both parts from a static `str`.
+        Ok(unsafe {
+            str::from_utf8_unchecked(NonNull::slice_from_raw_parts(self.start, self.len).as_ref())
+        })
+    }
 }
 
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.len == LOCATION {
-            // SAFETY: `or_caller` took it from a static `Location`.
-            return write!(f, "task at {}", unsafe { self.start.cast::<Location<'_>>().as_ref() });
+        match self.given() {
+            Ok(name) => write!(f, "task `{name}`"),
+            Err(place) => write!(f, "task at {place}"),
         }
-        // SAFETY: `or_caller` took both parts from a static `str`.
-        let name = unsafe {
-            str::from_utf8_unchecked(NonNull::slice_from_raw_parts(self.start, self.len).as_ref())
-        };
-        write!(f, "task `{name}`")
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::{
     Buffer, Element, Error, ErrorKind, Frozen, Queue, Result, Shape,
+    cluster::Cluster,
     data::Owner,
     device::{Choices, Device, Fleet, Place},
     ops::Plans,
@@ -34,6 +35,7 @@ struct Inner {
     stations_made: AtomicU32,
     plans: Plans,
     fleet: Arc<Fleet>,
+    cluster: Cluster,
     pool: Pool,
 }
 
@@ -58,10 +60,13 @@ impl Runtime {
             pool: None,
             settings: Settings { window: 1024, one_by_one: false },
             choices: Choices::default(),
+            cluster: None,
         }
     }
 
     /// A new queue. It is cheap enough to make one for each request.
+    ///
+    /// In a [cluster](crate::cluster), every rank makes the same queues in the same order.
     pub fn queue(&self) -> Queue {
         let spare = self.stations().and_then(|mut stations| stations.spare.pop());
         let station = spare.unwrap_or_else(|| {
@@ -101,6 +106,11 @@ impl Runtime {
     /// The devices that it was given, or the one that it has found by now.
     pub fn devices(&self) -> &[Device] {
         self.0.fleet.devices()
+    }
+
+    /// The processes that run the program, and which of them this is.
+    pub fn cluster(&self) -> &Cluster {
+        &self.0.cluster
     }
 
     pub(crate) fn plans(&self) -> &Plans {
@@ -159,6 +169,7 @@ pub struct Builder {
     pool: Option<Pool>,
     settings: Settings,
     choices: Choices,
+    cluster: Option<Cluster>,
 }
 
 impl Builder {
@@ -226,9 +237,14 @@ impl Builder {
         self.devices((0..devices).map(|_| Device::dry())).place(Place::Devices).keep_graph(true)
     }
 
+    /// The ranks to run with, in place of those that `mpirun` has started.
+    pub fn cluster(self, cluster: Cluster) -> Self {
+        Self { cluster: Some(cluster), ..self }
+    }
+
     /// Starts the threads, and opens any device that the runtime is pinned to.
     pub fn build(self) -> Result<Runtime> {
-        let Self { workers, pool, settings, choices } = self;
+        let Self { workers, pool, settings, choices, cluster } = self;
         let window = settings.window;
         if !(window.is_power_of_two() && (2..=MAX_ENTRIES).contains(&window)) {
             let message = format_args!(
@@ -236,6 +252,7 @@ impl Builder {
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
+        let cluster = cluster.map_or_else(Cluster::found, Ok)?;
         let fleet = Arc::new(Fleet::new(choices)?);
         let start =
             || workers.into_iter().fold(Pool::builder(), crate::pool::Builder::workers).build();
@@ -252,6 +269,7 @@ impl Builder {
             stations_made: AtomicU32::new(0),
             plans: Plans::default(),
             fleet,
+            cluster,
             pool,
         })))
     }

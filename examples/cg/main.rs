@@ -182,9 +182,13 @@ fn run(options: Options) -> Result<()> {
         (0..STRIDE).try_for_each(|_| q.replay(&iteration, ()))?;
         iterations += STRIDE;
     }
-    println!("converged in {iterations} iterations and {:.2?}", start.elapsed());
+    let time = start.elapsed();
 
     let residual = solver.true_residual(&mut q)? / first;
+    if q.runtime().cluster().rank() > 0 {
+        return Ok(());
+    }
+    println!("converged in {iterations} iterations and {time:.2?}");
     println!("relative residual {residual:.1e}");
     ensure!(residual <= 10.0 * tolerance, "rounding keeps the true residual above the tolerance");
     placement.report(&mut q)

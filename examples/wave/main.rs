@@ -50,16 +50,17 @@ fn run(options: Options) -> Result<()> {
     let start = Instant::now();
     (0..steps).try_for_each(|_| wave.step(&mut q))?;
     q.finish()?;
-    println!(
-        "{steps} steps of {size} x {size} cells, {:.2?} a step",
-        start.elapsed() / steps.max(1)
-    );
+    let time = start.elapsed() / steps.max(1);
 
-    let after = wave.energy(&mut q)?;
+    let (after, heights) = (wave.energy(&mut q)?, q.read(&wave.current)?);
+    // Under `mpirun` every rank now has the results, and one is enough to tell of them.
+    if q.runtime().cluster().rank() > 0 {
+        return Ok(());
+    }
+    println!("{steps} steps of {size} x {size} cells, {time:.2?} a step");
     println!("energy {before:.6} at the start, {after:.6} at the end");
     ensure!((after - before).abs() <= 1e-2 * before, "the energy was not conserved");
 
-    let heights = q.read(&wave.current)?;
     if let Some(path) = out {
         draw(&heights, size, &path).with_context(|| format!("cannot write {}", path.display()))?;
     }

@@ -44,6 +44,12 @@ impl<C: Ord + Clone> MarkList<C> {
         causes.map(|mark| &mark.cause).min().cloned()
     }
 
+    /// The marked parts of `rect`.
+    pub(crate) fn within(&self, rect: Rect) -> impl Iterator<Item = (Rect, C)> {
+        let marks = self.marks.iter().filter(move |mark| mark.rect.overlaps(&rect));
+        marks.map(move |mark| (mark.rect.intersection(&rect), mark.cause.clone()))
+    }
+
     /// Says that `rect` has been given valid data.
     pub(crate) fn unmark(&mut self, rect: &Rect) {
         for index in (0..self.marks.len()).rev() {

@@ -39,6 +39,13 @@ impl Uses for Use {
     }
 }
 
+impl Uses for &[Use] {
+    #[inline]
+    fn each(&self, visit: &mut impl FnMut(Use)) {
+        self.iter().copied().for_each(visit);
+    }
+}
+
 /// Uses as the window sees them.
 #[derive(Clone, Copy)]
 pub(crate) struct ForWindow<U>(pub(crate) U);

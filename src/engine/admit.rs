@@ -33,7 +33,11 @@ impl Engine {
     ) -> Option<Need> {
         let asked_before = self.waiting.iter().position(|&entry| entry == origin.seq);
         let is_new = asked_before.map(|place| self.waiting.swap_remove(place)).is_none();
-        let kind = if *why == Why::Read { Kind::Fence } else { Kind::HostTask };
+        let kind = match *why {
+            Why::Read => Kind::Fence,
+            Why::Transfer(kind) => kind,
+            _ => Kind::HostTask,
+        };
         let need = self.planner.bring_home(origin, is_new.then_some(kind), uses);
         self.waiting.extend(need.map(|_| origin.seq));
         if is_new {

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     device::{Costs, Refusal},
     name::Name,
+    plan::graph::Kind,
     plan::{Portable, Tally},
 };
 use std::{fmt, mem, ops::Range};
@@ -21,6 +22,8 @@ pub(crate) enum Why {
     Closure,
     /// The program itself reads or writes the data.
     Read,
+    /// It is a send or a receive.
+    Transfer(Kind),
     Pinned,
     NoDevice,
     TooSmall,
@@ -49,6 +52,7 @@ impl fmt::Display for Why {
         f.write_str(match self {
             Self::Closure => "it is a closure",
             Self::Read => "the program uses the data",
+            Self::Transfer(_) => "it is a transfer between ranks",
             Self::Pinned => "it is pinned",
             Self::NoDevice => "there is no device",
             Self::TooSmall => "it is too small to be worth a launch",

@@ -1,6 +1,6 @@
 //! The mistakes that a kernel's accesses can have.
 
-use super::mapper::{Geometry, Mapping, Reach};
+use super::mapper::{Geometry, Reach};
 use crate::{
     Result,
     data::{Mistake, Permit, Use},
@@ -39,7 +39,7 @@ pub(super) fn check(
 }
 
 fn overlapping_chunks(reach: &Reach, geometry: Geometry<'_>) -> Option<(Use, Use)> {
-    if !reach.mode.writes() || matches!(reach.mapping, Mapping::OneToOne | Mapping::Reduced(..)) {
+    if reach.cuts_anywhere() {
         return None;
     }
     // Most mappers keep the chunks' order, and then no box meets the hull of those before it.

@@ -7,8 +7,10 @@ use crate::{
         BufferAccess, ObjectAccess, for_tuples,
         sealed::{Intent, OfBuffer, OfObject, Stored},
     },
+    cluster::Folding,
+    data::Use,
 };
-use hairspring_core::Rect;
+use hairspring_core::{Mode, Rect};
 use std::ptr::NonNull;
 
 /// What a kernel of `N` dimensions may declare: one access, or a tuple or array of them, or `()`.
@@ -53,7 +55,13 @@ pub trait Chunked: Copy + Send + Sync + 'static {
     /// It is still the kernel's turn, and each of `chunks` has had its data and is done with it.
     #[inline]
     unsafe fn conclude(&self, _chunks: usize, _scratch: NonNull<u8>) {}
+
+    /// Visits each reduction: its mode, which may be changed, its result and its operator.
+    #[inline]
+    fn reductions(&mut self, _visit: Reductions<'_>) {}
 }
+
+pub type Reductions<'a> = &'a mut dyn FnMut(&mut Mode, (Use, Folding));
 
 impl<T: Element, const N: usize, const D: usize, M: Intent, R: Region<N, D>> Prepare<N>
     for BufferAccess<'_, T, D, M, R>
@@ -146,6 +154,11 @@ impl<A: Chunked, const LEN: usize> Chunked for [A; LEN] {
         // SAFETY: the caller's promise covers each.
         self.iter().for_each(|access| unsafe { access.conclude(chunks, scratch) });
     }
+
+    #[inline]
+    fn reductions(&mut self, visit: Reductions<'_>) {
+        self.iter_mut().for_each(|access| access.reductions(visit));
+    }
 }
 
 macro_rules! tuple {
@@ -179,6 +192,11 @@ macro_rules! tuple {
             unsafe fn conclude(&self, chunks: usize, scratch: NonNull<u8>) {
                 // SAFETY: the caller's promise covers each.
                 $(unsafe { self.$index.conclude(chunks, scratch) };)*
+            }
+
+            #[inline]
+            fn reductions(&mut self, visit: Reductions<'_>) {
+                $(self.$index.reductions(visit);)*
             }
         }
     };

@@ -107,8 +107,14 @@ impl<C: Chunked> Prepared<C> {
     }
 
     #[inline]
-    fn geometry(&self) -> Geometry<'_> {
+    pub(super) fn geometry(&self) -> Geometry<'_> {
         Geometry { split: &self.split, table: self.table() }
+    }
+
+    /// For a run of the chunks that its table lists, from the one with this number.
+    #[inline]
+    pub(super) fn skipping(self, chunks: usize) -> Self {
+        Self { table: self.table().get(chunks..).unwrap_or_default().into(), ..self }
     }
 
     /// Lends it out as the planner sees it. It has met no obstacle.

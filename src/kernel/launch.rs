@@ -8,6 +8,7 @@ use super::{
     entry::{DeviceSide, Launched, Prepared},
     mapper::{Geometry, Preparation},
     portable::{DeviceBody, obstacle},
+    share::Spread,
     split::Split,
 };
 use crate::{
@@ -57,7 +58,7 @@ pub(crate) struct Options<A, const N: usize> {
     range: Rect<N>,
     accesses: A,
     granularity: [usize; N],
-    chunks: Option<usize>,
+    pub(crate) chunks: Option<usize>,
     group: Option<[u32; N]>,
     is_tiled: bool,
 }
@@ -191,9 +192,17 @@ impl<'env, A: Accesses<N>, const N: usize> Launch<'_, Scope<'env>, A, N> {
     ) -> Result {
         let station = &mut **self.target.station;
         let mut table = std::mem::take(&mut station.mapped);
+        let chunks = self.options.chunks;
         let prepared = self.options.prepare(station, &mut table, bodies);
-        let submitted = prepared.and_then(|(name, prepared, device)| {
-            let fate = prepared.fate(station, name, &device)?;
+        let submitted = prepared.and_then(|(name, mut prepared, device)| {
+            let mut fate = prepared.fate(station, name, &device)?;
+            let spread = Spread::of(station, &prepared, chunks);
+            if let Some(spread) = &spread {
+                spread.lead_in(station, name)?;
+                prepared = spread.share();
+                fate = prepared.fate(station, name, &device)?;
+            }
+            let skipped = table.len() - prepared.table.len();
             // SAFETY: an entry calls it at the kernel's turn, with the scratch that it asks for.
             let run = move |kernel: &Prepared<A::Chunked>, runner: Runner<'_>| unsafe {
                 kernel.run(runner, &body)
@@ -202,13 +211,14 @@ impl<'env, A: Accesses<N>, const N: usize> Launch<'_, Scope<'env>, A, N> {
             let make = |trailer| {
                 // SAFETY: the trailer has the layout of the two.
                 let (table, args) = unsafe { stage_both(&table, args, trailer) };
-                (Prepared { table, args, ..prepared }, entry)
+                (Prepared { table, args, ..prepared }.skipping(skipped), entry)
             };
             // SAFETY: `prepare` checked the uses, and a scope waits for its tasks before `'env` ends.
-            unsafe { station.append(name, layout_of_both(&table, args), make) }
+            unsafe { station.append(name, layout_of_both(&table, args), make) }?;
+            spread.map_or(Ok(()), |spread| spread.follow_up(station, name))
         });
         station.mapped = table;
-        submitted.and_then(|_| station.publish())
+        submitted.and(station.publish())
     }
 }
 

@@ -59,7 +59,7 @@ impl<'a, T, const D: usize, M> BufferAccess<'a, T, D, M> {
 }
 
 /// Any range mapper, as plain data in three dimensions.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub enum Mapping {
     OneToOne,
     Neighborhood([usize; 3]),
@@ -145,6 +145,11 @@ pub struct Reach {
 }
 
 impl Reach {
+    /// Whether chunks keep out of each other's way wherever the range is cut.
+    pub(super) fn cuts_anywhere(&self) -> bool {
+        matches!(self.mapping, Mapping::OneToOne | Mapping::Reduced(..)) || !self.mode.writes()
+    }
+
     /// The box for the chunk with this index, or for the whole range unless it is `Listed`.
     #[inline(always)]
     pub(super) fn of(&self, chunk: Rect, index: usize, table: &[Rect]) -> Use {

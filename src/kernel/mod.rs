@@ -23,6 +23,7 @@ mod launch;
 mod mapper;
 mod portable;
 mod reduce;
+mod share;
 mod split;
 
 pub use chunked::{Accesses, Data};
@@ -34,4 +35,6 @@ pub use reduce::{Accumulator, Fold, Max, Min, Operator, Product, Reduce, Sum};
 pub(crate) use {
     launch::{Bodies, NO_CPU_BODY, unportable},
     mapper::Reach,
+    share::Spread,
+    split::Split,
 };

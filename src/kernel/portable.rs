@@ -124,10 +124,7 @@ impl Portable for KernelTask<'_> {
         } else if devices.len() == 1 {
             self.add_share(cut, devices.start, split.range, 0);
         } else {
-            let is_plain =
-                |reach: &Reach| matches!(reach.mapping, Mapping::OneToOne | Mapping::Reduced(..));
-            let cuts_anywhere =
-                self.reaches.iter().all(|reach| is_plain(reach) || !reach.mode.writes());
+            let cuts_anywhere = self.reaches.iter().all(Reach::cuts_anywhere);
             let shares = split.among(devices.len(), cuts_anywhere, self.body.is_tiled);
             let margins = if cut.accumulations.is_empty() { self.margins() } else { [0; 3] };
             for index in 0..shares.len() {

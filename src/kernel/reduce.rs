@@ -1,17 +1,18 @@
 //! Reductions: each chunk accumulates on its own, and the partial results are combined in order.
 
 use super::{
-    chunked::{Chunk, Chunked, Prepare},
+    chunked::{Chunk, Chunked, Prepare, Reductions},
     mapper::{Mapping, Preparation, Reach},
 };
 use crate::{
     Element, ViewMut,
     access::{BufferAccess, Overwrite, Whole, Write, sealed::Intent},
-    data::ResourceRef,
+    cluster::Folding,
+    data::{ResourceRef, Use},
     queue::Scratch,
 };
 use hairspring_core::{Mode, Rect, backend};
-use std::{any::TypeId, marker::PhantomData, mem::MaybeUninit, ptr::NonNull};
+use std::{alloc::Layout, any::TypeId, marker::PhantomData, mem::MaybeUninit, ptr::NonNull};
 
 /// An associative way to combine values. It need not be commutative.
 pub trait Operator<T>: Copy + Send + Sync + 'static {
@@ -242,5 +243,23 @@ impl<T: Element, O: Operator<T>> Chunked for Reduction<T, O> {
                 *result = self.operator.combine(*result, partial);
             }
         }
+    }
+
+    fn reductions(&mut self, visit: Reductions<'_>) {
+        let result = Use { resource: self.resource, rect: self.rect.to_3d(), mode: self.mode };
+        let (operator, layout) = (NonNull::from(&self.operator).cast(), Layout::new::<O>());
+        visit(&mut self.mode, (result, Folding { operator, layout, fold: fold::<T, O> }));
+    }
+}
+
+/// # Safety
+///
+/// `operator` is an `O`.
+unsafe fn fold<T: Element, O: Operator<T>>(operator: NonNull<u8>, results: &mut [u8], more: &[u8]) {
+    // SAFETY: the caller's promise.
+    let operator = unsafe { operator.cast::<O>().as_ref() };
+    let more = more.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned);
+    for (result, more) in bytemuck::cast_slice_mut(results).iter_mut().zip(more) {
+        *result = operator.combine(*result, more);
     }
 }

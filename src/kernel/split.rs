@@ -1,7 +1,7 @@
 //! Cutting a range into chunks.
 
 use hairspring_core::Rect;
-use std::array;
+use std::{array, ops::Range};
 
 /// Even a small range is cut this often, for nothing is known of what an index costs.
 const MIN_CHUNKS: usize = 16;
@@ -13,7 +13,7 @@ const INDICES_PER_CHUNK: usize = 4096;
 pub(super) const CHUNK_LIMIT: usize = 1024;
 
 /// A range, and a grid of chunks over it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct Split {
     pub(super) range: Rect,
     /// Chunks' edges lie a multiple of this from the range's start.
@@ -24,9 +24,23 @@ pub struct Split {
 impl Split {
     /// At most `most` chunks, cut along the first axes first, so that they keep whole rows.
     pub(super) fn new(range: Rect, granularity: [usize; 3], most: Option<usize>) -> Self {
-        let by_size = || (range.len() / INDICES_PER_CHUNK).clamp(MIN_CHUNKS, MAX_CHUNKS);
-        let mut left = most.map_or_else(by_size, |most| most.clamp(1, CHUNK_LIMIT));
-        let (lengths, granularity) = (range.shape(), granularity.map(|len| len.max(1)));
+        let most = most.map_or_else(|| Self::usual_count(&range), |most| most.min(CHUNK_LIMIT));
+        Self::cut(range, granularity.map(|len| len.max(1)), most)
+    }
+
+    #[inline]
+    pub(super) fn usual_count(range: &Rect) -> usize {
+        (range.len() / INDICES_PER_CHUNK).clamp(MIN_CHUNKS, MAX_CHUNKS)
+    }
+
+    /// A range that starts where a chunk of this one could, in at most `most` chunks.
+    pub(super) fn recut(&self, range: Rect, most: usize) -> Self {
+        Self::cut(range, self.granularity, most.min(u16::MAX.into()))
+    }
+
+    #[inline]
+    fn cut(range: Rect, granularity: [usize; 3], most: usize) -> Self {
+        let (lengths, mut left) = (range.shape(), most.max(1));
         let counts = array::from_fn(|axis| {
             let count = lengths[axis].div_ceil(granularity[axis]).min(left);
             left /= count.max(1);
@@ -57,6 +71,42 @@ impl Split {
         Self { counts, ..*self }
     }
 
+    /// The first axis that is cut.
+    fn major_axis(&self) -> usize {
+        self.counts.iter().position(|&count| count > 1).unwrap_or(0)
+    }
+
+    /// The number of layers of chunks along that axis.
+    pub(super) fn slabs(&self) -> usize {
+        self.counts[self.major_axis()].into()
+    }
+
+    /// Just the chunks in some of those layers, and the number of the first. The longer chunks come
+    /// first, so cutting the run afresh gives the same ones.
+    pub(super) fn run(&self, slabs: Range<usize>) -> (Self, usize) {
+        let (each, mut counts) = (self.len() / self.slabs(), self.counts);
+        let range = self.chunk(slabs.start * each).hull(&self.chunk(slabs.end * each - 1));
+        counts[self.major_axis()] = slabs.len() as u16;
+        (Self { range, counts, ..*self }, slabs.start * each)
+    }
+
+    /// The numbers of the chunks that meet a box, in order.
+    pub(crate) fn meeting(&self, rect: Rect) -> impl Iterator<Item = usize> + use<> {
+        let (rect, counts) = (rect.intersection(&self.range), self.counts.map(usize::from));
+        let place = |axis: usize, index: usize| {
+            let granules = self.range.range(axis).len().div_ceil(self.granularity[axis]);
+            let (short, longer) = (granules / counts[axis], granules % counts[axis]);
+            let granule = (index - self.range.start[axis]) / self.granularity[axis];
+            (granule / (short + 1)).max(granule.saturating_sub(longer) / short)
+        };
+        let places = Rect::from(array::from_fn(|axis| match counts[axis] {
+            _ if rect.is_empty() => 0..0,
+            1 => 0..1,
+            _ => place(axis, rect.start[axis])..place(axis, rect.end[axis] - 1) + 1,
+        }));
+        places.indices().map(move |[z, y, x]| (z * counts[1] + y) * counts[2] + x)
+    }
+
     /// The part of a chunk that is at least `margins` away from the others.
     pub(super) fn inside(&self, mut chunk: Rect, margins: [usize; 3]) -> Rect {
         for (axis, margin) in margins.into_iter().enumerate() {
@@ -74,12 +124,12 @@ impl Split {
 
     /// The number of chunks. None is empty.
     #[inline]
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.counts.into_iter().map(usize::from).product()
     }
 
     #[inline]
-    pub(super) fn chunk(&self, mut index: usize) -> Rect {
+    pub(crate) fn chunk(&self, mut index: usize) -> Rect {
         let mut chunk = self.range;
         for axis in (0..3).rev().filter(|&axis| self.counts[axis] > 1) {
             let (count, granule) = (usize::from(self.counts[axis]), self.granularity[axis]);
@@ -117,6 +167,15 @@ mod tests {
             let mut indices: Vec<_> = chunks.iter().flat_map(Rect::indices).collect();
             indices.sort_unstable();
             assert!(indices.into_iter().eq(range.indices()), "{split:?}");
+
+            let rect = Rect::from([(); 3].map(|()| rng.usize(..8)..rng.usize(4..14)));
+            let met = (0..chunks.len()).filter(|&index| chunks[index].overlaps(&rect));
+            assert!(split.meeting(rect).eq(met), "{split:?} and {rect:?}");
+            if !chunks.is_empty() {
+                let start = rng.usize(..split.slabs());
+                let (run, first) = split.run(start..rng.usize(start + 1..=split.slabs()));
+                assert!((0..run.len()).all(|index| run.chunk(index) == chunks[first + index]));
+            }
         }
     }
 

@@ -212,7 +212,10 @@ impl Planner {
                 self.fetch(origin, Memory::Host, used.resource, used.rect);
             }
         });
-        let mut first = None;
+        let (mut first, mut bytes) = (None, 0);
+        if let Some(Kind::Send { .. } | Kind::Receive { .. }) = kind {
+            uses(&mut |it| (first, bytes) = (Some(it.rect), it.resource.bytes_in(&it.rect)));
+        }
         each(&mut |used| {
             first.get_or_insert(used.rect);
             self.precede(Memory::Host, &used, None);
@@ -221,7 +224,7 @@ impl Planner {
             }
         });
         if let Some((kind, rect)) = kind.zip(first) {
-            self.write_down(origin.name, (kind, Memory::Host, &rect), || 0);
+            self.write_down(origin.name, (kind, Memory::Host, &rect), || bytes);
         }
         let unmet = self.needs.latest.iter().filter(|&&need| !self.has_reached(need));
         let last = unmet.max_by_key(|need| need.id).copied();
@@ -231,7 +234,7 @@ impl Planner {
 }
 
 /// Cuts a box into boxes of at most `most` elements, keeping rows and planes whole where they fit.
-fn pieces(rect: Rect, most: usize) -> impl Iterator<Item = Rect> {
+pub(crate) fn pieces(rect: Rect, most: usize) -> impl Iterator<Item = Rect> {
     let (shape, mut left, mut size) = (rect.shape(), most, [1; 3]);
     for axis in (0..3).rev() {
         size[axis] = shape[axis].min(left).max(1);

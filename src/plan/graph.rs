@@ -60,6 +60,16 @@ pub enum Kind {
     HostTask,
     /// Reads such data for the program itself.
     Fence,
+    /// Sends a box to another rank.
+    Send {
+        /// That rank.
+        to: usize,
+    },
+    /// Receives a box from another rank, or its part of a reduction.
+    Receive {
+        /// That rank.
+        from: usize,
+    },
     /// Frees what the program has dropped.
     Destroy,
 }
@@ -76,7 +86,7 @@ pub struct Node {
     pub memory: Memory,
     /// Its box or, for a kernel, its indices, with axes of length one in front.
     pub rect: Rect,
-    /// The bytes that it allocates or copies.
+    /// The bytes that it allocates, copies, sends or receives.
     pub bytes: usize,
     /// The earlier nodes that it waits for, by their places in the graph.
     pub after: Vec<usize>,

@@ -21,10 +21,11 @@ mod spoil;
 mod track;
 
 pub(crate) use {
-    cohere::{SMALL_COPY, STAGED_PIECE},
+    cohere::{SMALL_COPY, STAGED_PIECE, pieces},
     cut::{Cut, Effort, Operand, Portable},
     emit::Tally,
     launch::Snag,
+    region::Region,
     residence::Abroad,
     track::{Action, Duty, Grave, Id, Instruction, Need, Origin, Stage, Track, TrackId},
 };
@@ -40,7 +41,6 @@ use hairspring_core::{
     Rect,
     backend::{Binding, Element},
 };
-use region::Region;
 use residence::{Key, Residence};
 use std::sync::{Arc, Weak};
 

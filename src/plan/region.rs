@@ -46,6 +46,11 @@ impl Region {
         meet(&self.bounds, rect)
     }
 
+    pub(crate) fn clear(&mut self) {
+        self.boxes.clear();
+        self.bounds = NOWHERE;
+    }
+
     /// Whether one of its boxes covers `rect`. It may hold all of `rect` even so.
     #[inline]
     pub(crate) fn plainly_has(&self, rect: &Rect) -> bool {

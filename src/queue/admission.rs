@@ -4,7 +4,7 @@ use super::{Shared, link::Held};
 use crate::{
     Result,
     data::{Use, Uses},
-    device::Place,
+    device::{Kind, Place},
     engine::{Recorded, Replay, Verdict, Why},
     failure::{Each, erase},
     plan::{Need, Origin, Portable},
@@ -62,6 +62,26 @@ impl Shared {
         }
         let mut engine = self.engine();
         let need = engine.admit_host(origin, why, None, uses);
+        engine.wait_at_gate(origin, need, uses)
+    }
+
+    /// As [`may_start`](Self::may_start), for an entry that talks to another rank. A graph shows
+    /// those that have a kind, even if their data has never left the host.
+    pub(crate) fn may_transfer(
+        &self,
+        origin: Origin,
+        kind: Option<Kind>,
+        uses: &impl Uses,
+    ) -> bool {
+        let Some(why) = kind.map(Why::Transfer) else {
+            self.leave_devices();
+            return true;
+        };
+        if !self.link.fleet.keeps_graph {
+            return self.may_start(origin, &why, uses);
+        }
+        let (mut engine, uses) = (self.engine(), &erase(*uses));
+        let need = engine.admit_host(origin, &why, None, uses);
         engine.wait_at_gate(origin, need, uses)
     }
 

@@ -17,12 +17,19 @@ use std::{
     sync::Arc,
 };
 
-/// A queue that is pinned to a place for a while, from [`Queue::on`].
+/// A queue that is pinned to a place for a while, from [`Queue::on`], or to a rank, from
+/// [`Queue::on_rank`].
 #[derive(Debug)]
 #[must_use = "the queue is pinned only until this is dropped"]
 pub struct Pinned<'q, B> {
     queue: &'q mut Queue<B>,
-    before: Place,
+    before: (Place, Option<usize>),
+}
+
+impl<'q, B> Pinned<'q, B> {
+    pub(super) fn new(queue: &'q mut Queue<B>) -> Self {
+        Self { before: (queue.station.place, queue.station.rank), queue }
+    }
 }
 
 impl<B> Deref for Pinned<'_, B> {
@@ -41,8 +48,10 @@ impl<B> DerefMut for Pinned<'_, B> {
 
 impl<B> Drop for Pinned<'_, B> {
     fn drop(&mut self) {
-        // Another runtime's queue may have been put in its place, and lack that device.
-        _ = self.queue.pin(self.before);
+        // Another runtime's queue may have been put in its place, and lack that device or rank.
+        let (place, rank) = self.before;
+        _ = self.queue.pin(place);
+        self.queue.station.rank = rank.filter(|&rank| rank < self.queue.runtime.cluster().ranks());
     }
 }
 
@@ -65,9 +74,9 @@ impl<B> Queue<B> {
     /// # Ok::<(), hairspring::Error>(())
     /// ```
     pub fn on(&mut self, place: Place) -> Result<Pinned<'_, B>> {
-        let before = self.station.place;
-        self.pin(place)?;
-        Ok(Pinned { queue: self, before })
+        let mut pinned = Pinned::new(self);
+        pinned.pin(place)?;
+        Ok(pinned)
     }
 
     /// Waits for the tasks, and says where each kind ran and why, what was fused, what fell back,

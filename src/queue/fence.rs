@@ -125,6 +125,7 @@ impl<B> Queue<B> {
         let shared = Arc::clone(self.station.shared());
         let slot = self.station.snapshots.take::<T>(from.rect.len(), shared.window().entries());
         let slot = slot.ok_or_else(|| no_room_for_copy(from))?;
+        self.station.enrol_each(name, uses)?;
         let work = Copying { name, slot: Arc::clone(&slot), element: PhantomData };
         // SAFETY: `declare` checked the uses, and the work borrows nothing.
         let seq = unsafe { self.station.append(name, NO_TRAILER, |_| (uses, work)) }?;

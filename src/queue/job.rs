@@ -105,6 +105,9 @@ impl Station {
     pub(crate) unsafe fn submit_job(&mut self, job: Job<'_>) -> Result {
         job.check(&self.permit)?;
         let Job { name, plan, uses, args } = job;
+        if !self.enrol(name, Self::division_of_ops, uses)? {
+            return Ok(());
+        }
         let (operations, layout) = (plan.operations(), layout_of_both(uses, args));
         let fate = self.fate(plan.effort().operations, Some(plan.gauge()));
         let make = |trailer| {

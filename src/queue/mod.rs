@@ -4,6 +4,7 @@ mod admission;
 mod devices;
 mod fence;
 mod link;
+mod ranks;
 mod scope;
 mod scratch;
 mod shared;
@@ -65,6 +66,7 @@ pub struct Queue<B = Borrowing<'static>> {
 impl Queue {
     pub(crate) fn new(runtime: Runtime, mut station: Box<Station>) -> Self {
         station.open(runtime.owner());
+        station.join(runtime.cluster());
         Self { station: ManuallyDrop::new(station), runtime, borrowing: PhantomData }
     }
 }
@@ -147,7 +149,7 @@ impl<B> Queue<B> {
     /// Waits for every task, and returns the failures that no read or fence has reported.
     /// The queue can be used again.
     pub fn finish(&mut self) -> Result {
-        self.station.drain()?;
+        self.station.finish()?;
         self.station.shared().unseen.take()
     }
 
@@ -188,7 +190,7 @@ impl<B> Drop for Queue<B> {
     fn drop(&mut self) {
         // SAFETY: nothing uses the field after this.
         let mut station = unsafe { ManuallyDrop::take(&mut self.station) };
-        if station.drain().is_ok() {
+        if station.end().is_ok() {
             station.shared().unseen.take().unwrap_or_else(|error| unseen::log(&error));
             station.snapshots.clear();
             station.borrowed.clear();

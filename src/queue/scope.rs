@@ -107,6 +107,7 @@ struct Ending<'a, 'env>(&'a mut Scope<'env>);
 impl Drop for Ending<'_, '_> {
     fn drop(&mut self) {
         let station = &mut self.0.station;
+        station.gather_borrowed();
         let drained = station.drain().map(|()| driving(|| station.recall_these(&station.borrowed)));
         if let Err(error) = drained {
             // In the child of a fork the tasks will never run. Otherwise two scopes have swapped

@@ -42,7 +42,7 @@ pub(crate) struct Settings {
 pub(crate) struct Shared {
     window: Window<Self>,
     pub(super) vigil: Vigil,
-    pub(super) unseen: Unseen,
+    pub(crate) unseen: Unseen,
     pub(super) scratch: ScratchPool,
     pub(super) spawner: Spawner,
     pub(super) link: Link,
@@ -151,9 +151,13 @@ impl Shared {
 
     /// For a failure that shows only after its task's entry has finished.
     pub(super) fn add_failure(&self, failure: Failure) {
-        // Relaxed: the engine's lock orders it before the tasks that its marks concern.
-        self.any_failed.store(true, Ordering::Relaxed);
+        self.note_marks();
         self.unseen.add(failure);
+    }
+
+    pub(super) fn note_marks(&self) {
+        // Relaxed: the engine's lock, or the window, orders it before the tasks that the marks concern.
+        self.any_failed.store(true, Ordering::Relaxed);
     }
 
     /// Runs one spell of driving the window.
@@ -211,7 +215,7 @@ impl Shared {
     }
 
     #[inline]
-    pub(super) fn check_process(&self) -> Result {
+    pub(crate) fn check_process(&self) -> Result {
         if self.spawner.is_forked() {
             return Err(Error::fixed(
                 ErrorKind::Forked,

@@ -3,6 +3,7 @@
 use super::{MAX_ENTRY_BYTES, Settings, Shared, fence::Snapshots};
 use crate::{
     Error, ErrorKind, Result,
+    cluster::Member,
     data::{ForWindow, Handle, Owner, Permit, Uses},
     device::{Fleet, Place},
     engine::Rest,
@@ -27,6 +28,10 @@ pub(crate) struct Station {
     submitter: Submitter,
     shared: Arc<Shared>,
     pub(crate) permit: Permit,
+    /// Its part in a cluster of more than one rank.
+    pub(crate) member: Option<Box<Member>>,
+    /// The one rank that is to run its tasks.
+    pub(crate) rank: Option<usize>,
     /// The name given for the next task.
     next_name: Option<&'static str>,
     /// Where its kernels and blocks of ops run.
@@ -59,6 +64,8 @@ impl Station {
             submitter: Submitter::new(),
             shared: Shared::new(spawner, settings, fleet, bit),
             permit: Permit { queue: Owner::NOBODY, runtime: Owner::NOBODY, bit },
+            member: None,
+            rank: None,
             next_name: None,
             place: Place::Auto,
             rest: Rest::default(),

@@ -141,6 +141,7 @@ impl Station {
         uses: impl Uses,
         is_for_host: bool,
     ) -> Result<Origin> {
+        self.enrol_each(name, uses)?;
         let origin = Origin { name, seq: self.tail() };
         if !self.is_idle() {
             self.shared().seat_to_wait(Goal::Entry(origin.seq))?;
@@ -266,6 +267,9 @@ impl<'env> Queue<Borrowing<'env>> {
         uses: S,
         work: impl Work<Shared, Accesses = ForWindow<S>>,
     ) -> Result {
+        if !self.station.enrol(name, Station::division_of_task, uses)? {
+            return Ok(());
+        }
         // SAFETY: `declare` checked the uses, and a scope waits for its tasks before `'env` ends.
         unsafe { self.station.append(name, NO_TRAILER, |_| (uses, work)) }?;
         self.station.publish()

@@ -33,6 +33,7 @@ impl<B> Queue<B> {
             return self.call(to.overwrite(), |view| scatter(elements, view));
         }
         let (name, uses) = self.declare(to.overwrite())?;
+        self.station.enrol_each(name, uses)?;
         let make = |trailer: NonNull<u8>| {
             // SAFETY: the trailer has the elements' layout.
             let staged = Staged(unsafe { stage(elements, trailer) });

@@ -10,7 +10,7 @@ use std::sync::{
 const MAX_KEPT: usize = 256;
 
 #[derive(Default)]
-pub(super) struct Unseen {
+pub(crate) struct Unseen {
     /// Relaxed: it is read only after waiting for the tasks that could have set it.
     any: AtomicBool,
     list: Mutex<List>,
@@ -29,7 +29,7 @@ impl Unseen {
     }
 
     #[cold]
-    pub(super) fn add(&self, failure: Failure) {
+    pub(crate) fn add(&self, failure: Failure) {
         let mut list = self.list();
         self.any.store(true, Ordering::Relaxed);
         let place = list.kept.partition_point(|kept| *kept < failure);
@@ -44,8 +44,12 @@ impl Unseen {
     /// The error for a failure that someone is about to see.
     #[cold]
     pub(super) fn reveal(&self, failure: Failure) -> Error {
-        self.list().kept.retain(|kept| *kept != failure);
+        self.list().kept.retain(|kept| !failure.stands_for(kept));
         Error::of_failure(failure)
+    }
+
+    pub(crate) fn remove_all(&self) -> Vec<Failure> {
+        std::mem::take(&mut self.list().kept)
     }
 
     /// Reports them all. Every task submitted has finished.

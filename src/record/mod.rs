@@ -58,7 +58,13 @@ struct Step<A> {
     device: Option<ForDevices<A>>,
     /// Why it runs on the CPU, when it is not offered to devices.
     why: Why,
+    /// In a cluster, it has to be appended by way of this.
+    escort: Option<Escort>,
 }
+
+/// Submits a step's transfers, and between them calls the closure if this rank has a part to run.
+type Escort =
+    Box<dyn Fn(&mut Station, &mut dyn FnMut(&mut Station) -> Result) -> Result + Send + Sync>;
 
 /// Lends out a step as the planner sees it.
 type Lender = Box<dyn Fn(&mut dyn FnMut(&dyn Portable)) + Send + Sync>;
@@ -75,6 +81,18 @@ struct ForDevices<A> {
 }
 
 impl<A> Step<A> {
+    #[inline]
+    fn escorted(
+        &self,
+        station: &mut Station,
+        mut append: impl FnMut(&mut Station) -> Result,
+    ) -> Result {
+        match &self.escort {
+            None => append(station),
+            Some(escort) => escort(station, &mut append),
+        }
+    }
+
     /// Does nothing unless devices can run it.
     fn as_portable(&self, visit: &mut dyn FnMut(&dyn Portable)) {
         self.device.iter().for_each(|device| (device.lend)(visit));

@@ -55,6 +55,10 @@ impl Queue {
     /// 64 rows and 2^22 terms may.
     pub fn into_real_time<A: Arguments>(mut self, recording: Recording<A>) -> Result<RealTime<A>> {
         recording.check(&self.station.permit)?;
+        if self.station.member.is_some() {
+            let message = "a queue of a cluster cannot run in real time: it waits for other ranks";
+            return Err(Error::fixed(ErrorKind::Unsupported, message));
+        }
         if let Some(name) = recording.tape.needs_device {
             let message =
                 format_args!("{name} cannot run in real time: it has no body for the CPU");

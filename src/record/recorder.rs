@@ -1,13 +1,15 @@
 //! Making a recording.
 
-use super::{Arguments, Body, Footing, ForDevices, Recording, Run, Step, Tape};
+use super::{Arguments, Body, Escort, Footing, ForDevices, Recording, Run, Step, Tape};
 use crate::{
     Error, ErrorKind, Outcome, Queue, Result,
     access::{self, sealed::Stored},
+    cluster::Division,
     data::{Handle, Use, Uses},
     engine::Why,
     failure::Cause,
-    kernel::{self, Bodies, Kernel, Launch, NO_CPU_BODY, Space},
+    kernel::{self, Bodies, Kernel, Launch, NO_CPU_BODY, Space, Spread},
+    name::Name,
     queue::job::Job,
 };
 use bytemuck::NoUninit;
@@ -68,7 +70,10 @@ impl Queue {
         let mut recorder = Recorder { queue: self, tape, indices: HashMap::new() };
         body(&mut recorder)?;
         let Recorder { queue, mut tape, .. } = recorder;
-        tape.runs = Run::find_all(&tape.steps);
+        // In a cluster, transfers come between the steps.
+        if queue.station.member.is_none() {
+            tape.runs = Run::find_all(&tape.steps);
+        }
         Ok(Recording {
             tape: Arc::new(tape),
             queue: queue.station.permit.queue,
@@ -95,11 +100,13 @@ impl<A: Arguments> Recorder<'_, A> {
         // SAFETY: the uses are checked, and a body is called only at its step's turn.
         let body: Body<A> =
             Box::new(move |arguments, _| task(unsafe { uses.data() }, arguments).into_result());
+        let footing = Footing::of(list(&uses));
         self.push(Step {
             body,
             name,
             scratch_bytes: 0,
-            footing: Footing::of(list(&uses)),
+            escort: self.escort(name, self.queue.station.division_of_task(), &footing),
+            footing,
             device: None,
             why: Why::Closure,
         })
@@ -139,35 +146,47 @@ impl<A: Arguments> Recorder<'_, A> {
             body,
             name: job.name,
             scratch_bytes: 0,
+            escort: self.escort(job.name, self.queue.station.division_of_ops(), &footing),
             footing,
             device,
             why: Why::TooSmall,
         })
     }
 
-    /// For a step that has been checked, while the caller holds its handles.
-    fn push(&mut self, step: Step<A>) -> Result {
-        if let Some(used) = step.footing.uses.iter().find(|used| used.resource.is_borrowed()) {
-            let message = format_args!(
-                "{} cannot be recorded, since {} is borrowed",
-                step.name, *used.resource
-            );
+    /// That of a step that is not split over ranks.
+    fn escort(&self, name: Name, division: Division, footing: &Footing) -> Option<Escort> {
+        let uses = self.queue.station.member.as_ref().map(|_| footing.uses.clone())?;
+        Some(Box::new(move |station, append| {
+            if station.enrol(name, |_| division, &*uses)? { append(station) } else { Ok(()) }
+        }))
+    }
+
+    /// Keeps the resources of checked uses, while the caller holds their handles.
+    fn hold(&mut self, step: Name, uses: &[Use]) -> Result {
+        if let Some(used) = uses.iter().find(|used| used.resource.is_borrowed()) {
+            let message =
+                format_args!("{step} cannot be recorded, since {} is borrowed", *used.resource);
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         let resources = &mut self.tape.resources;
-        for &used in &step.footing.uses {
+        for &used in uses {
             match self.indices.entry(used.resource.id()) {
                 Entry::Vacant(entry) => {
                     entry.insert(resources.len());
-                    resources.push((Handle::of(used.resource), used, step.name));
+                    resources.push((Handle::of(used.resource), used, step));
                 }
                 Entry::Occupied(entry) if used.mode.writes() => {
                     let (_, listed, name) = &mut resources[*entry.get()];
-                    (*listed, *name) = (used, step.name);
+                    (*listed, *name) = (used, step);
                 }
                 Entry::Occupied(_) => {}
             }
         }
+        Ok(())
+    }
+
+    fn push(&mut self, step: Step<A>) -> Result {
+        self.hold(step.name, &step.footing.uses)?;
         step.as_portable(&mut |task| {
             self.tape.most_operations = self.tape.most_operations.max(task.effort().operations);
             self.tape.needs_device =
@@ -215,8 +234,19 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
         body: impl Fn(Rect<N>, kernel::Data<'_, X, N>, A) -> R + Send + Sync + 'static,
     ) -> Result {
         let (Self { target: recorder, options }, mut table) = (self, Vec::new());
-        let (name, kernel, device) =
+        let chunks = options.chunks;
+        let (name, mut kernel, device) =
             options.prepare(&mut recorder.queue.station, &mut table, bodies)?;
+        let mut escort = None::<Escort>;
+        if let Some(spread) = Spread::of(&recorder.queue.station, &kernel, chunks) {
+            recorder.hold(name, &list(&kernel))?;
+            kernel = spread.share();
+            escort = Some(Box::new(move |station, append| {
+                spread.lead_in(station, name)?;
+                append(station)?;
+                spread.follow_up(station, name)
+            }));
+        }
         let body: Body<A> = Box::new(move |arguments, runner| {
             let _kept_for_the_kernel = &table;
             // SAFETY: a body is called only at its step's turn, with the scratch that it asks for.
@@ -234,7 +264,7 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
             args: size_of::<T>(),
         });
         let why = obstacle.map_or(Why::TooSmall, |(_, obstacle)| Why::CpuOnly(obstacle));
-        recorder.push(Step { body, name, scratch_bytes, footing, device, why })?;
+        recorder.push(Step { body, name, scratch_bytes, footing, device, why, escort })?;
         recorder.tape.needs_cpu = recorder.tape.needs_cpu.or(obstacle);
         Ok(())
     }

@@ -187,9 +187,11 @@ impl<B> Queue<B> {
 impl<A: Arguments> Step<A> {
     #[inline]
     fn append(&self, station: &mut Station, arguments: A) -> Result {
-        let entry = (OnTape::of(&self.footing), Replayed(OnTape::of(self), arguments));
-        // SAFETY: the uses were checked when recorded and again by `replay`, and the tape is buried.
-        unsafe { station.append(self.name, NO_TRAILER, |_| entry) }.map(drop)
+        self.escorted(station, |station| {
+            let entry = (OnTape::of(&self.footing), Replayed(OnTape::of(self), arguments));
+            // SAFETY: the uses were checked when recorded and again by `replay`, and the tape is buried.
+            unsafe { station.append(self.name, NO_TRAILER, |_| entry) }.map(drop)
+        })
     }
 }
 
@@ -223,13 +225,16 @@ impl<A: Arguments> Tape<A> {
                 let (tape, uses) =
                     (OnTape::of(self), run.map_or(&first.footing, |run| &run.footing));
                 let run = run.map(OnTape::of);
+                let steps = steps.clone();
                 (
                     OnTape::of(uses),
                     Offered { tape, steps, run, fate, first_fate: fate, arguments, args },
                 )
             };
-            // SAFETY: as in `Step::append`.
-            unsafe { station.append(first.name, Layout::for_value(own), make) }?;
+            first.escorted(station, |station| {
+                // SAFETY: as in `Step::append`.
+                unsafe { station.append(first.name, Layout::for_value(own), make) }.map(drop)
+            })?;
         }
         station.args = all_args;
         Ok(())

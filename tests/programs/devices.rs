@@ -10,7 +10,7 @@ use crate::{
 use hairspring::{Device, device::backend::Fault};
 use hairspring_conformance::{Control, Settings, Simulated};
 
-fn simulated(rng: &mut fastrand::Rng) -> (Vec<Device>, Vec<Control>) {
+pub fn simulated(rng: &mut fastrand::Rng) -> (Vec<Device>, Vec<Control>) {
     let count = rng.choice([1, 1, 2, 3, 4]).unwrap();
     let one = |_| {
         let device = Simulated::new(Settings {

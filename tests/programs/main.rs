@@ -5,6 +5,7 @@ mod execute;
 mod interpret;
 mod portable;
 mod program;
+mod ranks;
 
 use hairspring::{Builder, Place, Runtime, pool::Pool};
 use program::Generator;

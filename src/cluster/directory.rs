@@ -1,0 +1,217 @@
+//! Which rank has which box, as far as this rank needs to know.
+//!
+//! It is kept by the submitter, from the program alone, so all ranks agree with no word between
+//! them. All know who wrote each box last, which for a kernel takes one record however many ranks
+//! shared it. Only that writer sends the box. So only a sender and its receiver need know what has
+//! gone between them, and they stay in step by making the same changes to equal regions.
+
+use crate::{
+    data::{Resource, ResourceRef},
+    kernel::Split,
+    plan::Region,
+};
+use hairspring_core::Rect;
+use rustc_hash::FxHashMap;
+use std::sync::Weak;
+
+/// Who has written a box.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Holder {
+    Everyone,
+    Rank(usize),
+    /// Each rank, its part in the chunk with its number.
+    Spread(Split),
+}
+
+/// What the ranks read of one buffer, through one access.
+pub(crate) trait Demand {
+    /// Visits the boxes that a rank reads.
+    fn boxes(&self, rank: usize, visit: &mut dyn FnMut(Rect));
+
+    /// Adds at least the ranks that read any of `rect`.
+    fn readers(&self, rect: Rect, ranks: &mut Vec<usize>);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Way {
+    Out,
+    In,
+}
+
+/// A box that goes to or comes from another rank.
+#[derive(Clone, Copy)]
+pub(super) struct Transfer {
+    pub(super) way: Way,
+    pub(super) peer: usize,
+    pub(super) resource: ResourceRef,
+    pub(super) rect: Rect,
+}
+
+/// A box that not every rank has written.
+#[derive(Clone, Copy)]
+struct Patch {
+    rect: Rect,
+    holder: Holder,
+}
+
+impl Patch {
+    /// The part that one rank has written.
+    fn of(&self, rank: usize) -> Option<Rect> {
+        let part = match self.holder {
+            Holder::Rank(holder) if holder == rank => self.rect,
+            Holder::Spread(split) if rank < split.len() => {
+                split.chunk(rank).intersection(&self.rect)
+            }
+            _ => return None,
+        };
+        (!part.is_empty()).then_some(part)
+    }
+
+    fn holders(&self, rect: Rect, ranks: &mut Vec<usize>) {
+        match self.holder {
+            Holder::Rank(holder) if self.rect.overlaps(&rect) => ranks.push(holder),
+            Holder::Spread(split) => ranks.extend(split.meeting(self.rect.intersection(&rect))),
+            _ => {}
+        }
+    }
+}
+
+/// What is known of one buffer.
+struct Record {
+    resource: Weak<Resource>,
+    /// Counts the buffers in the order of their first use, which is the same on every rank.
+    number: u64,
+    /// They are disjoint.
+    patches: Vec<Patch>,
+    /// For each [`Way`], the boxes that have gone and are still the newest, in order of peer.
+    copies: [Vec<(usize, Region)>; 2],
+}
+
+pub(super) struct Directory {
+    rank: usize,
+    records: FxHashMap<u64, Record>,
+    numbered: u64,
+    /// Empty regions, kept for their memory.
+    spare: Vec<Region>,
+    // The rest is only room to work in.
+    peers: Vec<usize>,
+    missing: Region,
+}
+
+impl Directory {
+    pub(super) fn new(rank: usize) -> Self {
+        Self {
+            rank,
+            records: FxHashMap::default(),
+            numbered: 0,
+            spare: Vec::new(),
+            peers: Vec::new(),
+            missing: Region::default(),
+        }
+    }
+
+    /// What all ranks call a resource. It has to be asked before anything else about it.
+    pub(super) fn number(&mut self, resource: ResourceRef) -> u64 {
+        if let Some(record) = self.records.get(&resource.id()) {
+            return record.number;
+        }
+        if self.records.len() == self.records.capacity() {
+            self.records.retain(|_, record| record.resource.strong_count() > 0);
+            self.records.reserve(self.records.len());
+        }
+        self.numbered += 1;
+        let record = Record {
+            resource: resource.me.clone(),
+            number: self.numbered,
+            patches: Vec::new(),
+            copies: Default::default(),
+        };
+        self.records.insert(resource.id(), record);
+        self.numbered
+    }
+
+    /// Adds this rank's part in giving every rank what it reads.
+    pub(super) fn fetch(
+        &mut self,
+        resource: ResourceRef,
+        demand: &dyn Demand,
+        transfers: &mut Vec<Transfer>,
+    ) {
+        let Self { rank, records, spare, peers, missing, .. } = self;
+        let Some(Record { patches, copies, .. }) = records.get_mut(&resource.id()) else {
+            return;
+        };
+        for way in [Way::Out, Way::In] {
+            peers.clear();
+            for patch in &*patches {
+                match way {
+                    Way::Out => {
+                        patch.of(*rank).into_iter().for_each(|own| demand.readers(own, peers))
+                    }
+                    Way::In => demand.boxes(*rank, &mut |rect| patch.holders(rect, peers)),
+                }
+            }
+            peers.sort_unstable();
+            peers.dedup();
+            for &peer in peers.iter().filter(|&peer| peer != rank) {
+                let (holder, reader) = if way == Way::Out { (*rank, peer) } else { (peer, *rank) };
+                missing.clear();
+                for held in patches.iter().filter_map(|patch| patch.of(holder)) {
+                    demand.boxes(reader, &mut |rect| missing.add(rect.intersection(&held)));
+                }
+                if missing.boxes().is_empty() {
+                    continue;
+                }
+                let copies = &mut copies[way as usize];
+                let place =
+                    copies.binary_search_by_key(&peer, |copy| copy.0).unwrap_or_else(|place| {
+                        copies.insert(place, (peer, spare.pop().unwrap_or_default()));
+                        place
+                    });
+                let copied = &mut copies[place].1;
+                missing.subtract(copied);
+                for &rect in missing.boxes() {
+                    copied.add(rect);
+                    transfers.push(Transfer { way, peer, resource, rect });
+                }
+            }
+        }
+    }
+
+    /// Notes that a box has been written.
+    pub(super) fn write(&mut self, resource: ResourceRef, mut rect: Rect, holder: Holder) {
+        // Each rank has an object of its own.
+        let is_shared = resource.axes() > 0 && !rect.is_empty();
+        let Some(Record { patches, copies, .. }) =
+            self.records.get_mut(&resource.id()).filter(|_| is_shared)
+        else {
+            return;
+        };
+        for copies in copies {
+            let outdated = copies.extract_if(.., |(_, copied)| {
+                copied.remove(&rect);
+                copied.boxes().is_empty()
+            });
+            self.spare.extend(outdated.map(|(_, region)| region));
+        }
+        for index in (0..patches.len()).rev() {
+            if patches[index].rect.overlaps(&rect) {
+                let old = patches.swap_remove(index);
+                if !rect.covers(&old.rect) {
+                    patches.extend(old.rect.without(&rect).map(|rect| Patch { rect, ..old }));
+                }
+            }
+        }
+        if let Holder::Rank(rank) = holder {
+            while let Some(index) = patches.iter().position(|patch| {
+                matches!(patch.holder, Holder::Rank(same) if same == rank)
+                    && patch.rect.adjoins(&rect)
+            }) {
+                rect = rect.hull(&patches.swap_remove(index).rect);
+            }
+        }
+        if !matches!(holder, Holder::Everyone) {
+            patches.push(Patch { rect, holder });
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! Sends and receives as entries of the window.
+//!
+//! A send reads a box on the host, and a receive overwrites one. So the window puts them in order
+//! with the tasks, and the planner moves the box from or to the devices. A box travels with its
+//! marks, and so a task that has failed or been skipped sends its error.
+
+use super::{
+    Report,
+    post::{Office, Post},
+    wire::{Tag, put, take, take_bytes},
+};
+use crate::{
+    Result,
+    data::{ForWindow, Locking, Use, Uses},
+    device::Kind,
+    failure::Failure,
+    name::Name,
+    plan::Origin,
+    queue::{NO_TRAILER, Shared, Station},
+};
+use hairspring_core::{
+    Rect,
+    window::{Host, Progress, Seq, Turn, Work},
+};
+use std::{alloc::Layout, ptr::NonNull, sync::Arc};
+
+/// A reduction's operator, with its type erased.
+#[derive(Clone, Copy, Debug)]
+pub struct Folding {
+    /// It is `Copy`, `Send` and `'static`.
+    pub(crate) operator: NonNull<u8>,
+    pub(crate) layout: Layout,
+    /// Combines into each element of a row the one at the same place in some unaligned bytes.
+    pub(crate) fold: unsafe fn(operator: NonNull<u8>, &mut [u8], &[u8]),
+}
+
+// SAFETY: see the field.
+unsafe impl Send for Folding {}
+
+#[derive(Clone, Copy)]
+pub(super) enum Errand {
+    Send {
+        to: usize,
+        tag: Tag,
+    },
+    /// With a folding, the box is combined with what arrives.
+    Receive {
+        from: usize,
+        tag: Tag,
+        folding: Option<Folding>,
+    },
+    /// Waits for a message, and leaves it for the submitter.
+    Await {
+        from: usize,
+        tag: Tag,
+    },
+    /// Waits until this many steps have been checked, and so keeps a rank from running far ahead.
+    Check {
+        steps: u64,
+    },
+}
+
+/// Its box, if it has one.
+type Cargo = Option<Use>;
+
+impl Uses for Cargo {
+    fn each(&self, visit: &mut impl FnMut(Use)) {
+        self.iter().copied().for_each(visit);
+    }
+}
+
+impl Errand {
+    /// # Safety
+    ///
+    /// As for [`Station::append`]. The post outlives the entry, and any operator this call.
+    pub(super) unsafe fn append(
+        mut self,
+        station: &mut Station,
+        post: &Post,
+        name: Name,
+        cargo: Cargo,
+    ) -> Result<Seq> {
+        let layout = match self {
+            Self::Receive { folding: Some(folding), .. } => folding.layout,
+            _ => NO_TRAILER,
+        };
+        let make = |trailer: NonNull<u8>| {
+            if let Self::Receive { folding: Some(Folding { operator, .. }), .. } = &mut self {
+                // SAFETY: the trailer has the layout of the operator, which is `Copy`.
+                unsafe { trailer.copy_from_nonoverlapping(*operator, layout.size()) };
+                *operator = trailer;
+            }
+            (cargo, Entry { name, errand: self, post: post.into() })
+        };
+        // SAFETY: the caller's promise.
+        unsafe { station.append(name, layout, make) }
+    }
+
+    fn is_ready(&self, office: &Office) -> bool {
+        office.breach.is_some()
+            || match *self {
+                Self::Send { .. } => office.has_room(),
+                Self::Receive { from, tag, .. } | Self::Await { from, tag } => {
+                    office.has_mail(from, tag)
+                }
+                Self::Check { steps } => office.log.checked >= steps,
+            }
+    }
+}
+
+struct Entry {
+    name: Name,
+    errand: Errand,
+    post: NonNull<Post>,
+}
+
+// SAFETY: the post is `Sync`.
+unsafe impl Send for Entry {}
+
+impl Work<Shared> for Entry {
+    type Accesses = ForWindow<Cargo>;
+
+    fn may_start(&mut self, ForWindow(cargo): &Self::Accesses, turn: &Turn<'_, Shared>) -> bool {
+        let kind = match self.errand {
+            Errand::Send { to, .. } => Some(Kind::Send { to }),
+            Errand::Receive { from, .. } => Some(Kind::Receive { from }),
+            Errand::Await { .. } | Errand::Check { .. } => None,
+        };
+        turn.host.may_transfer(Origin { name: self.name, seq: turn.seq }, kind, cargo)
+    }
+
+    fn run(self, ForWindow(cargo): Self::Accesses, turn: Turn<'_, Shared>) -> Progress {
+        // SAFETY: the promise made to `append`.
+        let (post, host) = (unsafe { self.post.as_ref() }, turn.host);
+        if post.is_dry {
+            return Progress::Done;
+        }
+        let origin = Origin { name: self.name, seq: turn.seq };
+        let parked = Parked { origin, errand: self.errand, cargo };
+        let (mut office, mut give_up_at) = (post.office(), None);
+        // Ranks that keep in step wait for less than it takes to hand an entry over.
+        while !parked.is_ready(&office) {
+            if office.poll() {
+                continue;
+            }
+            let now = host.now();
+            if now >= *give_up_at.get_or_insert(now.saturating_add(host.spin_time())) {
+                office.parked.push(parked);
+                drop(office);
+                post.bell.notify_one();
+                return Progress::HandedOff;
+            }
+            drop(office);
+            office = post.office();
+        }
+        post.leave(office);
+        parked.perform(post, host);
+        Progress::Done
+    }
+}
+
+/// An entry whose turn it is.
+pub(super) struct Parked {
+    origin: Origin,
+    errand: Errand,
+    cargo: Cargo,
+}
+
+impl Parked {
+    pub(super) fn is_ready(&self, office: &Office) -> bool {
+        self.errand.is_ready(office)
+    }
+
+    /// For one that has been handed off, and is ready.
+    pub(super) fn finish(self, post: &Post, queue: &Shared) {
+        // SAFETY: an entry is parked as it is handed off, and this consumes it.
+        unsafe { queue.finish_elsewhere(self.origin.seq, || self.perform(post, queue)) };
+    }
+
+    fn perform(&self, post: &Post, queue: &Shared) {
+        match (self.errand, self.cargo) {
+            (Errand::Send { to, tag }, Some(used)) => send(post, to, tag, used),
+            (Errand::Receive { from, tag, folding }, Some(used)) => {
+                let message = post.office().take_mail(from, tag);
+                self.receive(post, queue, message, used, folding);
+            }
+            _ => {}
+        }
+    }
+
+    /// There is no message only after a breach.
+    fn receive(
+        &self,
+        post: &Post,
+        queue: &Shared,
+        message: Option<Vec<u8>>,
+        used: Use,
+        folding: Option<Folding>,
+    ) {
+        let mark = |rect, failure| queue.mark(Use { rect, ..used }, failure, folding.is_some());
+        let Some(message) = message else {
+            let office = post.office();
+            let failure = office.breach.clone().map(|breach| office.import(breach));
+            drop(office);
+            return failure.into_iter().for_each(|failure| mark(used.rect, failure));
+        };
+        let mut marks = &message[Tag::BYTES..];
+        let mut elements = take_bytes(&mut marks, used.resource.bytes_in(&used.rect));
+        if folding.is_none() || marks.is_empty() {
+            queue.perform(self.origin.name, self.origin.seq, &used, || {
+                for mut row in rows(used) {
+                    // SAFETY: it is this entry's turn to write the box.
+                    let (row, new) =
+                        unsafe { (row.as_mut(), take_bytes(&mut elements, row.len())) };
+                    match folding {
+                        // SAFETY: the operator is in the entry's trailer, and is for these elements.
+                        Some(Folding { operator, fold, .. }) => unsafe { fold(operator, row, new) },
+                        None => row.copy_from_slice(new),
+                    }
+                }
+                Ok(())
+            });
+        }
+        while !marks.is_empty() {
+            let ([start, end], report) = (take(&mut marks), Report::take(&mut marks));
+            let failure = post.office().import(Arc::new(report));
+            mark(Rect { start, end }, failure);
+        }
+        post.office().recycle(message);
+    }
+}
+
+fn send(post: &Post, to: usize, tag: Tag, used: Use) {
+    let mut message = post.office().draft(tag);
+    message.reserve(used.resource.bytes_in(&used.rect));
+    // SAFETY: it is this entry's turn to read the box.
+    rows(used).for_each(|row| message.extend_from_slice(unsafe { row.as_ref() }));
+    let marks = &used.resource.marks;
+    let marks: Vec<(Rect, Failure)> = match marks.any() {
+        true => marks.edit(Locking::Shared, |marks| marks.within(used.rect).collect()),
+        false => Vec::new(),
+    };
+    let mut office = post.office();
+    for (rect, failure) in &marks {
+        put(&mut message, [rect.start, rect.end]);
+        office.export(failure).put(&mut message);
+    }
+    if office.breach.is_none() {
+        office.send(to, message);
+    }
+    post.leave(office);
+}
+
+/// The bytes of each row of a box that is in bounds.
+fn rows(Use { resource, rect, .. }: Use) -> impl Iterator<Item = NonNull<[u8]>> {
+    let (binding, base) = (resource.binding(rect), resource.elements::<u8>().cast::<u8>());
+    let (len, mut starts) = (rect.shape()[2] * binding.strides[2], rect);
+    starts.end[2] = starts.start[2] + len.min(1);
+    starts.indices().map(move |start| {
+        // SAFETY: the row lies in the buffer.
+        NonNull::slice_from_raw_parts(unsafe { base.add(binding.offset(start)) }, len)
+    })
+}

@@ -1,0 +1,386 @@
+//! The submitter's part in a cluster: it surrounds each task with the transfers that it needs.
+//!
+//! A step's sends go into the window before its receives, and those before its task. A send needs
+//! nothing of another rank's window. So the earliest unfinished step of the whole cluster can always
+//! go on, and no size of window deadlocks.
+
+use super::{
+    Cluster, Demand, Folding, Holder, Report, courier,
+    directory::{Directory, Transfer, Way},
+    errand::Errand,
+    log::Step,
+    post::Post,
+    wire::Tag,
+};
+use crate::{
+    Result,
+    data::{ResourceRef, Use},
+    failure::{Each, Failure},
+    name::Name,
+    plan::pieces,
+    queue::{NO_TRAILER, Shared, Station, Task},
+};
+use hairspring_core::{
+    Mode, Rect,
+    window::{Goal, Seq},
+};
+use rustc_hash::FxHasher;
+use std::{
+    hash::{Hash, Hasher},
+    mem,
+    sync::Arc,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+/// A box goes in messages of at most this size, so that packing one overlaps with sending another.
+const PIECE_BYTES: usize = 1 << 20;
+/// A rank tells the next of its steps when it has taken this many more.
+const BATCH: u64 = 256;
+/// How long a queue that is dropped after a breach waits for the news to leave.
+const PARTING: Duration = Duration::from_secs(1);
+
+/// Which ranks run a task that is not split.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Division {
+    Each,
+    One(usize),
+}
+
+impl Division {
+    pub(crate) fn includes(self, rank: usize) -> bool {
+        self == Self::Each || self == Self::One(rank)
+    }
+}
+
+/// One box, read by the ranks of a division.
+struct Uniform {
+    rect: Rect,
+    division: Division,
+    ranks: usize,
+}
+
+impl Demand for Uniform {
+    fn boxes(&self, rank: usize, visit: &mut dyn FnMut(Rect)) {
+        if self.division.includes(rank) {
+            visit(self.rect);
+        }
+    }
+
+    fn readers(&self, rect: Rect, ranks: &mut Vec<usize>) {
+        match self.division {
+            _ if !rect.overlaps(&self.rect) => {}
+            Division::Each => ranks.extend(0..self.ranks),
+            Division::One(rank) => ranks.push(rank),
+        }
+    }
+}
+
+pub(crate) struct Member {
+    pub(crate) rank: usize,
+    pub(crate) ranks: usize,
+    directory: Directory,
+    post: Arc<Post>,
+    courier: Option<JoinHandle<()>>,
+    steps: u64,
+    /// Of all the steps so far.
+    digest: FxHasher,
+    /// Where the latest step is in the window.
+    place: Option<Seq>,
+    /// For each rank and [`Way`], the messages so far.
+    serials: Vec<[u64; 2]>,
+    /// Those of the current step that have yet to be submitted.
+    transfers: Vec<Transfer>,
+    /// Whether the program has been told of a breach.
+    has_told: bool,
+    has_ended: bool,
+}
+
+impl Member {
+    pub(crate) fn join(cluster: &Cluster, queue: &Arc<Shared>) -> Box<Self> {
+        let post = Arc::new(Post::open(cluster));
+        let (theirs, queue) = (Arc::clone(&post), Arc::clone(queue));
+        let courier = thread::Builder::new().name("hairspring-courier".into());
+        let courier = courier.spawn(move || courier::run(&theirs, &queue)).inspect_err(|error| {
+            let reason = format!("rank {} cannot start a thread: {error}", cluster.rank);
+            post.office().announce_breach(reason);
+        });
+        Box::new(Self {
+            rank: cluster.rank,
+            ranks: cluster.ranks,
+            directory: Directory::new(cluster.rank),
+            courier: courier.ok(),
+            post,
+            steps: 0,
+            digest: FxHasher::default(),
+            place: None,
+            serials: vec![[0; 2]; cluster.ranks],
+            transfers: Vec::new(),
+            has_told: false,
+            has_ended: false,
+        })
+    }
+
+    /// Begins the step for a task that is not split, and submits its transfers.
+    pub(crate) fn supply(
+        &mut self,
+        station: &mut Station,
+        name: Name,
+        division: Division,
+        uses: Each<'_>,
+    ) -> Result {
+        self.declare(division, uses);
+        self.begin(station, name)?;
+        uses(&mut |Use { resource, rect, mode }| {
+            if mode.reads() {
+                self.fetch(resource, &Uniform { rect, division, ranks: self.ranks });
+            }
+        });
+        self.exchange(station, name)
+    }
+
+    /// Notes who has what such a task writes.
+    pub(crate) fn settle(&mut self, division: Division, uses: Each<'_>) {
+        let holder = match division {
+            Division::Each => Holder::Everyone,
+            Division::One(rank) => Holder::Rank(rank),
+        };
+        uses(&mut |used| self.write(used, holder));
+    }
+
+    /// Says what the next step does, in terms that are the same on every rank.
+    pub(crate) fn declare(&mut self, division: impl Hash, uses: Each<'_>) {
+        division.hash(&mut self.digest);
+        uses(&mut |Use { resource, rect, mode }| {
+            let number = if resource.is_frozen() { 0 } else { self.directory.number(resource) };
+            (number, resource.rect().end, resource.size(), rect, mode).hash(&mut self.digest);
+        });
+    }
+
+    /// Begins the step for a task.
+    pub(crate) fn begin(&mut self, station: &mut Station, name: Name) -> Result {
+        name.hash_words(&mut self.digest);
+        self.take_step(station, Step::Task(name), name)
+    }
+
+    fn take_step(&mut self, station: &mut Station, step: Step, name: Name) -> Result {
+        station.shared().check_process()?;
+        if self.post.is_dry {
+            return Ok(());
+        }
+        if self.place == Some(station.tail()) {
+            // Each step needs a place of its own, for failures to be put in order by.
+            let nothing = Task::new(name, |(), _| Ok(()));
+            // SAFETY: it uses and borrows nothing.
+            unsafe { station.append(name, NO_TRAILER, |_| ((), nothing)) }?;
+        }
+        if self.steps > BATCH && self.steps.is_multiple_of(BATCH) {
+            self.submit(station, name, Errand::Check { steps: self.steps - BATCH }, None)?;
+        }
+        let mut office = self.post.office();
+        if office.breach.is_some() {
+            self.has_told = true;
+            return office.check_breach();
+        }
+        (self.steps, self.place) = (self.steps + 1, Some(station.tail()));
+        office.log.push(step, self.digest.finish(), station.tail());
+        if self.steps.is_multiple_of(BATCH) || !matches!(step, Step::Task(_)) {
+            office.tell_steps();
+        }
+        self.post.leave(office);
+        Ok(())
+    }
+
+    /// Plans the transfers for one access of the current step.
+    pub(crate) fn fetch(&mut self, resource: ResourceRef, demand: &dyn Demand) {
+        if !resource.is_frozen() {
+            self.directory.fetch(resource, demand, &mut self.transfers);
+        }
+    }
+
+    /// Submits the transfers that have been planned. The step's task comes next.
+    pub(crate) fn exchange(&mut self, station: &mut Station, name: Name) -> Result {
+        if self.transfers.is_empty() {
+            return Ok(());
+        }
+        let mut transfers = mem::take(&mut self.transfers);
+        for way in [Way::Out, Way::In] {
+            let mut going = transfers.iter().filter(|transfer| transfer.way == way);
+            going.try_for_each(|&transfer| self.transfer(station, name, transfer, None))?;
+        }
+        transfers.clear();
+        (self.transfers, self.place) = (transfers, Some(station.tail()));
+        self.post.office().log.postpone(station.tail());
+        Ok(())
+    }
+
+    /// Notes who has a box after the current step, if the step writes it.
+    pub(crate) fn write(&mut self, used: Use, holder: Holder) {
+        if used.mode.writes() {
+            self.directory.write(used.resource, used.rect, holder);
+        }
+    }
+
+    /// Has rank 0 combine into its box those of the next ranks, of `ranks` in all, in order.
+    pub(crate) fn reduce(
+        &mut self,
+        station: &mut Station,
+        name: Name,
+        ranks: usize,
+        (Use { resource, rect, .. }, folding): (Use, Folding),
+    ) -> Result {
+        let (way, mut peers) = match self.rank {
+            0 => (Way::In, 1..ranks),
+            rank => (Way::Out, 0..usize::from(rank < ranks)),
+        };
+        peers.try_for_each(|peer| {
+            self.transfer(station, name, Transfer { way, peer, resource, rect }, Some(folding))
+        })
+    }
+
+    fn transfer(
+        &mut self,
+        station: &mut Station,
+        name: Name,
+        Transfer { way, peer, resource, rect }: Transfer,
+        folding: Option<Folding>,
+    ) -> Result {
+        let bytes = resource.bytes_in(&rect);
+        let mut submit = |rect| {
+            let tag = self.next_tag(way, peer);
+            let (errand, mode) = match (way, folding) {
+                (Way::Out, _) => (Errand::Send { to: peer, tag }, Mode::Read),
+                (Way::In, None) => (Errand::Receive { from: peer, tag, folding }, Mode::Overwrite),
+                (Way::In, _) => (Errand::Receive { from: peer, tag, folding }, Mode::Write),
+            };
+            self.submit(station, name, errand, Some(Use { resource, rect, mode })).map(drop)
+        };
+        match bytes {
+            _ if rect.is_empty() => Ok(()),
+            ..=PIECE_BYTES => submit(rect),
+            _ => pieces(rect, PIECE_BYTES / (bytes / rect.len())).try_for_each(submit),
+        }
+    }
+
+    fn next_tag(&mut self, way: Way, peer: usize) -> Tag {
+        let serial = &mut self.serials[peer][way as usize];
+        *serial += 1;
+        Tag { serial: *serial, digest: self.digest.finish() }
+    }
+
+    fn submit(
+        &self,
+        station: &mut Station,
+        name: Name,
+        errand: Errand,
+        cargo: Option<Use>,
+    ) -> Result<Seq> {
+        // SAFETY: a box is part of one that a task has been allowed, whose handle is held. It is
+        // written here only if a task has written it and it is not frozen since. A station keeps its
+        // member until the window is idle, and a folding is lent for the call that brought it.
+        unsafe { errand.append(station, &self.post, name, cargo) }
+    }
+
+    /// Waits for every rank's tasks. Then all ranks have the same unseen failures.
+    pub(crate) fn finish(&mut self, station: &mut Station) -> Result {
+        self.arrive(station, Step::Finish)?;
+        let own = station.shared().unseen.remove_all();
+        let reports = own.iter().map(|failure| self.post.office().export(failure));
+        let reports: Vec<_> = reports.collect();
+        let all = self.agree(station, reports.clone());
+        let restore = |report: &Report| -> Failure {
+            let index = reports.iter().position(|own| own == report);
+            let import = || self.post.office().import(Arc::new(report.clone()));
+            index.map_or_else(import, |index| own[index].clone())
+        };
+        let failures = all.as_ref().unwrap_or(&reports).iter().map(restore);
+        failures.for_each(|failure| station.shared().unseen.add(failure));
+        all.map(drop)
+    }
+
+    /// As `finish`, for the end of the queue. It returns a breach only if that is news.
+    pub(crate) fn end(&mut self, station: &mut Station) -> Result {
+        let had_told = self.has_told;
+        let ended = self.arrive(station, Step::End).and_then(|()| self.agree(station, Vec::new()));
+        self.has_ended = true;
+        ended.map(drop).or_else(|error| if had_told { Ok(()) } else { Err(error) })
+    }
+
+    fn arrive(&mut self, station: &mut Station, step: Step) -> Result {
+        let name = Name::or_caller(None);
+        mem::discriminant(&step).hash(&mut self.digest);
+        let taken = self.take_step(station, step, name).and_then(|()| {
+            self.submit(station, name, Errand::Check { steps: self.steps }, None).map(drop)
+        });
+        station.publish().and(station.drain()).and(taken)
+    }
+
+    /// All ranks' reports in program order, by way of rank 0.
+    fn agree(&mut self, station: &mut Station, mut reports: Vec<Report>) -> Result<Vec<Report>> {
+        if self.post.is_dry {
+            return Ok(reports);
+        }
+        if self.rank > 0 {
+            self.tell(0, &reports);
+            return self.listen(station, 0);
+        }
+        for rank in 1..self.ranks {
+            reports.extend(self.listen(station, rank)?);
+        }
+        reports.sort_by_key(|report| report.step);
+        // A task that has failed alike on several ranks has failed once.
+        reports.dedup_by(|later, first| {
+            (later.step, &later.text) == (first.step, &first.text) && later.rank != first.rank
+        });
+        (1..self.ranks).for_each(|rank| self.tell(rank, &reports));
+        Ok(reports)
+    }
+
+    fn tell(&mut self, to: usize, reports: &[Report]) {
+        let tag = self.next_tag(Way::Out, to);
+        let mut office = self.post.office();
+        let mut message = office.draft(tag);
+        reports.iter().for_each(|report| report.put(&mut message));
+        office.send(to, message);
+        self.post.leave(office);
+    }
+
+    fn listen(&mut self, station: &mut Station, from: usize) -> Result<Vec<Report>> {
+        let tag = self.next_tag(Way::In, from);
+        let seq = self.submit(station, Name::or_caller(None), Errand::Await { from, tag }, None)?;
+        station.publish()?;
+        station.wait(Goal::Entry(seq))?;
+        let mut office = self.post.office();
+        let Some(message) = office.take_mail(from, tag) else {
+            self.has_told = true;
+            return office.check_breach().map(|()| Vec::new());
+        };
+        let (mut reports, mut rest) = (Vec::new(), &message[Tag::BYTES..]);
+        while !rest.is_empty() {
+            reports.push(Report::take(&mut rest));
+        }
+        office.recycle(message);
+        Ok(reports)
+    }
+}
+
+/// Its window is idle by now, but its last messages may have yet to leave.
+impl Drop for Member {
+    fn drop(&mut self) {
+        let (began, mut office) = (Instant::now(), self.post.office());
+        if !self.has_ended && office.breach.is_none() {
+            office.announce_breach(format!("rank {} has abandoned its queue", self.rank));
+        }
+        while office.backlog > 0 && (office.breach.is_none() || began.elapsed() < PARTING) {
+            office.poll();
+            thread::yield_now();
+        }
+        let transport = office.transport.take().filter(|_| office.breach.is_none());
+        transport.into_iter().for_each(|transport| transport.close());
+        drop(office);
+        self.post.bell.notify_one();
+        // The last entry of a queue that could not wait may be the courier's.
+        let courier = self.courier.take().filter(|it| it.thread().id() != thread::current().id());
+        courier.into_iter().for_each(|courier| _ = courier.join());
+    }
+}

@@ -1,0 +1,234 @@
+//! One queue's messages, shared by its submitter, its drivers and its [courier](super::courier).
+//!
+//! All of it is behind one lock, and whoever wants something of it polls. A poll takes in every
+//! message that has arrived, whatever the window holds, and keeps it until its entry asks. So a send
+//! never waits for a receive to have its turn. Once there is a *breach* nothing waits at all.
+
+use super::{
+    Cluster, Report, Transport,
+    errand::Parked,
+    log::{Difference, Log},
+    wire::{Tag, put_text, take_text},
+};
+use crate::{
+    Error, ErrorKind, Result,
+    failure::{Cause, Failure, catch},
+    name::Name,
+};
+use rustc_hash::FxHashMap;
+use std::{
+    mem,
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+};
+
+/// With this many bytes on their way out, further sends wait.
+const MAX_BACKLOG: usize = 32 << 20;
+/// The most memory that is kept for later messages.
+const MAX_SPARE: usize = 2 * MAX_BACKLOG;
+
+pub(super) struct Post {
+    office: Mutex<Office>,
+    /// The courier waits for this.
+    pub(super) bell: Condvar,
+    /// Whether the other ranks are imagined.
+    pub(super) is_dry: bool,
+}
+
+pub(super) struct Office {
+    rank: usize,
+    ranks: usize,
+    pub(super) transport: Option<Box<dyn Transport>>,
+    pub(super) log: Log,
+    /// Why the ranks cannot go on.
+    pub(super) breach: Option<Arc<Report>>,
+    mail: FxHashMap<(usize, Tag), Vec<u8>>,
+    /// The bytes that the transport has yet to hand back.
+    pub(super) backlog: usize,
+    spare: Vec<Vec<u8>>,
+    spare_bytes: usize,
+    /// Where the next message arrives.
+    arriving: Vec<u8>,
+    /// The entries that are left to the courier.
+    pub(super) parked: Vec<Parked>,
+    /// Whether a poll has moved anything since the courier last found none of those ready.
+    pub(super) has_news: bool,
+    /// Whether anything has been sent since the courier last looked.
+    pub(super) has_sent: bool,
+    /// Whether the courier waits with no time limit.
+    pub(super) is_asleep: bool,
+}
+
+impl Post {
+    pub(super) fn open(cluster: &Cluster) -> Self {
+        let mut office = Office {
+            rank: cluster.rank,
+            ranks: cluster.ranks,
+            transport: None,
+            log: Log::new(),
+            breach: None,
+            mail: FxHashMap::default(),
+            backlog: 0,
+            spare: Vec::new(),
+            spare_bytes: 0,
+            arriving: Vec::new(),
+            parked: Vec::new(),
+            has_news: false,
+            has_sent: false,
+            is_asleep: false,
+        };
+        match cluster.network.as_ref().map(|network| network.connect()) {
+            Some(Ok(transport)) => office.transport = Some(transport),
+            Some(Err(reason)) => office.note_breach(reason),
+            None => {}
+        }
+        Self { office: Mutex::new(office), bell: Condvar::new(), is_dry: cluster.network.is_none() }
+    }
+
+    pub(super) fn office(&self) -> MutexGuard<'_, Office> {
+        self.office.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives the lock back, after sending: the transport needs polls until the messages have left.
+    pub(super) fn leave(&self, mut office: MutexGuard<'_, Office>) {
+        let must_wake = office.backlog > 0 && mem::take(&mut office.is_asleep);
+        drop(office);
+        if must_wake {
+            self.bell.notify_one();
+        }
+    }
+}
+
+impl Office {
+    /// A message that has only its tag so far.
+    pub(super) fn draft(&mut self, tag: Tag) -> Vec<u8> {
+        let mut message = self.take_spare();
+        message.clear();
+        tag.put(&mut message);
+        message
+    }
+
+    fn take_spare(&mut self) -> Vec<u8> {
+        let spare = self.spare.pop().unwrap_or_default();
+        self.spare_bytes -= spare.capacity();
+        spare
+    }
+
+    pub(super) fn recycle(&mut self, message: Vec<u8>) {
+        if self.spare_bytes + message.capacity() <= MAX_SPARE {
+            self.spare_bytes += message.capacity();
+            self.spare.push(message);
+        }
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.backlog < MAX_BACKLOG
+    }
+
+    pub(super) fn send(&mut self, to: usize, message: Vec<u8>) {
+        if let Some(transport) = &mut self.transport {
+            (self.backlog, self.has_sent) = (self.backlog + message.len(), true);
+            transport.send(to, message);
+        }
+    }
+
+    pub(super) fn has_mail(&self, from: usize, tag: Tag) -> bool {
+        self.mail.contains_key(&(from, tag))
+    }
+
+    /// The message, with its tag.
+    pub(super) fn take_mail(&mut self, from: usize, tag: Tag) -> Option<Vec<u8>> {
+        self.mail.remove(&(from, tag))
+    }
+
+    /// Tells the next rank of this one's latest steps.
+    pub(super) fn tell_steps(&mut self) {
+        if !self.log.untold.is_empty() && self.breach.is_none() {
+            let mut message = self.draft(Tag::LOG);
+            message.append(&mut self.log.untold);
+            self.send((self.rank + 1) % self.ranks, message);
+        }
+    }
+
+    /// Takes back what has left and takes in one message, and says whether anything has moved.
+    pub(super) fn poll(&mut self) -> bool {
+        let mut has_moved = false;
+        while let Some(sent) = self.transport.as_mut().and_then(|transport| transport.take_sent()) {
+            (self.backlog, has_moved) = (self.backlog - sent.len(), true);
+            self.recycle(sent);
+        }
+        let transport = self.transport.as_mut();
+        if let Some(from) = transport.and_then(|transport| transport.receive(&mut self.arriving)) {
+            self.sort(from);
+            has_moved = true;
+        }
+        if self.breach.is_none() {
+            has_moved |= self.log.check().unwrap_or_else(|difference| {
+                self.dispute(difference);
+                true
+            });
+        }
+        self.has_news |= has_moved;
+        has_moved
+    }
+
+    fn sort(&mut self, from: usize) {
+        let mut body = &*self.arriving;
+        match Tag::take(&mut body) {
+            Tag::LOG => self.log.hear(body),
+            Tag::BREACH => self.note_breach(take_text(&mut body).into()),
+            tag => {
+                let spare = self.take_spare();
+                self.mail.insert((from, tag), mem::replace(&mut self.arriving, spare));
+            }
+        }
+    }
+
+    #[cold]
+    fn dispute(&mut self, Difference { step, ours, theirs }: Difference) {
+        let (rank, other) = (self.rank, (self.rank + self.ranks - 1) % self.ranks);
+        let how = if ours == theirs { ", with other data or boxes" } else { "" };
+        self.announce_breach(format!(
+            "the ranks' programs first differ at step {step}: \
+             rank {other} has {theirs}, and rank {rank} has {ours}{how}"
+        ));
+    }
+
+    #[cold]
+    pub(super) fn announce_breach(&mut self, reason: String) {
+        for offset in 1..self.ranks {
+            let mut message = self.draft(Tag::BREACH);
+            put_text(&mut message, &reason);
+            self.send((self.rank + offset) % self.ranks, message);
+        }
+        self.note_breach(reason);
+    }
+
+    fn note_breach(&mut self, text: String) {
+        let (step, rank, kind) = (u64::MAX, self.rank, ErrorKind::Diverged);
+        self.breach.get_or_insert_with(|| Arc::new(Report { step, rank, kind, text }));
+    }
+
+    pub(super) fn check_breach(&self) -> Result {
+        self.breach.as_ref().map_or(Ok(()), |breach| Err(Error::new(breach.kind, breach)))
+    }
+
+    /// A failure as other ranks are to know it.
+    pub(super) fn export(&self, failure: &Failure) -> Report {
+        match &failure.cause {
+            Cause::Remote(report, _) => Report::clone(report),
+            cause => Report {
+                step: self.log.step_at(failure.seq()),
+                rank: self.rank,
+                kind: cause.kind(),
+                // The words may come from the user's code.
+                text: catch(|| Ok(failure.to_string())).unwrap_or_else(|_| "a task failed".into()),
+            },
+        }
+    }
+
+    /// The inverse of [`export`](Self::export), with the failure's place among this rank's own.
+    pub(super) fn import(&self, report: Arc<Report>) -> Failure {
+        let (place, side) = (self.log.place_of(report.step), report.rank.cmp(&self.rank));
+        Failure::new(place, Name::or_caller(None), Cause::Remote(report, side))
+    }
+}

@@ -1,0 +1,148 @@
+//! Where a queue meets its cluster. Alone, each of these is one test of a pointer.
+
+use super::{Pinned, Queue, Shared, Station, shared::driving, unseen};
+use crate::{
+    Result,
+    cluster::{Cluster, Division, Member},
+    data::{Locking, Use, Uses},
+    failure::{Failure, erase},
+    name::Name,
+};
+use hairspring_core::{
+    Mode,
+    window::{self, Goal, Seq},
+};
+
+impl<B> Queue<B> {
+    /// Has one rank of the [cluster](crate::cluster) run the tasks, kernels and blocks of ops that
+    /// are submitted through the result. All ranks submit them. It fails if there is no such rank.
+    ///
+    /// ```
+    /// let mut q = hairspring::Runtime::new()?.queue();
+    /// let total = q.buffer::<f64, 1>(1)?;
+    /// q.on_rank(0)?.task(total.read(), |total| println!("{}", total[0]))?;
+    /// # Ok::<(), hairspring::Error>(())
+    /// ```
+    pub fn on_rank(&mut self, rank: usize) -> Result<Pinned<'_, B>> {
+        self.runtime.cluster().require(rank)?;
+        let mut pinned = Pinned::new(self);
+        pinned.station.rank = Some(rank);
+        Ok(pinned)
+    }
+}
+
+impl Station {
+    #[inline]
+    pub(crate) fn join(&mut self, cluster: &Cluster) {
+        self.rank = None;
+        if cluster.ranks() > 1 {
+            self.member = Some(Member::join(cluster, self.shared()));
+        }
+    }
+
+    /// Who runs a closure.
+    #[inline]
+    pub(crate) fn division_of_task(&self) -> Division {
+        self.rank.map_or(Division::Each, Division::One)
+    }
+
+    /// Who runs a block of ops. Ranks may round differently, so it is never several.
+    #[inline]
+    pub(crate) fn division_of_ops(&self) -> Division {
+        Division::One(self.rank.unwrap_or(0))
+    }
+
+    /// For a station that is in a cluster. If `act` fails, what it has appended still starts.
+    pub(crate) fn with_member<R>(
+        &mut self,
+        act: impl FnOnce(&mut Member, &mut Self) -> Result<R>,
+    ) -> Result<R> {
+        let mut member = self.member.take().expect("the caller has seen one");
+        let result = act(&mut member, self);
+        self.member = Some(member);
+        result.inspect_err(|_| _ = self.publish())
+    }
+
+    /// Comes before a task with checked uses, and says whether this rank is to submit it.
+    #[inline(always)]
+    pub(crate) fn enrol(
+        &mut self,
+        name: Name,
+        division: impl FnOnce(&Self) -> Division,
+        uses: impl Uses,
+    ) -> Result<bool> {
+        if self.member.is_none() { Ok(true) } else { self.enrol_among(name, division(self), uses) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enrol_among(&mut self, name: Name, division: Division, uses: impl Uses) -> Result<bool> {
+        let uses = &erase(uses);
+        let is_ours = self.with_member(|member, station| {
+            member.supply(station, name, division, uses)?;
+            member.settle(division, uses);
+            Ok(division.includes(member.rank))
+        })?;
+        self.publish().map(|()| is_ours)
+    }
+
+    /// Comes before the program itself uses some data, as it does on every rank.
+    #[inline(always)]
+    pub(super) fn enrol_each(&mut self, name: Name, uses: impl Uses) -> Result {
+        self.enrol(name, |_| Division::Each, uses).map(drop)
+    }
+
+    /// Gives every rank the whole of each slice that a scope has borrowed.
+    pub(super) fn gather_borrowed(&mut self) {
+        for index in 0..self.member.as_ref().map_or(0, |_| self.borrowed.len()) {
+            let resource = self.borrowed[index].resource();
+            let all = Use { resource, rect: resource.rect(), mode: Mode::Read };
+            // The scope's `finish` reports a breach.
+            _ = self.enrol_each(Name::or_caller(Some("end of scope")), all);
+        }
+    }
+
+    /// Waits for every task, of every rank.
+    #[inline]
+    pub(super) fn finish(&mut self) -> Result {
+        if self.member.is_none() {
+            return self.drain();
+        }
+        self.shared().seat_to_wait(Goal::Before(self.tail()))?;
+        self.with_member(Member::finish)
+    }
+
+    /// As `finish`, for a queue that is being dropped.
+    #[inline]
+    pub(super) fn end(&mut self) -> Result {
+        self.drain()?;
+        if let Some(mut member) = self.member.take() {
+            member.end(self).unwrap_or_else(|error| unseen::log(&error));
+        }
+        Ok(())
+    }
+}
+
+impl Shared {
+    /// Does the work of an entry that has been handed off, and finishes it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`window::complete`], once `work` has returned.
+    pub(crate) unsafe fn finish_elsewhere(&self, entry: Seq, work: impl FnOnce()) {
+        driving(|| {
+            work();
+            // SAFETY: the caller's promise.
+            unsafe { window::complete(self, entry) };
+        });
+    }
+
+    /// Marks a box at its turn with another rank's failure, or if it `keeps` one, with the first.
+    pub(crate) fn mark(&self, Use { resource, rect, .. }: Use, failure: Failure, keeps: bool) {
+        self.note_marks();
+        resource.marks.edit(Locking::Shared, |marks| {
+            let earlier = marks.first_cause(&rect).filter(|old| keeps && *old < failure);
+            marks.mark(&rect, earlier.unwrap_or(failure));
+        });
+    }
+}

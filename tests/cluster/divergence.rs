@@ -1,0 +1,66 @@
+//! Ranks that submit different tasks.
+
+use crate::running::on_queues;
+use hairspring::{Error, ErrorKind};
+
+fn assert_names(error: &Error, words: &[&str]) {
+    assert_eq!(error.kind(), ErrorKind::Diverged, "{error}");
+    assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
+}
+
+#[test]
+fn the_error_names_the_first_difference() {
+    on_queues(|q, cluster| {
+        let cells = q.buffer::<u32, 1>(64)?;
+        let mut program = || {
+            q.kernel(64, cells.write()).run(|_, _| ())?;
+            let names = if cluster.rank() == 1 { ["stray", "later"] } else { ["usual", "last"] };
+            names
+                .into_iter()
+                .try_for_each(|name| q.named(name).kernel(64, cells.write()).run(|_, _| ()))?;
+            q.read(&cells)
+        };
+        assert_names(&program().unwrap_err(), &["step 2", "rank 1 has task `stray`", "`usual`"]);
+        assert_names(&q.task((), |()| ()).unwrap_err(), &["step 2"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_read_on_one_rank_alone_does_not_hang() {
+    on_queues(|q, cluster| {
+        let cells = q.buffer::<u32, 1>(64)?;
+        q.kernel(64, cells.write()).run(|_, _| ())?;
+        let outcome =
+            if cluster.rank() == 0 { q.named("peek").read(&cells).map(drop) } else { q.finish() };
+        assert_names(&outcome.unwrap_err(), &["step 2", "rank 0 has task `peek`", "`finish`"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn other_boxes_are_a_difference_even_if_nothing_is_sent() {
+    on_queues(|q, cluster| {
+        let (cells, len) = (q.buffer::<u32, 1>(64)?, 1 + usize::from(cluster.rank() == 0));
+        let mut program = || {
+            (0..600).try_for_each(|_| q.task((), |()| ()))?;
+            q.named("fill").task(cells.at(0..len).write(), |_| ())?;
+            (0..100_000).try_for_each(|_| q.task((), |()| ()))
+        };
+        assert_names(&program().unwrap_err(), &["step 601", "`fill`, with other data or boxes"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_rank_that_gives_up_fails_the_others() {
+    on_queues(|q, cluster| {
+        let mut q = q.runtime().queue();
+        let cells = q.buffer::<u32, 1>(64)?;
+        if cluster.rank() != 1 {
+            let read = q.kernel(64, cells.write()).run(|_, _| ()).and_then(|()| q.read(&cells));
+            assert_names(&read.unwrap_err(), &["step 1", "rank 1 has the end of its queue"]);
+        }
+        Ok(())
+    });
+}

@@ -1,0 +1,62 @@
+//! Errors follow the data from rank to rank.
+
+use crate::{rig::assert_agreed, running::on_queues};
+use hairspring::{ErrorKind, kernel::Sum};
+
+#[test]
+fn a_failure_on_one_rank_fails_its_dependants_on_all() {
+    on_queues(|q, cluster| {
+        let (input, output, apart) = (q.buffer::<u32, 1>(1)?, q.buffer(64)?, q.buffer(64)?);
+        q.on_rank(1)?.named("load").task(input.overwrite(), |_| Err("no such file"))?;
+        q.kernel(64, (input.read().all(), output.overwrite()))
+            .run(|_, (input, mut output)| output.as_mut_slice().fill(input[0]))?;
+        q.kernel(64, apart.overwrite()).run(|_, mut apart| apart.as_mut_slice().fill(5))?;
+
+        let error = q.read(output.at(0..1)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Failed);
+        assert_eq!(error.to_string(), "on rank 1, task `load` failed: no such file", "{cluster:?}");
+        assert_eq!(q.read(&apart)?, [5; 64]);
+        q.kernel(64, output.overwrite()).run(|_, mut output| output.as_mut_slice().fill(1))?;
+        assert_eq!(q.read(&output)?, [1; 64]);
+        q.finish()
+    });
+}
+
+#[test]
+fn a_share_that_panics_spoils_the_reduction_and_only_its_own_part() {
+    on_queues(|q, _| {
+        let (cells, total) = (q.buffer::<u32, 1>(64)?, q.buffer::<u32, 1>(1)?);
+        q.named("count").kernel(64, (cells.overwrite(), total.overwrite().reduce(Sum))).run(
+            |chunk, (mut cells, mut total)| {
+                if chunk.end == [64] {
+                    // Unlike `panic!`, this prints nothing.
+                    std::panic::resume_unwind(Box::new("overflow"));
+                }
+                cells.as_mut_slice().fill(1);
+                total.add(1);
+            },
+        )?;
+        let error = q.read(&total).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Panicked);
+        assert!(error.to_string().ends_with("task `count` panicked: overflow"), "{error}");
+        assert_eq!(q.read(cells.at(0..8))?, [1; 8]);
+        assert!(q.read(&cells).is_err());
+        q.finish()
+    });
+}
+
+#[test]
+fn finish_tells_every_rank_of_each_unseen_failure_once_and_in_order() {
+    on_queues(|q, cluster| {
+        q.on_rank(cluster.ranks() - 1)?.named("first").task((), |()| Err("on one"))?;
+        q.named("second").task((), |()| Err("on each"))?;
+        q.on_rank(0)?.named("third").task((), |()| Err("on another"))?;
+        let error = q.finish().unwrap_err();
+        let all = [&error].into_iter().chain(error.others());
+        let names: Vec<_> =
+            all.map(|it| it.to_string().split('`').nth(1).unwrap().to_owned()).collect();
+        assert_eq!(names, ["first", "second", "third"]);
+        assert_agreed(cluster, names);
+        q.finish()
+    });
+}

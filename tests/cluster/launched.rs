@@ -1,0 +1,65 @@
+//! What needs processes of its own. `cargo xtask test cluster` starts each under `mpirun`.
+
+use hairspring::{ErrorKind, Result, Runtime, cluster::Cluster, kernel::Sum};
+use mpi::{
+    Threading,
+    topology::Color,
+    traits::{Communicator, Destination, Source},
+};
+
+/// The bytes of memory that the process has touched.
+fn resident() -> usize {
+    let pages = std::fs::read_to_string("/proc/self/statm").unwrap();
+    pages.split(' ').nth(1).unwrap().parse::<usize>().unwrap() * 4096
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test cluster`"]
+fn over_2_gib_arrive_and_a_rank_stores_only_what_it_touches() -> Result {
+    const BYTES: usize = (2 << 30) + 5;
+    let stamps = || (0..BYTES).step_by(99_999_989).chain([BYTES - 1]).zip(1..);
+    let mut q = Runtime::new()?.queue();
+    let huge = q.buffer::<u8, 1>(BYTES)?;
+    q.on_rank(1)?
+        .task(huge.write(), move |huge| stamps().for_each(|(at, stamp)| huge[at] = stamp))?;
+    q.on_rank(0)?
+        .task(huge.read(), move |huge| assert!(stamps().all(|(at, stamp)| huge[at] == stamp)))?;
+    q.finish()?;
+    assert_eq!(resident() > BYTES / 4, q.runtime().cluster().rank() == 0);
+    Ok(())
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test cluster`"]
+fn a_program_may_initialise_mpi_and_use_it_too() -> Result {
+    let (universe, _) = mpi::initialize_with_threading(Threading::Multiple).unwrap();
+    let world = universe.world();
+    let pair = world.split_by_color(Color::with_value(world.rank() / 2)).unwrap();
+    let of_pair = Runtime::builder().cluster(Cluster::over(&pair)?);
+    for (runtime, ranks) in [(Runtime::new()?, world.size()), (of_pair.build()?, pair.size())] {
+        let (mut q, next) = (runtime.queue(), (world.rank() + 1) % world.size());
+        let count = q.buffer::<i32, 1>(1)?;
+        q.kernel(ranks as usize, count.overwrite().reduce(Sum)).run(|_, mut count| count.add(1))?;
+        world.process_at_rank(next).send(&next);
+        assert_eq!(world.any_process().receive::<i32>().0, world.rank());
+        assert_eq!((q.read(&count)?[0], runtime.cluster().ranks() as i32), (ranks, ranks));
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test cluster`"]
+fn mpi_for_a_single_thread_is_refused() {
+    let _universe = mpi::initialize().unwrap();
+    assert!(Runtime::new().unwrap_err().to_string().contains("MPI_THREAD_MULTIPLE"));
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test cluster`"]
+fn a_rank_that_exits_early_fails_the_others() -> Result {
+    let runtime = Runtime::new()?;
+    if runtime.cluster().rank() > 0 {
+        assert_eq!(runtime.queue().finish().unwrap_err().kind(), ErrorKind::Diverged);
+    }
+    Ok(())
+}

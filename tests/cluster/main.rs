@@ -1,0 +1,9 @@
+//! One program on several ranks. They are threads, unless `mpirun` has started this.
+
+mod divergence;
+mod failures;
+mod graphs;
+#[cfg(feature = "mpi")]
+mod launched;
+mod rig;
+mod running;
