@@ -1,5 +1,6 @@
 //! Builds programs, and finds them.
 
+use crate::need::{self, MPI};
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::{collections::BTreeMap, path::PathBuf};
@@ -7,7 +8,10 @@ use xshell::{Shell, cmd};
 
 /// What every check on the host builds. Any other choice of packages or features would give the
 /// dependencies other features, and so compile them again.
-pub const EVERYTHING: [&str; 2] = ["--workspace", "--features=hairspring/cuda,hairspring/vulkan"];
+pub fn everything(shell: &Shell) -> Vec<&'static str> {
+    let mpi = need::demand(shell, &[MPI]).is_ok().then_some("--features=hairspring/mpi");
+    ["--workspace", "--features=hairspring/cuda,hairspring/vulkan"].into_iter().chain(mpi).collect()
+}
 
 /// The tests, examples and binaries of one build, by name.
 #[derive(Debug)]
@@ -30,7 +34,7 @@ impl Executables {
 
     /// The examples, as `cargo xtask test tests` builds them.
     pub fn examples(shell: &Shell) -> Result<Self> {
-        Self::build(shell, &[&EVERYTHING[..], &["--examples"]].concat())
+        Self::build(shell, &[&everything(shell)[..], &["--examples"]].concat())
     }
 
     pub fn get(&self, name: &str) -> Result<&PathBuf> {

@@ -13,6 +13,10 @@ pub enum Need<'a> {
     Program(&'a str, &'a str),
 }
 
+/// Open MPI, and what the `mpi` crate is built with.
+pub const MPI: Need<'static> =
+    Need::Program("mpicc", "apt-get install libopenmpi-dev openmpi-bin libclang-dev");
+
 impl Need<'_> {
     /// If it is missing, its name and the command that installs it.
     fn shortfall(self, shell: &Shell) -> Option<(String, String)> {

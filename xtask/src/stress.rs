@@ -1,6 +1,6 @@
 //! `cargo xtask stress`
 
-use crate::executables::EVERYTHING;
+use crate::executables::everything;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
@@ -30,7 +30,7 @@ impl Stress {
 
     pub fn run(self, shell: &Shell) -> Result<()> {
         // A sanitizer has a build of its own, and cannot see into drivers.
-        let selection = if self.sanitizer.is_some() { &[][..] } else { &EVERYTHING };
+        let selection = if self.sanitizer.is_some() { Vec::new() } else { everything(shell) };
         let mut test = cmd!(shell, "cargo test {selection...} --test programs")
             .env("STRESS_SECONDS", self.seconds.to_string())
             .envs(self.seed.map(|seed| ("STRESS_SEED", seed.to_string())));

@@ -2,6 +2,7 @@
 
 mod burst;
 mod chain;
+mod cluster;
 mod feed;
 mod fib;
 mod graph;
@@ -42,6 +43,7 @@ const ON_CPU: &[Workload] = &[
     wave::WORKLOAD,
     plan::WORKLOAD,
     feed::WORKLOAD,
+    cluster::WORKLOAD,
 ];
 
 #[cfg(feature = "gpu")]

@@ -79,14 +79,14 @@ fn one_thread(trial: &Trial) -> Result<()> {
     run(trial, step_serially)
 }
 
-fn step_serially(size: usize, current: &[f32], next: &mut [f32]) {
+pub fn step_serially(size: usize, current: &[f32], next: &mut [f32]) {
     let rows = next.chunks_exact_mut(size).enumerate();
     rows.for_each(|(y, row)| advance(row, &current[y * size..]));
 }
 
 /// Moves a whole row on. `current` starts at the row above it.
 #[inline]
-fn advance(row: &mut [f32], current: &[f32]) {
+pub fn advance(row: &mut [f32], current: &[f32]) {
     let size = row.len();
     advance_row(&mut row[1..size - 1], current, &current[size..], &current[2 * size..]);
 }
@@ -100,7 +100,11 @@ fn run(trial: &Trial, step: impl Fn(usize, &[f32], &mut [f32])) -> Result<()> {
 
 /// The time that the steps take, and the hash of the last heights. `step` is given the size, all
 /// rows of the current heights, and the inner rows of the next.
-fn simulate(size: usize, steps: u64, step: impl Fn(usize, &[f32], &mut [f32])) -> (Duration, u64) {
+pub fn simulate(
+    size: usize,
+    steps: u64,
+    step: impl Fn(usize, &[f32], &mut [f32]),
+) -> (Duration, u64) {
     let mut current = vec![0.0; size * size];
     for y in 1..size - 1 {
         for x in 1..size - 1 {
@@ -116,6 +120,6 @@ fn simulate(size: usize, steps: u64, step: impl Fn(usize, &[f32], &mut [f32])) -
     (start.elapsed(), hash(&current))
 }
 
-fn hash(heights: &[f32]) -> u64 {
+pub fn hash(heights: &[f32]) -> u64 {
     checksum(heights.iter().map(|height| height.to_bits().into()))
 }

@@ -2,6 +2,7 @@
 
 mod firmware;
 
+use crate::need::{self, MPI};
 use anyhow::Result;
 use clap::Parser;
 use xshell::{Shell, cmd};
@@ -23,7 +24,13 @@ impl Bench {
         let wants_gpu =
             self.arguments.iter().any(|it| it.starts_with("gpu") || it.starts_with("placement"));
         let gpu = wants_gpu.then_some("--features=gpu");
-        let harness = cmd!(shell, "cargo run --release --package hairspring-bench {gpu...} --");
+        let wants_mpi = self.arguments.iter().any(|argument| argument.starts_with("cluster"));
+        if wants_mpi {
+            need::demand(shell, &[MPI])?;
+        }
+        let mpi = wants_mpi.then_some("--features=mpi");
+        let harness =
+            cmd!(shell, "cargo run --release --package hairspring-bench {gpu...} {mpi...} --");
         Ok(harness.args(self.arguments).quiet().run()?)
     }
 }

@@ -3,7 +3,7 @@
 use super::vad;
 use crate::{
     cache,
-    executables::{EVERYTHING, Executables},
+    executables::{Executables, everything},
     kernels::Kernels,
     need::{self, Need},
     summary::Outcome,
@@ -55,9 +55,10 @@ pub fn vulkan(shell: &Shell, references: Option<&Path>) -> Result<Outcome> {
         .set_var("LD_LIBRARY_PATH", env::join_paths([layer.join("lib")].iter().chain(&libraries))?);
     shell.set_var("VK_LAYER_PATH", manifests);
     VALIDATION.iter().for_each(|(name, value)| shell.set_var(name, value));
+    let everything = everything(shell);
     cmd!(
         shell,
-        "cargo test {EVERYTHING...} --no-fail-fast --test vulkan --test placement --test programs"
+        "cargo test {everything...} --no-fail-fast --test vulkan --test placement --test programs"
     )
     .run()?;
     run_examples(shell, &examples, "vulkan", references).map(|()| Outcome::Passed)
@@ -66,8 +67,9 @@ pub fn vulkan(shell: &Shell, references: Option<&Path>) -> Result<Outcome> {
 /// The backend on its stand-in driver, with the real compilers. With a card the examples run on it,
 /// and with none they must say so.
 pub fn cuda(shell: &Shell, references: Option<&Path>) -> Result<Outcome> {
+    let everything = everything(shell);
     let tests =
-        cmd!(shell, "cargo test {EVERYTHING...} --test stand_in").ignore_status().output()?;
+        cmd!(shell, "cargo test {everything...} --test stand_in").ignore_status().output()?;
     let [results, notices] = [&tests.stdout, &tests.stderr].map(|it| String::from_utf8_lossy(it));
     eprint!("{notices}{results}");
     ensure!(tests.status.success(), "the tests on the stand-in driver failed");
@@ -84,7 +86,7 @@ pub fn cuda(shell: &Shell, references: Option<&Path>) -> Result<Outcome> {
 }
 
 /// What an example says if the API has no device. Any other failure is an error.
-fn absence(shell: &Shell, examples: &Executables, api: &str) -> Result<Option<String>> {
+pub fn absence(shell: &Shell, examples: &Executables, api: &str) -> Result<Option<String>> {
     let wave = examples.get("wave")?;
     let probe =
         cmd!(shell, "{wave} --backend {api} --size 8 --steps 1").ignore_status().output()?;

@@ -1,10 +1,11 @@
 //! `cargo xtask test`
 
+mod cluster;
 mod gpu;
 pub mod vad;
 
 use crate::{
-    executables::{EVERYTHING, Executables},
+    executables::{Executables, everything},
     firmware::Board,
     matrix,
     stress::Stress,
@@ -48,6 +49,8 @@ enum Check {
     Vulkan,
     /// The CUDA backend on a stand-in driver, and the examples if there is a card
     Cuda,
+    /// The tests and examples on one to four ranks of Open MPI
+    Cluster,
     /// The firmware, on an emulated Cortex-M0
     CortexM0,
     /// The firmware, on an emulated Cortex-M4
@@ -112,6 +115,7 @@ impl Test {
             Check::VadOnnx => summary.row(check, || vad::against_onnx_runtime(shell)),
             Check::Vulkan => summary.row(check, || gpu::vulkan(shell, references)),
             Check::Cuda => summary.row(check, || gpu::cuda(shell, references)),
+            Check::Cluster => summary.row(check, || cluster::check(shell)),
             Check::CortexM0 => Board::CortexM0.check(shell, summary),
             Check::CortexM4 => Board::CortexM4.check(shell, summary),
             Check::Riscv => Board::Riscv.check(shell, summary),
@@ -126,7 +130,8 @@ impl Test {
 }
 
 fn tests(shell: &Shell) -> Result<Outcome> {
-    cmd!(shell, "cargo test {EVERYTHING...} --no-fail-fast").run()?;
+    let everything = everything(shell);
+    cmd!(shell, "cargo test {everything...} --no-fail-fast").run()?;
     Ok(Outcome::Passed)
 }
 
