@@ -42,7 +42,9 @@ impl Fate {
 fn concern_engine(uses: Each<'_>) -> bool {
     let mut any = false;
     uses(&mut |Use { resource, mode, .. }| {
-        any |= resource.may_be_abroad() || resource.abroad.shadow.concerns(mode.writes());
+        // Frozen first: a model has many weights, and the rest is on other cache lines.
+        any |= !resource.is_frozen()
+            && (resource.may_be_abroad() || resource.abroad.shadow.concerns(mode.writes()));
     });
     any
 }

@@ -40,7 +40,7 @@ impl Shadow {
 pub(super) fn is_near_device(uses: Each<'_>) -> bool {
     let mut any = false;
     uses(&mut |Use { resource, mode, .. }| {
-        any |= resource.abroad.shadow.concerns(mode.writes()) && !resource.is_frozen();
+        any |= !resource.is_frozen() && resource.abroad.shadow.concerns(mode.writes());
     });
     any
 }
