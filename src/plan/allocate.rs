@@ -4,6 +4,7 @@ use super::{
     Action, Duty, Need, Operand, Origin, Planner, Snag, Stage, TrackId,
     emit::Draft,
     graph::{Kind, Memory},
+    precedent::Transfer,
     residence::{Allocation, End},
 };
 use crate::{
@@ -294,7 +295,8 @@ impl Planner {
         };
         let replica = self.allocate(origin, device, &frozen, rect, Fit::Tight)?;
         let to = (Memory::of(device), replica.end(rect));
-        self.copy(origin, frozen, (Memory::Host, End::of_host(&frozen, rect)), to, true);
+        let from = (Memory::Host, End::of_host(&frozen, rect));
+        self.copy(origin, &Transfer { resource: frozen, from, to, is_apart: true });
         let copied = Need {
             id: self.last_id,
             track: TrackId::of(device, Duty::Inbound),

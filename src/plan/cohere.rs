@@ -4,6 +4,7 @@ use super::{
     Action, Duty, Need, Origin, Planner, TrackId,
     emit::Draft,
     graph::{Kind, Memory},
+    precedent::Transfer,
     region::Region,
     residence::{End, Pin},
 };
@@ -115,27 +116,36 @@ impl Planner {
         let host = End::of_host(&resource, rect);
         let target = residence[to].covering(&rect).map_or(host, |target| target.end(rect));
         if from == Memory::Host {
-            return self.copy(origin, resource, (from, host), (to, target), is_apart);
+            return self.copy(
+                origin,
+                &Transfer { resource, from: (from, host), to: (to, target), is_apart },
+            );
         }
         for index in 0..residence[from].allocations.len() {
             let source = &self.key.open(&resource)[from].allocations[index];
             let part = source.rect.intersection(&rect);
             if !part.is_empty() {
                 let source = source.end(part);
-                self.copy(origin, resource, (from, source), (to, target.at(part)), is_apart);
+                self.copy(
+                    origin,
+                    &Transfer {
+                        resource,
+                        from: (from, source),
+                        to: (to, target.at(part)),
+                        is_apart,
+                    },
+                );
             }
         }
     }
 
-    /// Chooses the way for a copy between two memories. One that `is_apart` keeps clear of the kernels' track.
-    pub(super) fn copy(
-        &mut self,
-        origin: Origin,
-        resource: ResourceRef,
-        (from, source): (Memory, End),
-        (to, target): (Memory, End),
-        is_apart: bool,
-    ) {
+    /// Chooses the way for a copy.
+    pub(super) fn copy(&mut self, origin: Origin, transfer: &Transfer) {
+        if let Some(precedent) = &mut self.precedents.open {
+            precedent.copies.push(*transfer);
+        }
+        let Transfer { resource, from: (from, ref source), to: (to, ref target), is_apart } =
+            *transfer;
         let rect = source.binding.rect;
         let bytes = resource.bytes_in(&rect);
         self.tally.copies += 1;

@@ -97,14 +97,21 @@ impl Planner {
         for device in &self.devices[first..=cut.shares[cut.shares.len() - 1].device] {
             programs.extend([task.load(device, is_split)?]);
         }
-        for used in &cut.uses[cut.shares[0].uses.clone()] {
-            if used.resource.may_be_abroad() {
-                self.defragment(origin, used.resource);
-            }
-        }
         let results = if is_split { self.divert(cut)? } else { Vec::new() };
-        self.reserve_shares(origin, cut, fit)?;
-        self.supply(origin, cut);
+        let is_shared = programs.len() > 1;
+        if !(is_shared && self.follow_precedent(origin, cut)) {
+            for used in &cut.uses[cut.shares[0].uses.clone()] {
+                if used.resource.may_be_abroad() {
+                    self.defragment(origin, used.resource);
+                }
+            }
+            self.reserve_shares(origin, cut, fit)?;
+            let cohere = |planner: &mut Self| {
+                planner.supply(origin, cut);
+                planner.note_writes(cut);
+            };
+            if is_shared { self.set_precedent(cut, cohere) } else { cohere(self) }
+        }
         for share in &cut.shares {
             let program = programs[share.device - first];
             bindings.clear();
@@ -115,7 +122,6 @@ impl Planner {
                 self.run_in_parts(origin, program, share, cut, bindings, args);
             }
         }
-        self.note_writes(cut);
         if is_split {
             self.reduce(origin, cut, results);
         } else if cut.shares.len() == 1 {

@@ -14,6 +14,7 @@ mod cut;
 mod emit;
 mod history;
 mod launch;
+mod precedent;
 mod region;
 mod residence;
 mod seat;
@@ -41,6 +42,7 @@ use hairspring_core::{
     Rect,
     backend::{Binding, Element},
 };
+use precedent::Precedents;
 use residence::{Key, Residence};
 use std::sync::{Arc, Weak};
 
@@ -60,6 +62,7 @@ pub(crate) struct Planner {
     /// If it is kept, the graph and the id before its first.
     graph: Option<(Graph, Id)>,
     key: Key,
+    precedents: Precedents,
     /// For each device, a block for bindings that have no elements.
     dummies: Vec<Option<Lease>>,
     /// Buffers for the partial results of reductions.
@@ -96,6 +99,7 @@ impl Planner {
             graph: None,
             // SAFETY: the caller's promise, and frozen resources are never opened.
             key: unsafe { Key::new() },
+            precedents: Precedents::default(),
             dummies: Vec::new(),
             partials: Vec::new(),
             needs: Needs::default(),

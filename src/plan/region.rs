@@ -28,6 +28,8 @@ pub(crate) struct Region {
 /// The bounds of nothing, which change no hull.
 const NOWHERE: Rect = Rect { start: [usize::MAX; 3], end: [0; 3] };
 
+const EVERYWHERE: Rect = Rect::of_shape([usize::MAX; 3]);
+
 impl Default for Region {
     fn default() -> Self {
         Self { boxes: Vec::new(), bounds: NOWHERE }
@@ -72,6 +74,14 @@ impl Region {
         self.boxes.extend((!rect.is_empty()).then_some(rect));
         self.bounds = rect;
         self.subtract(other);
+    }
+
+    /// Takes the boxes that it once had.
+    #[inline]
+    pub(crate) fn assign(&mut self, boxes: &[Rect]) {
+        self.boxes.clear();
+        self.boxes.extend_from_slice(boxes);
+        self.bounds = EVERYWHERE;
     }
 
     pub(crate) fn subtract(&mut self, other: &Self) {
