@@ -139,12 +139,8 @@ impl Driver {
             is_stub.set(outcome.is_err_and(|it| it.is(CUresult::CUDA_ERROR_STUB_LIBRARY)));
             (outcome.is_ok() && !found.is_null()).then_some(found)
         };
-        // SAFETY: each table has the signatures of the version that is asked for.
-        let (functions, edges, reflection) = unsafe {
-            let functions = Functions::find(|name| find(name, 12_000));
-            let edges = Edges::find(|name| find(name, 12_030));
-            (functions, edges.ok(), Reflection::find(|name| find(name, 12_040)).ok())
-        };
+        // SAFETY: the table has the signatures of the version that is asked for.
+        let functions = unsafe { Functions::find(|name| find(name, 12_000)) };
         let functions = functions.map_err(|missing| match is_stub.get() {
             true => format!("{name} is the toolkit's stub, not a CUDA driver"),
             false => format!("the CUDA driver lacks {missing}"),
@@ -153,6 +149,13 @@ impl Driver {
         // SAFETY: they may be called at any time, and write only the version.
         unsafe { functions.cuInit(0).and_then(|()| functions.cuDriverGetVersion(&mut version)) }
             .map_err(|error| format!("{} failed with {}", error.call, functions.describe(error)))?;
+        // An earlier driver may answer with an earlier function of that name, and other parameters.
+        let since = |name: &CStr, first| if version >= first { find(name, first) } else { None };
+        // SAFETY: each table has the signatures of the version that is asked for.
+        let (edges, reflection) = unsafe {
+            let edges = Edges::find(|name| since(name, 12_030));
+            (edges.ok(), Reflection::find(|name| since(name, 12_040)).ok())
+        };
         Ok(Self { functions, edges, reflection, version })
     }
 }

@@ -68,11 +68,11 @@ macro_rules! calls {
 
 calls! { d;
     fn cuGetProcAddress_v2(
-        name: *const c_char, found: *mut *const (), version: i32, _: u64, _: usize
+        name: *const c_char, found: *mut *const (), _: i32, _: u64, _: usize
     ) {
         let is_missing = CStr::from_ptr(name).to_str().ok() == d.missing;
-        *found = if is_missing { ptr::null() } else { find(name) };
-        require(version <= d.version, CUDA_ERROR_INVALID_VALUE)?
+        // A driver need not refuse a version that is later than its own.
+        *found = if is_missing { ptr::null() } else { find(name) }
     }
     fn cuGetErrorName(code: CUresult, name: *mut *const c_char) {
         *name = CString::new(format!("{code:?}")).unwrap_or_default().into_raw()
