@@ -16,11 +16,13 @@ impl Context {
     /// Gives the device up. The caller holds no queue's lock.
     #[cold]
     pub fn lose(&self, cause: impl Display) -> Fault {
+        // Whoever hears of the loss may free memory, so first all work must have stopped. The queues
+        // stay locked until it is known, so that none starts again. Nobody else locks two.
+        let queues: Vec<_> = self.queues.iter().map(|queue| lock(&queue.handle)).collect();
         self.loss.get_or_init(|| {
-            // Whoever hears of the loss may free memory, so first all work must have stopped.
-            for queue in &self.queues {
+            for queue in &queues {
                 // SAFETY: the queue is locked. On a lost device the wait ends, one way or the other.
-                let _ = unsafe { self.device().queue_wait_idle(*lock(&queue.handle)) };
+                let _ = unsafe { self.device().queue_wait_idle(**queue) };
             }
             cause.to_string()
         });

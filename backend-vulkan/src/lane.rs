@@ -97,7 +97,6 @@ impl Lane {
         // From here on it may hold memory that earlier bulks use, so it lives as long as they do.
         state.used.push_back((serial, commands));
         let counters = self.context.insist("vkEndCommandBuffer", counters)?;
-        self.context.ensure_alive()?;
         self.send(handle, waits, serial)?;
         state.submitted = serial;
         drop(guard);
@@ -136,6 +135,7 @@ impl Lane {
             .signal_semaphores(&signalled)
             .push_next(&mut values);
         let queue = lock(&self.context.queues[self.queue].handle);
+        self.context.ensure_alive()?;
         // SAFETY: the queue is locked, the commands have ended, and the lane's lock keeps its
         // serials in order. What is waited for was submitted before.
         let sent =

@@ -38,6 +38,8 @@ pub enum Health {
 thread_local! {
     pub static COMMANDS: RefCell<Vec<Command>> = const { RefCell::new(Vec::new()) };
     pub static HEALTH: Cell<Health> = const { Cell::new(Health::Sound) };
+    /// Called within the thread's next wait for a queue.
+    pub static WHILE_STOPPING: Cell<Option<Box<dyn FnOnce()>>> = const { Cell::new(None) };
 }
 
 static INSTANCE: LazyLock<(Entry, ash::Instance)> = LazyLock::new(|| {
@@ -101,6 +103,7 @@ impl Application {
                 b"vkCmdPipelineBarrier" => barrier as _,
                 b"vkGetSemaphoreCounterValue" => counter as _,
                 b"vkQueueSubmit" => submit as _,
+                b"vkQueueWaitIdle" => wait_idle as _,
                 _ => load(name),
             };
             let raw = RawDevice {
@@ -203,4 +206,12 @@ unsafe extern "system" fn submit(
     };
     // SAFETY: the call is passed on, at most with less work.
     unsafe { (real().fp_v1_0().queue_submit)(queue, 1, &info, fence) }
+}
+
+unsafe extern "system" fn wait_idle(queue: vk::Queue) -> vk::Result {
+    if let Some(meanwhile) = WHILE_STOPPING.take() {
+        meanwhile();
+    }
+    // SAFETY: the call is passed on as it came.
+    unsafe { (real().fp_v1_0().queue_wait_idle)(queue) }
 }

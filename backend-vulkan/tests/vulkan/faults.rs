@@ -1,12 +1,14 @@
 //! Drivers that are absent, full or lost.
 
 use crate::{
-    application::{Application, HEALTH, Health},
+    application::{Application, HEALTH, Health, WHILE_STOPPING},
     rig::{LANE, Rig, has_device, in_a_child, launch, part, skip},
 };
-use hairspring_core::backend::{Backend, Binding, Block, Fault, Lane, Op};
+use hairspring_core::backend::{Alone, Backend, Binding, Block, Fault, Instruction, Lane, Op};
 use hairspring_vulkan::Vulkan;
-use std::{alloc::Layout, env, fs, process, ptr::NonNull};
+use std::{
+    alloc::Layout, env, fs, iter, process, ptr::NonNull, sync::mpsc, thread, time::Duration,
+};
 
 fn opening_fails_with(variables: &[(&str, &str)], cause: &str) {
     match in_a_child(variables) {
@@ -118,4 +120,28 @@ fn when_the_device_is_lost_every_waiter_gets_an_error() {
         let (timeline, value) = rig.vulkan.timeline(in_flight);
         crate::interop::wait_for(&rig.vulkan, timeline, value);
     }
+}
+
+#[test]
+fn no_bulk_starts_once_the_device_has_been_stopped() {
+    let Some(Application { rig, .. }) = &Application::open() else { return };
+    let (vulkan, [first, second]) = (&rig.vulkan, [(); 2].map(|()| rig.vector(&[1u32])));
+    let ticket = rig.submit(LANE, &[(Op::Zero(first), false)], &[]).unwrap();
+    let (sender, is_stopping) = mpsc::channel();
+    WHILE_STOPPING.set(Some(Box::new(move || {
+        sender.send(()).unwrap();
+        // The other thread gets as far as the queue's lock.
+        thread::sleep(Duration::from_millis(50));
+    })));
+    thread::scope(|scope| {
+        let late = scope.spawn(move || {
+            is_stopping.recv().unwrap();
+            let mut bulk = iter::once(Instruction { op: Op::Zero(second), barrier: false });
+            // SAFETY: nothing else uses the block, which lasts as long as the device.
+            unsafe { vulkan.submit(Lane(1), &mut bulk, &[], &Alone) }
+        });
+        HEALTH.set(Health::LostAtQuery);
+        assert_eq!(rig.wait(ticket), Err(Fault::Lost));
+        assert_eq!(late.join().unwrap(), Err(Fault::Lost));
+    });
 }
