@@ -16,8 +16,8 @@ impl Context {
     /// Gives the device up. The caller holds no queue's lock.
     #[cold]
     pub fn lose(&self, cause: impl Display) -> Fault {
-        // Whoever hears of the loss may free memory, so first all work must have stopped. The queues
-        // stay locked until it is known, so that none starts again. Nobody else locks two.
+        // Whoever hears of the loss may free memory, so first all work must have stopped. The
+        // queues stay locked until it is known, so that none starts again. Nobody else locks two.
         let queues: Vec<_> = self.queues.iter().map(|queue| lock(&queue.handle)).collect();
         self.loss.get_or_init(|| {
             for queue in &queues {

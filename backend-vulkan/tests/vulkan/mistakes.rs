@@ -3,7 +3,7 @@
 use crate::rig::{ADD, Rig, parameter};
 use hairspring_core::{
     Mode,
-    backend::{Body, Element, Fault, Kernel},
+    backend::{Accumulation, Body, Element, Fault, Kernel, Operator, Parameter},
 };
 
 const SOUND: &str = "var<storage, read> a: array<f32>;
@@ -43,6 +43,17 @@ fn each_mistake_is_reported_with_its_line() {
         ("b_set(i, x * gain)", "gain = x", 5, "read-only"),
         ("b_set(i, x * gain)", "if x > 0 { workgroupBarrier(); }", 7, "no barriers"),
         ("a_get(i)", "hs_load_10(i).value", 6, "reserved"),
+        ("x * gain", "array(x, gain)[u64(i)]", 7, "an index"),
+        ("b_set(i, x * gain)", "var v = vec2(x); v[i64(i)] = x", 7, "an index"),
+        ("x * gain", "f32(countLeadingZeros(u64(i)))", 7, "32 bits"),
+        ("x * gain", "f32(countTrailingZeros(u64(i)))", 7, "32 bits"),
+        ("x * gain", "f32(countOneBits(vec2(i64(i))).x)", 7, "32 bits"),
+        ("x * gain", "f32(firstLeadingBit(i64(i)))", 7, "32 bits"),
+        ("x * gain", "f32(firstTrailingBit(u64(i)))", 7, "32 bits"),
+        ("x * gain", "f32(reverseBits(u64(i)))", 7, "32 bits"),
+        ("x * gain", "f32(extractBits(u64(i), 1, 2))", 7, "32 bits"),
+        ("x * gain", "f32(insertBits(u64(i), 1, 1, 2))", 7, "32 bits"),
+        ("x * gain", "f32(frexp(f64(x)).exp)", 7, "32 bits"),
         ("read> a", "read_write> a", 1, "declare it `read`"),
         ("read_write> b", "read> b", 2, "declare it `read_write`"),
         ("b: array<f32>", "b: array<f32, 4>", 2, "array<TYPE>"),
@@ -83,6 +94,28 @@ fn a_kernel_cannot_widen_what_its_accessors_move() {
         let kernel =
             Kernel { bodies: &[Body::Wgsl(source)], axes: 1, group: None, parameters, args: 0 };
         assert_eq!(rig.prepare(&kernel).unwrap_err().0, Fault::Invalid, "{source}");
+    }
+}
+
+#[test]
+fn a_kernel_cannot_reach_the_memory_that_its_group_shares() {
+    let Some(rig) = Rig::open() else { return };
+    let accumulation = Some(Accumulation { operator: Operator::Sum, len: 1 });
+    let parameters = &[Parameter { accumulation, ..parameter(Mode::Write, 1, Element::U32) }];
+    let source = "var<storage, read_write> n: array<u32>;
+        fn kernel(i: u32) { n_add(hs_shared_0[i]); }";
+    let kernel =
+        Kernel { bodies: &[Body::Wgsl(source)], axes: 1, group: None, parameters, args: 0 };
+    let (fault, log) = rig.prepare(&kernel).unwrap_err();
+    assert!(fault == Fault::Invalid && log.starts_with("line 2: names that"), "{log}");
+}
+
+#[test]
+fn a_comment_ends_at_any_line_break() {
+    let Some(rig) = Rig::open() else { return };
+    for end in ['\n', '\u{b}', '\u{c}', '\r', '\u{85}', '\u{2028}', '\u{2029}'] {
+        let source = format!("// Adds.{end}{}", ADD.trim_start());
+        rig.wgsl(&source, 1, &[parameter(Mode::Write, 1, Element::U32)], 4);
     }
 }
 

@@ -7,8 +7,8 @@ use super::{
 };
 use hairspring_core::backend::{Element, Kernel, Parameter};
 use naga::{
-    AddressSpace, Block, Expression, Function, GlobalVariable, Handle, Module, ResourceBinding,
-    Scalar, Span, Statement, StorageAccess, Type, TypeInner,
+    AddressSpace, Block, Expression, Function, GlobalVariable, Handle, MathFunction, Module,
+    ResourceBinding, Scalar, Span, Statement, StorageAccess, Type, TypeInner,
     proc::Layouter,
     valid::{GlobalUse, ModuleInfo},
 };
@@ -16,6 +16,8 @@ use std::fmt::Display;
 
 /// The most bytes in an invocation's variables. A software device keeps them on a thread's stack.
 const MAX_VARIABLE_BYTES: u64 = 16 << 10;
+
+const RESERVED: &str = "names that start with `hs_` are reserved";
 
 struct Checker<'a> {
     module: &'a Module,
@@ -72,6 +74,36 @@ pub fn arguments_are_only_read(
         let message = format!("this function writes `{}`, which is read-only", args.name);
         Err(glue.blame([module.functions.get_span(writer)], message))
     })
+}
+
+/// naga accepts numbers of 64 bits in these places, and then panics or writes invalid SPIR-V. For
+/// an index, what is invalid is the clamp that keeps it within its array.
+pub fn wide_numbers_are_supported(
+    module: &Module,
+    info: &ModuleInfo,
+    glue: &Glue<'_>,
+) -> Result<(), Refusal> {
+    use MathFunction::*;
+    for (handle, function) in module.functions.iter() {
+        for (place, expression) in function.expressions.iter() {
+            let (operand, what) = match *expression {
+                Expression::Access { index, .. } => (index, "an index"),
+                Expression::Math {
+                    fun:
+                        CountLeadingZeros | CountTrailingZeros | CountOneBits | FirstLeadingBit
+                        | FirstTrailingBit | ReverseBits | ExtractBits | InsertBits | Frexp,
+                    arg,
+                    ..
+                } => (arg, "this function's argument"),
+                _ => continue,
+            };
+            if info[handle][operand].ty.inner_with(&module.types).scalar_width() == Some(8) {
+                let message = format!("{what} must have 32 bits, not 64");
+                return Err(glue.blame([function.expressions.get_span(place)], message));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn find_variable(module: &Module, name: &str) -> Option<Handle<GlobalVariable>> {
@@ -160,14 +192,21 @@ impl Checker<'_> {
         let entries = self.module.entry_points.iter().map(|entry| &entry.function);
         for function in self.module.functions.iter().map(|(_, it)| it).chain(entries) {
             for (handle, expression) in function.expressions.iter() {
-                if let Expression::GlobalVariable(variable) = *expression
-                    && let GlobalVariable { space: AddressSpace::Storage { .. }, name, .. } =
-                        &self.module.global_variables[variable]
-                {
-                    let name = name.as_deref().unwrap_or_default();
-                    let calls = format!("`{name}_get`, `{name}_set` or `{name}_add`");
-                    let message = format!("`{name}` cannot be used directly: call {calls}");
-                    return self.refuse(function.expressions.get_span(handle), message);
+                let Expression::GlobalVariable(variable) = *expression else { continue };
+                let GlobalVariable { space, name, .. } = &self.module.global_variables[variable];
+                let span = function.expressions.get_span(handle);
+                match space {
+                    AddressSpace::Storage { .. } => {
+                        let name = name.as_deref().unwrap_or_default();
+                        let calls = format!("`{name}_get`, `{name}_set` or `{name}_add`");
+                        let message = format!("`{name}` cannot be used directly: call {calls}");
+                        return self.refuse(span, message);
+                    }
+                    // It holds whatever the last shader left there.
+                    AddressSpace::WorkGroup if self.glue.is_users(span) => {
+                        return self.refuse(span, RESERVED);
+                    }
+                    _ => {}
                 }
             }
             self.never_waits(&function.body)?;
@@ -195,7 +234,7 @@ impl Checker<'_> {
                 self.refuse(span, "a kernel's indices run in any order, so it has no barriers")
             }
             Statement::Call { function, .. } if is_reserved(*function) => {
-                self.refuse(span, "names that start with `hs_` are reserved")
+                self.refuse(span, RESERVED)
             }
             _ => Ok(()),
         })

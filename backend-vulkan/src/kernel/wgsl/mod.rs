@@ -78,6 +78,7 @@ pub fn compile(
     check::confine(&mut module, &glue, &declarations, kernel)?;
     let info = validate(&module, &glue)?;
     check::arguments_are_only_read(&module, &info, &glue, &declarations)?;
+    check::wide_numbers_are_supported(&module, &info, &glue)?;
     let words = write_spirv(&module, &info).map_err(Refusal::unsupported)?;
     let module =
         link::link(&words, &glue.stubs, &frame, abilities).map_err(Refusal::unsupported)?;

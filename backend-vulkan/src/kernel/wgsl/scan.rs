@@ -91,7 +91,7 @@ fn tokens(source: &str) -> impl Iterator<Item = (usize, &str)> {
         loop {
             rest = rest.trim_start();
             if rest.starts_with("//") {
-                rest = rest.trim_start_matches(|c| c != '\n' && c != '\r');
+                rest = rest.trim_start_matches(|c| !is_line_break(c));
             } else if rest.starts_with("/*") {
                 rest = after_comment(rest);
             } else {
@@ -104,6 +104,11 @@ fn tokens(source: &str) -> impl Iterator<Item = (usize, &str)> {
         (token, rest) = rest.split_at(word.max(rest.chars().next()?.len_utf8()));
         Some((offset, token))
     })
+}
+
+/// WGSL's own set. With any other, a comment in a type could carry code into the glue.
+fn is_line_break(c: char) -> bool {
+    matches!(c, '\n'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
 /// What follows the block comment at the start of `text`. Such comments nest.
