@@ -20,9 +20,15 @@ use crate::{
 };
 use hairspring_core::{
     Rect,
-    window::{Host, Progress, Seq, Turn, Work},
+    window::{Host, Nanos, Progress, Seq, Turn, Work},
 };
 use std::{alloc::Layout, ptr::NonNull, sync::Arc};
+
+/// How long a driver polls for its entry before it leaves that to the courier. Ranks that keep in
+/// step seldom wait longer, and would lose a tenth of this to the handing over and back.
+const PATIENCE: Nanos = 1_000_000;
+/// After this long it offers its core between polls, since what it waits for may need that.
+const SELFISH: Nanos = 20_000;
 
 /// A reduction's operator, with its type erased.
 #[derive(Clone, Copy, Debug)]
@@ -137,20 +143,24 @@ impl Work<Shared> for Entry {
         }
         let origin = Origin { name: self.name, seq: turn.seq };
         let parked = Parked { origin, errand: self.errand, cargo };
-        let (mut office, mut give_up_at) = (post.office(), None);
-        // Ranks that keep in step wait for less than it takes to hand an entry over.
+        let (mut office, mut began) = (post.office(), None);
         while !parked.is_ready(&office) {
             if office.poll() {
                 continue;
             }
             let now = host.now();
-            if now >= *give_up_at.get_or_insert(now.saturating_add(host.spin_time())) {
+            let waited = now - *began.get_or_insert(now);
+            // With an entry parked, some rank is far behind, and other work should go first.
+            if waited > PATIENCE || !office.parked.is_empty() {
                 office.parked.push(parked);
                 drop(office);
                 post.bell.notify_one();
                 return Progress::HandedOff;
             }
             drop(office);
+            if waited > SELFISH {
+                host.yield_now();
+            }
             office = post.office();
         }
         post.leave(office);
