@@ -38,6 +38,9 @@ pub(crate) use {
 use crate::{Error, ErrorKind, Result};
 use std::{fmt, sync::Arc};
 
+/// A range is cut into no more shares than this.
+const MAX_RANKS: usize = u16::MAX as usize;
+
 /// The processes that run a program together, and which of them this is.
 #[derive(Clone)]
 pub struct Cluster {
@@ -56,6 +59,10 @@ impl Cluster {
     /// One rank of a cluster that is not there, for a look at its [graph](crate::Queue::graph).
     /// Nothing is sent or received, so results are meaningless.
     pub fn dry(rank: usize, ranks: usize) -> Result<Self> {
+        if ranks > MAX_RANKS {
+            let message = format_args!("a cluster of {ranks} ranks: it may have {MAX_RANKS}");
+            return Err(Error::new(ErrorKind::TooLarge, message));
+        }
         let cluster = Self { rank, ranks, network: None };
         cluster.require(rank).map(|()| cluster)
     }

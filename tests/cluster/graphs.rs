@@ -80,4 +80,5 @@ fn a_rank_must_be_one_of_the_cluster() {
     let error = Cluster::dry(4, 4).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::OutOfBounds);
     assert_eq!(error.to_string(), "there is no rank 4 in a cluster of 4");
+    assert_eq!(Cluster::dry(0, 65_536).unwrap_err().kind(), ErrorKind::TooLarge);
 }

@@ -9,6 +9,7 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 /// Choices of the root crate's features. A GPU's implies `std`, which implies `cpu`.
+/// `mpi` is left to the workspace's own lint, as it needs Open MPI.
 const FEATURES: [&str; 9] =
     ["", "defmt", "cpu", "cpu,defmt", "std", "std,defmt", "vulkan", "cuda", "cuda,vulkan,defmt"];
 const WASM: &str = "wasm32-unknown-unknown";
@@ -82,7 +83,8 @@ pub fn aarch64(shell: &Shell) -> Result<Outcome> {
 
 pub fn minimum_rust(shell: &Shell) -> Result<Outcome> {
     let version = env!("CARGO_PKG_RUST_VERSION");
-    let check = "cargo check --quiet --package hairspring --all-features".split_whitespace();
+    let check = "cargo check --quiet --package hairspring --features=cuda,vulkan,defmt";
+    let check = check.split_whitespace();
     let toolchains = cmd!(shell, "rustup toolchain list").read().unwrap_or_default();
     let mut names = toolchains.split_whitespace();
     if cmd!(shell, "rustc --version").read()?.starts_with(&format!("rustc {version}.")) {
@@ -115,7 +117,8 @@ mod tests {
             manifest.skip_while(|&line| line != "[features]").take_while(|line| !line.is_empty());
         let mut declared: Vec<_> =
             table.filter_map(|line| Some(line.split_once(" = ")?.0)).collect();
-        declared.retain(|feature| *feature != "default" && !FEATURES.contains(feature));
+        declared
+            .retain(|feature| !["default", "mpi"].contains(feature) && !FEATURES.contains(feature));
         assert_eq!(declared, [""; 0]);
     }
 }
