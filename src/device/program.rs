@@ -1,7 +1,7 @@
 //! Code in a device's hands.
 
 use super::{Device, Inner};
-use crate::failure::Cause;
+use crate::failure::{Cause, catch};
 use hairspring_core::backend::{Backend, Fault, Program};
 use std::{
     collections::BTreeMap,
@@ -85,7 +85,14 @@ impl Loading {
         prepare: impl FnOnce(&mut String) -> Result<Program, Fault>,
     ) -> Result<Self, Refusal> {
         let mut log = String::new();
-        let result = match prepare(&mut log) {
+        // A compiler is a large program, and its input is the user's.
+        let prepared = catch(|| Ok(prepare(&mut log))).unwrap_or_else(|cause| {
+            if let Cause::Panic(message) = cause {
+                log = format!("its compiler panicked: {message}");
+            }
+            Err(Fault::Invalid)
+        });
+        let result = match prepared {
             // SAFETY: the caller's promise.
             Ok(program) => Ok(unsafe { Loaded::new(device, program) }),
             Err(fault @ (Fault::Unsupported | Fault::Invalid)) => {

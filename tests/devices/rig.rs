@@ -16,7 +16,7 @@ impl Rig {
     }
 
     pub fn with(count: usize, settings: Settings, builder: Builder) -> Self {
-        let devices: Vec<_> = (0..count).map(|_| Simulated::new(settings.clone())).collect();
+        let devices: Vec<_> = (0..count).map(|_| Simulated::new(settings)).collect();
         let controls = devices.iter().map(Simulated::control).collect();
         let builder = builder.devices(devices.into_iter().map(Device::new)).place(Place::Devices);
         Self { q: builder.build().unwrap().queue(), controls }
