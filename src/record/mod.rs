@@ -25,8 +25,8 @@ pub trait Arguments: Copy + Send + Sync + 'static {}
 
 impl<A: Copy + Send + Sync + 'static> Arguments for A {}
 
-/// Tasks, kernels and blocks of ops that [`Queue::record`] has stored, to be
-/// [replayed](Queue::replay) with arguments of type `A`. It keeps its buffers and objects alive.
+/// Tasks, kernels and blocks of ops that [`record`](crate::Queue::record) has stored, to be
+/// [replayed](crate::Queue::replay) with arguments of type `A`. It keeps its data alive.
 pub struct Recording<A: Arguments = ()> {
     tape: Arc<Tape<A>>,
     queue: Owner,

@@ -76,7 +76,9 @@ fn check_real(devices: hairspring::Result<Vec<Device>>) {
     let devices = match devices {
         Ok(devices) => devices,
         // Past the harness, which hides what a test that passes has printed.
-        Err(error) => return writeln!(std::io::stderr(), "skipped: {error}").unwrap(),
+        Err(error) => {
+            return std::io::stderr().write_all(format!("skipped: {error}\n").as_bytes()).unwrap();
+        }
     };
     check_all(0..9, move |seed| {
         let (mut rng, count) = (fastrand::Rng::with_seed(seed), 1 << (seed % 3));
