@@ -14,9 +14,9 @@ use std::{
 };
 
 /// How long it polls without a pause, for a parked entry.
-const SPIN: Duration = Duration::from_micros(200);
+pub(super) const SPIN: Duration = Duration::from_micros(200);
 /// The longest time between polls.
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+pub(super) const LONGEST_NAP: Duration = Duration::from_millis(1);
 /// A rank that has waited this long may be waiting for one that has strayed.
 const STALL: Duration = Duration::from_millis(20);
 

@@ -4,13 +4,16 @@
 //! Unless the application has initialised MPI, a thread is started to do so, and to finalise it as
 //! the process exits: the two must be done by the same thread, and only once.
 
-use super::{Cluster, Network, Transport};
+use super::{
+    Cluster, Network, Transport,
+    courier::{LONGEST_NAP, SPIN},
+};
 use crate::{Error, ErrorKind, Result};
 use mpi::{
     Threading,
     collective::SystemOperation,
     environment,
-    request::{Request, StaticScope},
+    request::{self, Request, StaticScope},
     topology::SimpleCommunicator,
     traits::{Communicator, CommunicatorCollectives, Destination, Equivalence, Source},
 };
@@ -25,6 +28,7 @@ use std::{
         mpsc,
     },
     thread::{self, JoinHandle},
+    time::Instant,
 };
 
 /// Open MPI, MPICH and Slurm each set one of these in the processes that they start.
@@ -143,7 +147,18 @@ impl Group {
     /// The number of ranks that are making a queue. The others are exiting.
     fn count(group: &Duplicate, is_connecting: bool) -> i32 {
         let mut count = 0;
-        group.0.all_reduce_into(&i32::from(is_connecting), &mut count, SystemOperation::sum());
+        let (own, sum, began) = (i32::from(is_connecting), SystemOperation::sum(), Instant::now());
+        request::scope(|scope| {
+            let mut request = group.0.immediate_all_reduce_into(scope, &own, &mut count, sum);
+            // MPI's own wait would spin, and another rank may have hours of work left.
+            while let Err(unfinished) = request.test() {
+                request = unfinished;
+                match began.elapsed() {
+                    waited if waited < SPIN => thread::yield_now(),
+                    waited => thread::sleep(LONGEST_NAP.min(waited / 16)),
+                }
+            }
+        });
         count
     }
 }

@@ -1,7 +1,7 @@
 //! What work costs on a device, found by timing it through the public API.
 
 use super::{Device, Place};
-use crate::{Buffer, Queue, Result, Runtime};
+use crate::{Buffer, Queue, Result, Runtime, cluster::Cluster};
 use std::time::Instant;
 
 /// What automatic placement expects of a device. Times are in nanoseconds.
@@ -68,7 +68,8 @@ impl Device {
 
     fn measure(&self) -> Result<Costs> {
         let builder = Runtime::builder().devices([self.clone()]).place(Place::Devices);
-        let q = &mut builder.workers(0).strict(true).build()?.queue();
+        // Each rank gets here at a time of its own, or never.
+        let q = &mut builder.cluster(Cluster::alone()).workers(0).strict(true).build()?.queue();
         let beyond = |time: f32, fixed: f32| (time - fixed).max(time / 2.0);
 
         let (row, wide) = (q.buffer::<f32, 1>(128)?, q.buffer::<f32, 2>([128, 512])?);

@@ -1,11 +1,13 @@
 //! What needs processes of its own. `cargo xtask test cluster` starts each under `mpirun`.
 
-use hairspring::{ErrorKind, Result, Runtime, cluster::Cluster, kernel::Sum};
+use hairspring::{Device, ErrorKind, Place, Result, Runtime, cluster::Cluster, kernel::Sum};
+use hairspring_conformance::{Settings, Simulated};
 use mpi::{
     Threading,
     topology::Color,
     traits::{Communicator, Destination, Source},
 };
+use std::{thread, time::Duration};
 
 /// The bytes of memory that the process has touched.
 fn resident() -> usize {
@@ -61,5 +63,41 @@ fn a_rank_that_exits_early_fails_the_others() -> Result {
     if runtime.cluster().rank() > 0 {
         assert_eq!(runtime.queue().finish().unwrap_err().kind(), ErrorKind::Diverged);
     }
+    Ok(())
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test cluster`"]
+fn a_rank_times_its_device_without_the_others() -> Result {
+    if Runtime::new()?.cluster().rank() > 0 {
+        return Ok(());
+    }
+    let device = Device::new(Simulated::new(Settings::default()));
+    let builder = Runtime::builder().devices([device.clone()]).place(Place::Auto);
+    let mut q = builder.cluster(Cluster::alone()).build()?.queue();
+    let square = q.buffer::<f32, 2>([512; 2])?;
+    while device.costs().is_none() {
+        q.ops(|g| g.set(&square, g.get(&square).matmul(&square)))?;
+        q.finish()?;
+    }
+    assert!(device.costs().is_some_and(|costs| costs.launch < 1e10), "it could not be timed");
+    Ok(())
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test cluster`"]
+fn a_rank_sleeps_until_the_others_make_the_queue_too() -> Result {
+    let naps = || {
+        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        count.unwrap().trim().parse::<usize>().unwrap()
+    };
+    let (runtime, before) = (Runtime::new()?, naps());
+    let is_late = runtime.cluster().rank() == 0;
+    if is_late {
+        thread::sleep(Duration::from_secs(1));
+    }
+    let _q = runtime.queue();
+    assert!(is_late || naps() > before + 30, "it has spun");
     Ok(())
 }
