@@ -153,7 +153,7 @@ impl Work<Shared> for Entry {
             // With an entry parked, some rank is far behind, and other work should go first.
             if waited > PATIENCE || !office.parked.is_empty() {
                 office.parked.push(parked);
-                drop(office);
+                // Under the lock: after that the entry may finish, and the post go with its queue.
                 post.bell.notify_one();
                 return Progress::HandedOff;
             }

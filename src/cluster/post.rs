@@ -125,10 +125,23 @@ impl Office {
     }
 
     pub(super) fn send(&mut self, to: usize, message: Vec<u8>) {
-        if let Some(transport) = &mut self.transport {
-            (self.backlog, self.has_sent) = (self.backlog + message.len(), true);
-            transport.send(to, message);
+        let len = message.len();
+        if self.ask_transport(|transport, _| transport.send(to, message)).is_some() {
+            (self.backlog, self.has_sent) = (self.backlog + len, true);
         }
+    }
+
+    /// It may be a user's, and must not unwind: entries would outlive the post, or a scope's borrows.
+    fn ask_transport<R>(
+        &mut self,
+        ask: impl FnOnce(&mut dyn Transport, &mut Vec<u8>) -> R,
+    ) -> Option<R> {
+        let transport = self.transport.as_mut()?;
+        let answer = catch(|| Ok(ask(&mut **transport, &mut self.arriving))).ok();
+        if answer.is_none() && self.breach.is_none() {
+            self.announce_breach(format!("the transport of rank {} has panicked", self.rank));
+        }
+        answer
     }
 
     pub(super) fn has_mail(&self, from: usize, tag: Tag) -> bool {
@@ -152,12 +165,11 @@ impl Office {
     /// Takes back what has left and takes in one message, and says whether anything has moved.
     pub(super) fn poll(&mut self) -> bool {
         let mut has_moved = false;
-        while let Some(sent) = self.transport.as_mut().and_then(|transport| transport.take_sent()) {
+        while let Some(Some(sent)) = self.ask_transport(|transport, _| transport.take_sent()) {
             (self.backlog, has_moved) = (self.backlog - sent.len(), true);
             self.recycle(sent);
         }
-        let transport = self.transport.as_mut();
-        if let Some(from) = transport.and_then(|transport| transport.receive(&mut self.arriving)) {
+        if let Some(Some(from)) = self.ask_transport(|transport, room| transport.receive(room)) {
             self.sort(from);
             has_moved = true;
         }
@@ -195,17 +207,18 @@ impl Office {
 
     #[cold]
     pub(super) fn announce_breach(&mut self, reason: String) {
+        self.note_breach(reason.clone());
         for offset in 1..self.ranks {
             let mut message = self.draft(Tag::BREACH);
             put_text(&mut message, &reason);
             self.send((self.rank + offset) % self.ranks, message);
         }
-        self.note_breach(reason);
     }
 
     fn note_breach(&mut self, text: String) {
         let (step, rank, kind) = (u64::MAX, self.rank, ErrorKind::Diverged);
         self.breach.get_or_insert_with(|| Arc::new(Report { step, rank, kind, text }));
+        self.has_news = true;
     }
 
     pub(super) fn check_breach(&self) -> Result {

@@ -12,6 +12,7 @@ use hairspring_core::{
     Mode,
     window::{self, Goal, Seq},
 };
+use std::thread;
 
 impl<B> Queue<B> {
     /// Has one rank of the [cluster](crate::cluster) run the tasks, kernels and blocks of ops that
@@ -116,7 +117,8 @@ impl Station {
     #[inline]
     pub(super) fn end(&mut self) -> Result {
         self.drain()?;
-        if let Some(mut member) = self.member.take() {
+        // A rank that panics has strayed, and the others may be waiting for it at another queue.
+        if let Some(mut member) = self.member.take().filter(|_| !thread::panicking()) {
             member.end(self).unwrap_or_else(|error| unseen::log(&error));
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use crate::running::on_queues;
 use hairspring::{Error, ErrorKind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 fn assert_names(error: &Error, words: &[&str]) {
     assert_eq!(error.kind(), ErrorKind::Diverged, "{error}");
@@ -60,6 +61,24 @@ fn a_rank_that_gives_up_fails_the_others() {
         if cluster.rank() != 1 {
             let read = q.kernel(64, cells.write()).run(|_, _| ()).and_then(|()| q.read(&cells));
             assert_names(&read.unwrap_err(), &["step 1", "rank 1 has the end of its queue"]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_rank_that_panics_with_two_queues_fails_the_others() {
+    on_queues(|q, cluster| {
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            let mut first = q.runtime().queue();
+            let _dropped_before_it = q.runtime().queue();
+            if cluster.rank() == 1 {
+                resume_unwind(Box::new(()));
+            }
+            first.finish()
+        }));
+        if let Ok(finished) = outcome {
+            assert_names(&finished.unwrap_err(), &["rank 1 has abandoned its queue"]);
         }
         Ok(())
     });

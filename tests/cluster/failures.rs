@@ -1,7 +1,11 @@
 //! Errors follow the data from rank to rank.
 
 use crate::{rig::assert_agreed, running::on_queues};
-use hairspring::{ErrorKind, kernel::Sum};
+use hairspring::{
+    ErrorKind, Result, Runtime,
+    cluster::{Cluster, Network, Transport},
+    kernel::Sum,
+};
 
 #[test]
 fn a_failure_on_one_rank_fails_its_dependants_on_all() {
@@ -59,4 +63,38 @@ fn finish_tells_every_rank_of_each_unseen_failure_once_and_in_order() {
         assert_agreed(cluster, names);
         q.finish()
     });
+}
+
+#[test]
+fn a_transport_that_panics_is_an_error_and_unwinds_into_no_queue() -> Result {
+    struct Broken;
+
+    impl Network for Broken {
+        fn connect(&self) -> Result<Box<dyn Transport>, String> {
+            Ok(Box::new(Self))
+        }
+    }
+
+    impl Transport for Broken {
+        fn send(&mut self, _: usize, _: Vec<u8>) {
+            std::panic::resume_unwind(Box::new("unplugged"));
+        }
+
+        fn take_sent(&mut self) -> Option<Vec<u8>> {
+            None
+        }
+
+        fn receive(&mut self, _: &mut Vec<u8>) -> Option<usize> {
+            None
+        }
+    }
+
+    let mut q = Runtime::builder().workers(1).cluster(Cluster::new(0, 2, Broken)?).build()?.queue();
+    let cell = q.buffer::<u32, 1>(1)?;
+    q.on_rank(1)?.task(cell.write(), |_| ())?;
+    let fence = q.fence(&cell)?;
+    let error = (0..1000).try_for_each(|_| q.task((), |()| ())).unwrap_err();
+    assert_eq!(error.to_string(), "the transport of rank 0 has panicked");
+    assert_eq!(fence.wait().unwrap_err().kind(), ErrorKind::Diverged);
+    Ok(())
 }
