@@ -1,8 +1,13 @@
 //! The whole runtime on the CUDA backend, with a stand-in for the driver. Its kernels do not run.
 
+#[path = "../../examples/cg/model.rs"]
+mod cg;
+#[path = "../../examples/wave/model.rs"]
+mod wave;
+
 use crate::support::fails;
 use hairspring::{Api, Device, ErrorKind, Place, Queue, Result, Runtime};
-use hairspring_cuda_stand_in::{CUresult, alone, driver};
+use hairspring_cuda_stand_in::{CUresult, alone, driver, skip, toolkit};
 use std::thread;
 
 fn runtime() -> Result<Runtime> {
@@ -75,4 +80,31 @@ fn a_poisoned_context_fails_every_waiter_with_its_cause() {
             fails(fence.wait(), ErrorKind::DeviceLost, &["suspect", "ILLEGAL_ADDRESS"]);
         }
     });
+}
+
+#[test]
+fn the_examples_kernels_compile_and_an_iteration_of_cg_is_one_graph() {
+    if toolkit().is_none() {
+        return skip("NVRTC is missing");
+    }
+    let run = || -> Result {
+        let builder = Runtime::builder().devices(Device::several(Api::Cuda, 2)?).strict(true);
+        let q = &mut builder.place(Place::Devices).build()?.queue();
+        let mut wave = wave::Wave::new(q, 64)?;
+        wave.step(q)?;
+        wave.energy(q)?;
+
+        q.pin(Place::Device(0))?;
+        let solver = cg::Solver::new(q, 20)?;
+        let iteration = solver.record_iteration(q)?;
+        q.replay(&iteration, ())?;
+        solver.estimate(q)?;
+        driver().take_calls();
+        q.replay(&iteration, ())?;
+        q.finish()?;
+        let calls = driver().take_calls();
+        assert!(calls.into_iter().filter(|call| call.contains("Launch")).eq(["cuGraphLaunch"]));
+        solver.true_residual(q).map(drop)
+    };
+    alone(|| run().unwrap());
 }

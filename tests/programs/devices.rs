@@ -72,13 +72,9 @@ fn a_fault_of_a_device_never_gives_a_wrong_result() {
 /// Runs some programs on the first one, two and four of the devices.
 #[cfg(any(feature = "cuda", feature = "vulkan"))]
 fn check_real(devices: hairspring::Result<Vec<Device>>) {
-    use std::io::Write;
     let devices = match devices {
         Ok(devices) => devices,
-        // Past the harness, which hides what a test that passes has printed.
-        Err(error) => {
-            return std::io::stderr().write_all(format!("skipped: {error}\n").as_bytes()).unwrap();
-        }
+        Err(error) => return hairspring_cuda_stand_in::skip(&error.to_string()),
     };
     check_all(0..9, move |seed| {
         let (mut rng, count) = (fastrand::Rng::with_seed(seed), 1 << (seed % 3));
@@ -111,4 +107,25 @@ fn random_programs_run_on_vulkan() {
         };
         devices.into_iter().flat_map(with_twin).collect()
     }));
+}
+
+/// Its kernels do not run, so this shows only that they compile, and that every call is in order.
+#[test]
+#[cfg(feature = "cuda")]
+fn random_programs_are_accepted_by_a_stand_in_for_cuda() {
+    use hairspring_cuda_stand_in::{alone, skip, toolkit};
+    if toolkit().is_none() {
+        return skip("NVRTC is missing");
+    }
+    alone(|| {
+        let devices = Device::several(hairspring::Api::Cuda, 2).unwrap();
+        let runtime =
+            hairspring::Runtime::builder().devices(devices).explain(true).build().unwrap();
+        for seed in 0..6 {
+            let mut q = runtime.queue();
+            execute(&mut q, &Generator::new(seed).program()).unwrap();
+            let explanation = q.explain().unwrap().to_string();
+            assert!(!explanation.contains("cuda: "), "{explanation}");
+        }
+    });
 }
