@@ -6,9 +6,13 @@ use hairspring::{
     cluster::Cluster,
     kernel::{Fold, Sum},
 };
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+        mpsc,
+    },
+    time::Duration,
 };
 
 /// Runs a test with the smallest window and the usual one.
@@ -168,5 +172,25 @@ fn ranks_that_all_send_more_than_they_may_have_in_flight_go_on() {
             })
             .unwrap();
         assert!(q.call(numbers.read(), |numbers| numbers.iter().copied().eq(0..len)).unwrap());
+    });
+}
+
+#[test]
+fn later_work_and_its_messages_overtake_a_receive_that_waits() {
+    on_ranks(|cluster| {
+        let mut q = Runtime::builder().workers(1).cluster(cluster.clone()).build().unwrap().queue();
+        let mut program = || {
+            let (slow, quick) = (q.buffer::<u32, 1>(1)?, q.buffer::<u32, 1>(1)?);
+            let (tell, told) = mpsc::channel();
+            // Rank 1 has nothing for rank 0 until rank 0 has gone on without it.
+            q.on_rank(1)?.blocking_task(slow.overwrite(), move |slow| {
+                told.recv_timeout(Duration::from_secs(30)).map(|value| slow[0] = value)
+            })?;
+            q.on_rank(0)?.task(slow.write(), |slow| slow[0] += 1)?;
+            q.on_rank(0)?.task(quick.overwrite(), |quick| quick[0] = 41)?;
+            q.on_rank(1)?.task(quick.read(), move |quick| tell.send(quick[0]))?;
+            q.read(&slow)
+        };
+        assert_eq!(program().unwrap(), [42]);
     });
 }
