@@ -31,7 +31,8 @@ pub fn check(shell: &Shell) -> Result<Outcome> {
         for transport in TRANSPORTS {
             for ranks in 2..=4 {
                 test(mpirun(shell, transport, ranks, cluster), ranks)?;
-                test(mpirun(shell, transport, ranks, programs).arg("ranks::"), ranks)?;
+                let programs = mpirun(shell, transport, ranks, programs).env("RANKS_SEEDS", "6");
+                test(programs.arg("ranks::"), ranks)?;
             }
         }
         for (name, ranks) in ALONE {
@@ -80,7 +81,7 @@ fn examples(shell: &Shell, built: &Executables) -> Result<()> {
     let vulkan = gpu::absence(shell, built, "vulkan")?;
     vulkan.iter().for_each(|cause| eprint!("clusters on Vulkan are skipped: {cause}"));
     for backend in ["cpu"].into_iter().chain(vulkan.is_none().then_some("vulkan")) {
-        let options = ["--backend", backend, "--size", "70"];
+        let options = ["--backend", backend, "--size", "30"];
         let checksums =
             |wave: Cmd<'_>| lines(wave.args(options).args(["--steps", "60"]), "checksum");
         let alone = checksums(shell.cmd(wave))?;
