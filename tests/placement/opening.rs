@@ -1,7 +1,7 @@
 //! When a device is opened and timed. Here its costs are not stated.
 
 use crate::rig::{Increment, LEN, assert_all, assert_says, in_processes};
-use hairspring::{Api, Device, Place, Result, Runtime};
+use hairspring::{Api, Device, Place, Result, Runtime, ViewMut};
 use hairspring_conformance::{Counters, Settings, Simulated};
 use std::{fs, thread, time::Duration};
 
@@ -43,14 +43,12 @@ fn a_device_is_timed_only_when_it_would_pay_and_nothing_waits_for_that() -> Resu
         thread::sleep(Duration::from_millis(1));
     }
     assert!(device.costs().is_some_and(|costs| costs.launch < 1e10));
-    // However slow the device has turned out, a kernel that is slow enough on the CPU goes there.
-    let (Increment(kernel), mut nap) = (Increment::taking(10), Duration::from_millis(1));
+    // A kernel that is far slower on the CPU than any launch goes there.
+    let (Increment(kernel), mut runs) = (Increment::taking(10), 0..200);
     while q.explain()?.on_devices() == 0 {
-        q.kernel(LEN, row.write())
-            .chunks(1)
-            .run_anywhere(&kernel, (), move |_, _| thread::sleep(nap))?;
-        nap *= 2;
-        assert!(nap.as_secs() < 60, "{}", q.explain()?);
+        let nap = |_, _: ViewMut<'_, _>| thread::sleep(Duration::from_millis(100));
+        q.kernel(LEN, row.write()).chunks(1).run_anywhere(&kernel, (), nap)?;
+        assert!(runs.next().is_some(), "{}", q.explain()?);
     }
     control.assert_clean();
     Ok(())

@@ -72,8 +72,11 @@ pub fn aarch64(shell: &Shell) -> Result<Outcome> {
     ];
     need::given(shell, &needs, || {
         let libraries = "--package hairspring --package hairspring-core --package hairspring-cpu";
-        Ok(cmd!(shell, "cargo test --no-fail-fast --lib --test * --target {target}")
+        // Emulation is slow, so it is spent on the scheduler and the vector code.
+        let tests = "bare conformance lane ops ops_real_time pool programs queue";
+        Ok(cmd!(shell, "cargo test --no-fail-fast --lib --target {target}")
             .args(libraries.split_whitespace())
+            .args(tests.split_whitespace().map(|name| format!("--test={name}")))
             .env(need::target_variable(target, "LINKER"), linker)
             .env(need::target_variable(target, "RUNNER"), "qemu-aarch64")
             .env("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu")
