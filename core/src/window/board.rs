@@ -8,38 +8,70 @@
 //! A thread reads the loop only after it has taken a part, and the poster does not return until
 //! every part has been reported, so the loop outlives all its uses. One loop is posted at a time.
 
+use crate::prefetch;
 use crate::sync::{
     AtomicBool, AtomicU32, AtomicUsize, Ordering, Padded, UnsafeCell, const_fn, fence_after_rmw,
 };
-use core::{ops::Range, ptr::NonNull};
+use core::{mem::MaybeUninit, ops::Range, ptr::NonNull};
 
 /// The most parts that can be posted at once.
 pub(super) const MAX_PARTS: usize = u16::MAX as usize;
 
 type Body<'a> = dyn Fn(usize) + Sync + 'a;
 
-/// The parts that a seat has left: the first in the low half, and one past the last in the high.
-pub(super) struct Seat(Padded<AtomicU32>);
+#[derive(Clone, Copy)]
+struct Posted {
+    body: NonNull<Body<'static>>,
+    /// The number to add to each part.
+    first: usize,
+    /// The count of reported parts at which the loop is over.
+    all_reported: usize,
+}
+
+/// All that a thread needs to see a loop and start on it, in one cache line.
+pub(super) struct Seat(Padded<Hand>);
+
+struct Hand {
+    /// Those that are left: the first in the low half, and one past the last in the high.
+    parts: AtomicU32,
+    /// Counts the loops that dealt it nothing. Only a hint to look at the others, so it is relaxed.
+    passes: AtomicUsize,
+    posted: UnsafeCell<MaybeUninit<Posted>>,
+}
 
 #[cfg(not(loom))]
-// SAFETY: an atomic integer and its padding are valid as zeros.
+// SAFETY: atomic integers, `MaybeUninit` and padding are valid as zeros.
 unsafe impl bytemuck::Zeroable for Seat {}
 
 impl Seat {
     const_fn! {
         pub(super) fn new() -> Self {
-            Self(Padded::new(AtomicU32::new(0)))
+            Self(Padded::new(Hand {
+                parts: AtomicU32::new(0),
+                passes: AtomicUsize::new(0),
+                posted: UnsafeCell::new(MaybeUninit::uninit()),
+            }))
         }
     }
 
-    fn deal(&self, parts: Range<usize>) {
+    /// # Safety
+    ///
+    /// The caller has taken the board.
+    unsafe fn deal(&self, posted: Posted, parts: Range<usize>) {
+        // SAFETY: the last loop is over, so nobody holds a part that would let it read.
+        self.0.posted.with_mut(|slot| unsafe { slot.write(MaybeUninit::new(posted)) });
         // Release: publishes the loop. Pairs with `take`. Model: `every_part_runs_once`.
-        self.0.store((parts.end << 16 | parts.start) as u32, Ordering::Release);
+        self.0.parts.store((parts.end << 16 | parts.start) as u32, Ordering::Release);
+    }
+
+    fn pass(&self) {
+        let passes = &self.0.passes;
+        passes.store(passes.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
     }
 
     #[inline]
     fn has_parts(&self) -> bool {
-        let word = self.0.load(Ordering::Relaxed);
+        let word = self.0.parts.load(Ordering::Relaxed);
         word & 0xffff != word >> 16
     }
 
@@ -51,23 +83,14 @@ impl Seat {
         };
         // Acquire: pairs with `deal`.
         let word =
-            self.0.fetch_update(Ordering::Acquire, Ordering::Relaxed, shorter).ok()? as usize;
+            self.0.parts.fetch_update(Ordering::Acquire, Ordering::Relaxed, shorter).ok()? as usize;
         Some(if from_front { word & 0xffff } else { (word >> 16) - 1 })
     }
 }
 
-/// Written by the poster, and only read by the others.
-struct Notice {
-    /// Counts the loops posted. Only a hint to look at the seats, so it is relaxed.
-    serial: AtomicUsize,
-    /// The body, and the number to add to each part.
-    body: UnsafeCell<Option<(NonNull<Body<'static>>, usize)>>,
-}
-
 pub(super) struct Board<S> {
     taken: Padded<AtomicBool>,
-    notice: Padded<Notice>,
-    /// Counts the parts ever reported by threads other than their poster.
+    /// Counts the parts ever reported.
     reported: Padded<AtomicUsize>,
     seats: S,
 }
@@ -77,7 +100,6 @@ impl<S: AsRef<[Seat]>> Board<S> {
         pub(super) fn new(seats: S) -> Self {
             Self {
                 taken: Padded::new(AtomicBool::new(false)),
-                notice: Padded::new(Notice { serial: AtomicUsize::new(0), body: UnsafeCell::new(None) }),
                 reported: Padded::new(AtomicUsize::new(0)),
                 seats,
             }
@@ -98,7 +120,7 @@ impl<S: AsRef<[Seat]>> Board<S> {
         invite: impl FnOnce(),
         wait: impl FnOnce(&dyn Fn() -> bool),
     ) -> bool {
-        // Acquire: pairs with the Release below, so the last loop's readers are done with `body`.
+        // Acquire: pairs with the Release below, so the last loop's readers are done with the seats.
         if self.taken.swap(true, Ordering::Acquire) {
             return false;
         }
@@ -107,20 +129,23 @@ impl<S: AsRef<[Seat]>> Board<S> {
         let body = unsafe {
             core::mem::transmute::<NonNull<Body<'_>>, NonNull<Body<'static>>>(body.into())
         };
-        // SAFETY: we hold `taken`, and no seat has a part that would let anyone read.
-        self.notice.body.with_mut(|slot| unsafe { *slot = Some((body, parts.start)) });
-        let reported = self.reported.load(Ordering::Relaxed);
+        let all_reported = self.reported.load(Ordering::Relaxed).wrapping_add(parts.len());
+        let posted = Posted { body, first: parts.start, all_reported };
         let boundary = |seat: usize| (seat * parts.len()).div_ceil(self.seats());
-        for (index, seat) in self.seats.as_ref().iter().enumerate() {
-            seat.deal(boundary(index)..boundary(index + 1));
+        let hands =
+            || self.seats.as_ref().iter().zip((0..).map(|at| boundary(at)..boundary(at + 1)));
+        for (seat, hand) in hands().filter(|(_, hand)| !hand.is_empty()) {
+            // SAFETY: we hold `taken`.
+            unsafe { seat.deal(posted, hand) };
         }
-        let serial = &self.notice.serial;
-        serial.store(serial.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
+        // Last, so that those who are told to look elsewhere find something.
+        if parts.len() < self.seats() {
+            hands().filter(|(_, hand)| hand.is_empty()).for_each(|(seat, _)| seat.pass());
+        }
         invite();
 
-        let mut all_reported = reported.wrapping_add(parts.len());
-        self.take_parts(seat, |count| all_reported = all_reported.wrapping_sub(count));
-        // Acquire: pairs with `help`, and brings what the other threads' parts wrote.
+        self.take_parts(seat, || ());
+        // Acquire: pairs with `take_parts`, and brings what the other threads' parts wrote.
         wait(&|| self.reported.load(Ordering::Acquire) == all_reported);
         core::mem::forget(unwinding);
         // Release: pairs with the next poster's swap.
@@ -128,14 +153,16 @@ impl<S: AsRef<[Seat]>> Board<S> {
         true
     }
 
-    /// Whether there may be parts to take. `seen` is the caller's memory of the last loop.
+    /// Whether there may be parts to take. `seen` is the caller's memory of its passes.
     #[inline]
     pub(super) fn has_news(&self, seat: usize, seen: &mut usize) -> bool {
         let Some(seat) = self.seats.as_ref().get(seat) else {
             return false;
         };
-        let serial = self.notice.serial.load(Ordering::Relaxed);
-        seat.has_parts() | (core::mem::replace(seen, serial) != serial)
+        // Taking a part would otherwise fetch the line a second time.
+        prefetch::to_write(seat);
+        let passes = seat.0.passes.load(Ordering::Relaxed);
+        seat.has_parts() | (core::mem::replace(seen, passes) != passes)
     }
 
     pub(super) fn has_parts(&self) -> bool {
@@ -144,32 +171,33 @@ impl<S: AsRef<[Seat]>> Board<S> {
 
     /// Runs parts until none is left. Calls `reported`, after a
     /// fence, whenever the poster may have what it waits for.
-    pub(super) fn help(&self, seat: usize, mut reported: impl FnMut()) {
+    pub(super) fn help(&self, seat: usize, reported: impl FnMut()) {
         let unwinding = AbortOnDrop;
-        self.take_parts(seat, |count| {
-            // SeqCst: for the fence, and a Release that pairs with the poster's wait.
-            self.reported.fetch_add(count, Ordering::SeqCst);
-            fence_after_rmw();
-            reported();
-        });
+        self.take_parts(seat, reported);
         core::mem::forget(unwinding);
     }
 
-    /// Empties each seat in turn, starting with our own, and tells `ran` how many parts each gave.
-    fn take_parts(&self, own: usize, mut ran: impl FnMut(usize)) {
+    /// Empties each seat in turn, starting with our own, and reports the parts that each gave.
+    fn take_parts(&self, own: usize, mut reported: impl FnMut()) {
         let (before, from_own) = self.seats.as_ref().split_at(own.min(self.seats()));
         for (index, seat) in from_own.iter().chain(before).enumerate() {
-            let mut count = 0;
+            let (mut count, mut all_reported) = (0, 0);
             while let Some(part) = seat.take(index == 0) {
                 // SAFETY: we hold a part that is not yet reported, so the loop is still posted.
-                if let Some((body, first)) = self.notice.body.with(|slot| unsafe { *slot }) {
-                    // SAFETY: as above.
-                    (unsafe { body.as_ref() })(first + part);
-                }
-                count += 1;
+                let posted = seat.0.posted.with(|slot| unsafe { (*slot).assume_init() });
+                // SAFETY: as above.
+                (unsafe { posted.body.as_ref() })(posted.first + part);
+                (count, all_reported) = (count + 1, posted.all_reported);
             }
             if count > 0 {
-                ran(count);
+                // SeqCst: for the fence, and a Release that pairs with the poster's wait.
+                let earlier = self.reported.fetch_add(count, Ordering::SeqCst);
+                fence_after_rmw();
+                reported();
+                // The last to finish is spared a cache miss for each seat, and so is the next deal.
+                if earlier.wrapping_add(count) == all_reported {
+                    return;
+                }
             }
         }
     }
