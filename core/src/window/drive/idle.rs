@@ -9,7 +9,7 @@ const WATCH: Nanos = 2_000;
 /// this rarely. It also gives a waiter, which does not slow down, the first chance to take over.
 const LONG_WATCH: Nanos = 4 * WATCH;
 /// The first and the largest grant of entries to run out of order before watching again.
-const GRANTS: (u16, u16) = (64, 1024);
+const GRANTS: (u16, u16) = (256, 1024);
 /// The fewest entries that a look covers.
 const MIN_REACH: usize = 12;
 /// Ending the streaming takes microseconds, so it starts only after this many strides in order.
@@ -28,7 +28,7 @@ pub struct Pace {
     grant: u16,
     /// Strides of the head since we last tried to stream, or went out of order.
     strides: u8,
-    /// How far behind the oldest entry we last found one that was ready.
+    /// How far behind the oldest entry we have lately found one that was ready.
     distance: u16,
 }
 
@@ -50,7 +50,7 @@ impl Pace {
     }
 
     pub(super) fn found_at(&mut self, distance: usize) {
-        self.distance = distance as u16;
+        self.distance = (distance as u16).max(self.distance - self.distance.div_ceil(8));
     }
 
     /// Counts a stride of the head, and says whether it is time to try streaming.
@@ -121,7 +121,7 @@ impl<'a, H: Host> Driver<'a, H> {
             if outlook == Outlook::Quiet {
                 // The longer we have waited, the longer a look may take, and the last misses nothing.
                 let is_thorough = look_gap == LOOK_GAPS.1 || !may_stay || pause.is_spent();
-                let reach = if is_thorough { MAX_ENTRIES } else { look_gap as usize / 8 };
+                let reach = if is_thorough { MAX_ENTRIES } else { look_gap as usize / 2 };
                 if let Some(seq) = self.claim_elsewhere(reach) {
                     return Some(seq);
                 }

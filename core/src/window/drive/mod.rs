@@ -176,7 +176,7 @@ impl<'a, H: Host> Driver<'a, H> {
         self.claim_elsewhere(0)
     }
 
-    /// Claims any ready entry that is within `reach` of the oldest, or where the last was found.
+    /// Claims any ready entry that is within `reach` of the oldest, or as far as recent ones were.
     #[inline(never)]
     fn claim_elsewhere(&mut self, reach: usize) -> Option<Seq> {
         let (window, states) = (self.window, self.window.states());
@@ -295,7 +295,6 @@ impl<'a, H: Host> Driver<'a, H> {
     fn prefetch(&mut self, claimed: Seq) {
         if self.pace.is_out_of_order() {
             self.prefetch_data(claimed..claimed + 1, true);
-            self.prefetch_data(claimed + 1..claimed + 2, false);
         }
         let (window, far) = (self.window, claimed + PREFETCH_ENTRIES);
         if !far.is_before(self.end) {
