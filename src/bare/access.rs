@@ -111,9 +111,18 @@ pub(super) struct Shown<U, const ACCESSES: usize>(pub(super) U);
 
 impl<U: Uses, const ACCESSES: usize> window::Accesses for Shown<U, ACCESSES> {
     #[inline(always)]
-    fn visit(&self, visit: &mut dyn FnMut(&Access)) {
+    fn count(&self) -> usize {
+        let mut count = 0;
         if ACCESSES > 0 {
-            self.0.each(&mut |used: Use| visit(&used.for_window()));
+            self.0.each(&mut |_| count += 1);
+        }
+        count
+    }
+
+    #[inline(always)]
+    fn declare(&self, survey: &mut window::Survey<'_>) {
+        if ACCESSES > 0 {
+            self.0.each(&mut |used: Use| survey.add(used.for_window()));
         }
     }
 }

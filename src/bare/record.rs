@@ -9,7 +9,6 @@ use core::{
     ptr::NonNull,
 };
 use hairspring_core::{
-    Access,
     pool::Inbox,
     window::{self, Progress, Seq, Turn, Work},
 };
@@ -174,7 +173,10 @@ pub(super) trait Step: Sync {
     /// What each of its entries needs behind it. An `A` fits at the start.
     fn trailer(&self) -> Layout;
 
-    fn visit(&self, visit: &mut dyn FnMut(&Access));
+    /// As for [`window::Accesses`].
+    fn count(&self) -> usize;
+
+    fn declare(&self, survey: &mut window::Survey<'_>);
 
     /// # Safety
     ///
@@ -203,8 +205,12 @@ impl Replayed {
 }
 
 impl window::Accesses for OfStep {
-    fn visit(&self, visit: &mut dyn FnMut(&Access)) {
-        self.0.visit(visit);
+    fn count(&self) -> usize {
+        self.0.count()
+    }
+
+    fn declare(&self, survey: &mut window::Survey<'_>) {
+        self.0.declare(survey);
     }
 }
 

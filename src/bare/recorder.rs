@@ -14,9 +14,8 @@ use core::{
     alloc::Layout, fmt, marker::PhantomData, mem::MaybeUninit, panic::Location, ptr, ptr::NonNull,
 };
 use hairspring_core::{
-    Access,
     backend::Backend,
-    window::{Accesses as _, Footprint, Progress, Seq},
+    window::{Accesses as _, Footprint, Progress, Seq, Survey},
 };
 use portable_atomic::Ordering::{Acquire, Release};
 
@@ -175,8 +174,12 @@ where
         Layout::new::<T>()
     }
 
-    fn visit(&self, visit: &mut dyn FnMut(&Access)) {
-        self.uses.visit(visit);
+    fn count(&self) -> usize {
+        self.uses.count()
+    }
+
+    fn declare(&self, survey: &mut Survey<'_>) {
+        self.uses.declare(survey);
     }
 
     unsafe fn run(&self, office: &Office, seq: Seq, trailer: NonNull<u8>) -> Progress {

@@ -77,17 +77,15 @@ impl<U: Uses> window::Accesses for ForWindow<U> {
     }
 
     #[inline]
-    fn visit(&self, visit: &mut dyn FnMut(&Access)) {
+    fn declare(&self, survey: &mut window::Survey<'_>) {
         self.0.for_each(
             #[inline(always)]
-            |used| {
+            |Use { resource, rect, mode }| {
+                let access = Access { resource: resource.address(), rect, mode };
+                let is_whole = rect.covers(&resource.rect());
                 // Freezing waited for the writers, and there will be no more.
-                if !used.resource.is_frozen() {
-                    visit(&Access {
-                        resource: used.resource.address(),
-                        rect: used.rect,
-                        mode: used.mode,
-                    });
+                if mode.writes() || !resource.is_frozen() {
+                    if is_whole { survey.add_whole(access) } else { survey.add(access) }
                 }
             },
         );

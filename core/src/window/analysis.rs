@@ -2,8 +2,8 @@
 
 use super::{
     Host, Seq, Storage, Window,
-    hazards::{Bucket, Hazards, Live, Node},
-    predecessors::{Found, Predecessors},
+    hazards::{Bucket, Links, Live, Node, Survey},
+    predecessors::Predecessors,
     state::Stage,
 };
 
@@ -15,13 +15,15 @@ const BATCH: usize = 128;
 /// What the analysis lock guards. While a thread holds it, no record is reclaimed.
 pub(super) struct Analysis<S: Storage> {
     pub(super) nodes: S::PerAccess<Node>,
+    pub(super) cells: S::PerAccess<Links>,
     pub(super) buckets: S::PerAccess<Bucket>,
     pub(super) live: Live,
 }
 
 impl<S: Storage> Analysis<S> {
-    fn hazards(&mut self) -> Hazards<'_> {
-        Hazards { nodes: self.nodes.as_mut(), buckets: self.buckets.as_mut(), live: &mut self.live }
+    fn survey(&mut self, oldest: Seq) -> Survey<'_> {
+        let Self { nodes, cells, buckets, live } = self;
+        Survey::new(nodes.as_mut(), cells.as_mut(), buckets.as_mut(), live, oldest)
     }
 }
 
@@ -98,26 +100,23 @@ impl<H: Host> Window<H> {
         let mut analysis = self.analysis.try_lock()?;
         self.crew.settle();
         let (oldest, inherited) = (self.oldest(), self.inherited.get());
-        let mut hazards = analysis.hazards();
-        hazards.retire(oldest);
+        let mut survey = analysis.survey(oldest);
         let mut next = self.analysed.get().or_later(oldest);
         let count = end.since(next).min(BATCH).min((oldest + self.lookahead()).since(next));
         for _ in 0..count {
             let (seq, record) = (next, self.record(next));
             // Drivers read the slots a lap ago, and every store here would queue behind the miss.
             prefetch::to_write(self.predecessors(seq + 8));
-            let mut found = Found::default();
+            survey.begin(seq);
             // SAFETY: the entry is published. `release` left the frontier at or past every reclaimed
             // entry, and cannot run again while we hold the lock.
-            if !unsafe {
-                record.visit(hazards.room(), &mut |access| hazards.add(seq, access, &mut found))
-            } {
+            if !unsafe { record.declare(&mut survey) } {
                 break;
             }
             if seq == inherited {
-                found.add(1);
+                survey.found().add(1);
             }
-            self.predecessors(seq).set(&mut found);
+            self.predecessors(seq).set(survey.found());
             next = seq + 1;
         }
         self.analysed.set(next);
@@ -155,7 +154,8 @@ impl<H: Host> Window<H> {
         }
         loop {
             if let Some(mut analysis) = self.analysis.try_lock() {
-                analysis.hazards().retire(oldest);
+                let Analysis { nodes, live, .. } = &mut *analysis;
+                live.retire(nodes.as_ref(), oldest);
                 return self.analysed.set(self.analysed.get().or_later(oldest));
             }
             host.yield_now();

@@ -42,6 +42,7 @@ mod tests;
 
 pub use bulk::Bulk;
 pub use drive::{Activity, Goal, Pace};
+pub use hazards::Survey;
 pub use pause::Nanos;
 pub use record::{Accesses, Footprint, Progress, Work};
 pub use seq::Seq;
@@ -152,7 +153,7 @@ unsafe impl<H: Host> Send for Window<H> where H::Storage: Send {}
 
 /// Builds a window from its arrays, in `const` code or not.
 macro_rules! window {
-    ($workers:expr, $states:expr, $offsets:expr, $records:expr, $predecessors:expr, $nodes:expr, $buckets:expr, $seats:expr) => {
+    ($workers:expr, $states:expr, $offsets:expr, $records:expr, $predecessors:expr, $table:expr, $seats:expr) => {
         Window {
             tail: Padded::new(Frontier::new()),
             head: Padded::new(Frontier::new()),
@@ -160,8 +161,9 @@ macro_rules! window {
             analysed: Padded::new(Frontier::new()),
             crew: Padded::new(Crew::new($workers)),
             analysis: Padded::new(TryLock::new(Analysis {
-                nodes: $nodes,
-                buckets: $buckets,
+                nodes: $table,
+                cells: $table,
+                buckets: $table,
                 live: Live::NONE,
             })),
             board: Board::new($seats),
@@ -189,7 +191,6 @@ where
                 array_of![Byte(core::cell::UnsafeCell::new(MaybeUninit::uninit())); BYTES],
                 array_of![Predecessors::new(); ACCESSES],
                 bytemuck::zeroed(),
-                bytemuck::zeroed(),
                 array_of![Seat::new(); SEATS]
             )
         }
@@ -212,7 +213,6 @@ impl<H: Host> Window<H> {
             storage.per_entry(),
             storage.per_entry(),
             storage.per_byte(),
-            storage.per_access(),
             storage.per_access(),
             storage.per_access(),
             storage.per_seat()

@@ -1,14 +1,14 @@
 //! The entries that an entry must wait for.
 //!
-//! They are kept as runs of distances back in program order. Stencils and fan-ins need few runs
-//! however many predecessors they have. Past [`RUNS`], the two closest runs are joined: the entry
-//! then waits for more than it needs, never for less.
+//! They are kept as distances back in program order: a bit for each small one, and runs of the rest.
+//! Stencils and fan-ins need few runs however many predecessors they have. Past [`RUNS`], the two
+//! closest runs are joined: the entry then waits for more than it needs, never for less.
 
 use super::Seq;
 use crate::sync::{AtomicU32, Ordering, array_of, const_fn};
 use core::{mem, ops::Range};
 
-const RUNS: usize = if cfg!(any(loom, target_os = "none")) { 2 } else { 8 };
+const RUNS: usize = if cfg!(any(loom, target_os = "none")) { 1 } else { 7 };
 
 /// The entries from `near` to `far` places back, both included.
 #[derive(Clone, Copy)]
@@ -28,34 +28,35 @@ pub(super) struct Found {
 
 impl Found {
     #[inline]
+    pub(super) fn clear(&mut self) {
+        self.close = 0;
+        self.runs.clear();
+    }
+
+    /// A distance of zero is ignored.
+    #[inline(always)]
     pub(super) fn add(&mut self, distance: u16) {
         match 1_u32.checked_shl(distance.into()) {
-            Some(bit) => self.close |= bit,
-            None => self.insert(Run { near: distance, far: distance }),
+            Some(bit) => self.add_close(bit),
+            None => self.insert(distance),
         }
     }
 
-    /// All that were found.
-    #[inline]
-    fn runs(&mut self) -> &[Run] {
-        while self.close != 0 {
-            let near = self.close.trailing_zeros();
-            let far = near + (self.close >> near).trailing_ones() - 1;
-            self.close &= !(u32::MAX >> (u32::BITS - 1 - far));
-            self.insert(Run { near: near as u16, far: far as u16 });
-        }
-        &self.runs
+    /// Adds the distance of each bit.
+    #[inline(always)]
+    pub(super) fn add_close(&mut self, bits: u32) {
+        self.close |= bits;
     }
 
-    /// For a run that overlaps at most one that is there.
-    fn insert(&mut self, new: Run) {
+    #[inline(never)]
+    fn insert(&mut self, distance: u16) {
         let runs = &mut self.runs;
-        let at = runs.iter().take_while(|run| run.far + 1 < new.near).count();
-        let mut carried = new;
+        let at = runs.iter().take_while(|run| run.far + 1 < distance).count();
+        let mut carried = Run { near: distance, far: distance };
         match runs.get_mut(at) {
-            Some(run) if run.near <= new.far + 1 => {
-                *run = Run { near: run.near.min(new.near), far: run.far.max(new.far) };
-                if runs.get(at + 1).is_some_and(|next| next.near == new.far + 1) {
+            Some(run) if run.near <= distance + 1 => {
+                *run = Run { near: run.near.min(distance), far: run.far.max(distance) };
+                if runs.get(at + 1).is_some_and(|next| next.near == distance + 1) {
                     self.join(at);
                 }
             }
@@ -79,11 +80,15 @@ impl Found {
     }
 }
 
-/// Predecessors as analysis publishes them: a run to a word, ended by a zero if there is room.
+/// Predecessors as analysis publishes them.
 ///
 /// The words are relaxed, because the `analysed` frontier publishes them. A slow reader may see
 /// those of a later entry that has taken the slot, but then its claim on the earlier one fails.
-pub(super) struct Predecessors([AtomicU32; RUNS]);
+pub(super) struct Predecessors {
+    close: AtomicU32,
+    /// A run to a word, ended by a zero if there is room.
+    runs: [AtomicU32; RUNS],
+}
 
 #[cfg(not(loom))]
 // SAFETY: atomic integers are valid as zeros.
@@ -92,20 +97,24 @@ unsafe impl bytemuck::Zeroable for Predecessors {}
 impl Predecessors {
     const_fn! {
         pub(super) fn new() -> Self {
-            Self(array_of![AtomicU32::new(0); RUNS])
+            Self { close: AtomicU32::new(0), runs: array_of![AtomicU32::new(0); RUNS] }
         }
     }
 
-    pub(super) fn set(&self, found: &mut Found) {
-        let words = found.runs().iter().map(|run| u32::from(run.far) << 16 | u32::from(run.near));
-        for (slot, word) in self.0.iter().zip(words.chain([0])) {
-            slot.store(word, Ordering::Relaxed);
+    #[inline]
+    pub(super) fn set(&self, found: &Found) {
+        self.close.store(found.close & !1, Ordering::Relaxed);
+        for (at, slot) in self.runs.iter().enumerate() {
+            let Some(run) = found.runs.get(at) else {
+                return slot.store(0, Ordering::Relaxed);
+            };
+            slot.store(u32::from(run.far) << 16 | u32::from(run.near), Ordering::Relaxed);
         }
     }
 
     #[inline]
     fn runs(&self) -> impl Iterator<Item = Range<usize>> {
-        let words = self.0.iter().map(|word| word.load(Ordering::Relaxed) as usize);
+        let words = self.runs.iter().map(|word| word.load(Ordering::Relaxed) as usize);
         words.take_while(|&word| word != 0).map(|word| word & 0xffff..(word >> 16) + 1)
     }
 
@@ -113,7 +122,11 @@ impl Predecessors {
     /// least likely to have finished.
     #[inline]
     pub(super) fn all(&self, seq: Seq, test: impl Fn(Seq) -> bool) -> bool {
-        self.runs().all(|mut run| run.all(|distance| test(seq - distance)))
+        let mut close = self.close.load(Ordering::Relaxed);
+        while close != 0 && test(seq - close.trailing_zeros() as usize) {
+            close &= close - 1;
+        }
+        close == 0 && self.runs().all(|mut run| run.all(|distance| test(seq - distance)))
     }
 }
 
@@ -129,14 +142,14 @@ mod tests {
             let (mut found, mut added) = (Found::default(), BTreeSet::new());
             let mut most_runs = 0;
             for _ in 0..rng.usize(..30) {
-                let distance = rng.u16(1..60);
+                let distance = rng.u16(1..90);
                 found.add(distance);
                 added.insert(usize::from(distance));
-                let runs = added.iter().filter(|&distance| !added.contains(&(distance + 1)));
+                let runs = added.range(32..).filter(|&distance| !added.contains(&(distance + 1)));
                 most_runs = most_runs.max(runs.count());
             }
             let (published, seen) = (Predecessors::new(), RefCell::new(BTreeSet::new()));
-            published.set(&mut found);
+            published.set(&found);
             assert!(published.all(Seq(100), |seq| seen.borrow_mut().insert(100 - seq.0)));
             let seen = seen.into_inner();
             assert!(seen.is_superset(&added));

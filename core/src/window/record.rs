@@ -1,20 +1,16 @@
 //! What an entry holds, and how it is stored with its type erased.
 
-use super::{Host, Turn};
+use super::{Host, Survey, Turn};
 use crate::{Access, prefetch};
 use core::{alloc::Layout, marker::PhantomData, ptr::NonNull};
 
 /// The accesses of an entry. Any thread may ask for them, even while the entry runs.
 pub trait Accesses: Copy + Send + Sync {
-    /// The most accesses that `visit` gives.
-    fn count(&self) -> usize {
-        let mut count = 0;
-        self.visit(&mut |_| count += 1);
-        count
-    }
+    /// The most accesses that `declare` adds.
+    fn count(&self) -> usize;
 
-    /// Calls `visit` with each access.
-    fn visit(&self, visit: &mut dyn FnMut(&Access));
+    /// Adds each access to `survey`.
+    fn declare(&self, survey: &mut Survey<'_>);
 
     /// Calls `hint` with the first address of each box that the work `writes`, or else only reads,
     /// so that they can be prefetched.
@@ -23,8 +19,12 @@ pub trait Accesses: Copy + Send + Sync {
 }
 
 impl<const N: usize> Accesses for [Access; N] {
-    fn visit(&self, visit: &mut dyn FnMut(&Access)) {
-        self.iter().for_each(visit);
+    fn count(&self) -> usize {
+        N
+    }
+
+    fn declare(&self, survey: &mut Survey<'_>) {
+        self.iter().for_each(|&access| survey.add(access));
     }
 }
 
@@ -107,10 +107,8 @@ pub(super) struct Record<H: Host, W: Work<H>> {
     pub(super) work: W,
 }
 
-type Visitor<'a> = &'a mut dyn FnMut(&Access);
-
 struct Methods<H: Host> {
-    visit: unsafe fn(NonNull<u8>, usize, Visitor<'_>) -> bool,
+    declare: unsafe fn(NonNull<u8>, &mut Survey<'_>) -> bool,
     prefetch: unsafe fn(NonNull<u8>, bool),
     run: unsafe fn(NonNull<u8>, Turn<'_, H>) -> Progress,
 }
@@ -119,7 +117,7 @@ impl<H: Host, W: Work<H>> Record<H, W> {
     #[inline]
     pub(super) fn new(accesses: W::Accesses, work: W) -> Self {
         let methods =
-            const { &Methods { visit: Self::visit, prefetch: Self::prefetch, run: Self::run } };
+            const { &Methods { declare: Self::declare, prefetch: Self::prefetch, run: Self::run } };
         Self { methods, accesses, work }
     }
 
@@ -131,10 +129,10 @@ impl<H: Host, W: Work<H>> Record<H, W> {
         unsafe { &(*record.cast::<Self>().as_ptr()).accesses }
     }
 
-    unsafe fn visit(record: NonNull<u8>, most: usize, visit: Visitor<'_>) -> bool {
+    unsafe fn declare(record: NonNull<u8>, survey: &mut Survey<'_>) -> bool {
         // SAFETY: `Erased` passes the record that these methods came from.
         let accesses = unsafe { Self::accesses(record) };
-        (accesses.count() <= most).then(|| accesses.visit(visit)).is_some()
+        (accesses.count() <= survey.room()).then(|| accesses.declare(survey)).is_some()
     }
 
     unsafe fn prefetch(record: NonNull<u8>, writes: bool) {
@@ -174,15 +172,15 @@ impl<H: Host> Erased<H> {
         unsafe { self.0.cast().read() }
     }
 
-    /// Visits the accesses, unless there may be more than `most`, and says whether it did.
+    /// Declares the accesses, unless the survey may lack the room, and says whether it did.
     ///
     /// # Safety
     ///
     /// As for `methods`.
     #[inline]
-    pub(super) unsafe fn visit(&self, most: usize, visit: Visitor<'_>) -> bool {
+    pub(super) unsafe fn declare(&self, survey: &mut Survey<'_>) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { (self.methods().visit)(self.0, most, visit) }
+        unsafe { (self.methods().declare)(self.0, survey) }
     }
 
     /// # Safety
