@@ -23,6 +23,15 @@ pub(crate) enum Holder {
     Spread(Split),
 }
 
+/// Why the ranks may have different marks on a box that none of them will send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Doubt {
+    /// Each has its own copy, from whatever source. That is settled before the program reads it.
+    Slight,
+    /// A task has run on each. That is also settled before work that they divide reads it.
+    Grave,
+}
+
 /// What the ranks read of one buffer, through one access.
 pub(crate) trait Demand {
     /// Visits the boxes that a rank reads.
@@ -85,6 +94,8 @@ struct Record {
     patches: Vec<Patch>,
     /// For each [`Way`], the boxes that have gone and are still the newest, in order of peer.
     copies: [Vec<(usize, Region)>; 2],
+    /// For each [`Doubt`], the boxes that have at least as much.
+    doubts: [Region; 2],
 }
 
 pub(super) struct Directory {
@@ -125,6 +136,7 @@ impl Directory {
             number: self.numbered,
             patches: Vec::new(),
             copies: Default::default(),
+            doubts: Default::default(),
         };
         self.records.insert(resource.id(), record);
         self.numbered
@@ -176,6 +188,28 @@ impl Directory {
                 }
             }
         }
+    }
+
+    /// Sets the doubt about a box.
+    pub(super) fn doubt(&mut self, resource: ResourceRef, rect: Rect, doubt: Option<Doubt>) {
+        if let Some(record) = self.records.get_mut(&resource.id()).filter(|_| !rect.is_empty()) {
+            let (with, without) = record.doubts.split_at_mut(doubt.map_or(0, |it| it as usize + 1));
+            with.iter_mut().for_each(|region| region.add(rect));
+            without.iter_mut().for_each(|region| region.remove(&rect));
+        }
+    }
+
+    /// A part of a box that has at least this much doubt, and from now on has none.
+    pub(super) fn take_doubt(
+        &mut self,
+        resource: ResourceRef,
+        rect: Rect,
+        least: Doubt,
+    ) -> Option<Rect> {
+        let record = self.records.get(&resource.id()).filter(|_| !rect.is_empty())?;
+        let part = record.doubts[least as usize].within(rect).next()?;
+        self.doubt(resource, part, None);
+        Some(part)
     }
 
     /// Notes that a box has been written.

@@ -13,6 +13,7 @@ use crate::{
     Result,
     data::{ForWindow, Locking, Use, Uses},
     device::Kind,
+    engine::Why,
     failure::Failure,
     name::Name,
     plan::Origin,
@@ -43,17 +44,35 @@ pub struct Folding {
 // SAFETY: see the field.
 unsafe impl Send for Folding {}
 
+/// What a message brings to a box.
+#[derive(Clone, Copy)]
+pub(super) enum Load {
+    /// Elements and marks, in place of its own.
+    Copy,
+    /// Elements and marks, to be combined with its own.
+    Fold(Folding),
+    /// Only marks, to be added to its own.
+    Marks,
+}
+
+impl Load {
+    /// The size of the elements in the message.
+    pub(super) fn bytes(self, Use { resource, rect, .. }: Use) -> usize {
+        if matches!(self, Self::Marks) { 0 } else { resource.bytes_in(&rect) }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Errand {
     Send {
         to: usize,
         tag: Tag,
+        load: Load,
     },
-    /// With a folding, the box is combined with what arrives.
     Receive {
         from: usize,
         tag: Tag,
-        folding: Option<Folding>,
+        load: Load,
     },
     /// Waits for a message, and leaves it for the submitter.
     Await {
@@ -87,11 +106,11 @@ impl Errand {
         cargo: Cargo,
     ) -> Result<Seq> {
         let layout = match self {
-            Self::Receive { folding: Some(folding), .. } => folding.layout,
+            Self::Receive { load: Load::Fold(folding), .. } => folding.layout,
             _ => NO_TRAILER,
         };
         let make = |trailer: NonNull<u8>| {
-            if let Self::Receive { folding: Some(Folding { operator, .. }), .. } = &mut self {
+            if let Self::Receive { load: Load::Fold(Folding { operator, .. }), .. } = &mut self {
                 // SAFETY: the trailer has the layout of the operator, which is `Copy`.
                 unsafe { trailer.copy_from_nonoverlapping(*operator, layout.size()) };
                 *operator = trailer;
@@ -127,12 +146,16 @@ impl Work<Shared> for Entry {
     type Accesses = ForWindow<Cargo>;
 
     fn may_start(&mut self, ForWindow(cargo): &Self::Accesses, turn: &Turn<'_, Shared>) -> bool {
+        let origin = Origin { name: self.name, seq: turn.seq };
         let kind = match self.errand {
+            Errand::Send { load: Load::Marks, .. } | Errand::Receive { load: Load::Marks, .. } => {
+                return turn.host.may_start(origin, &Why::Read, cargo);
+            }
             Errand::Send { to, .. } => Some(Kind::Send { to }),
             Errand::Receive { from, .. } => Some(Kind::Receive { from }),
             Errand::Await { .. } | Errand::Check { .. } => None,
         };
-        turn.host.may_transfer(Origin { name: self.name, seq: turn.seq }, kind, cargo)
+        turn.host.may_transfer(origin, kind, cargo)
     }
 
     fn run(self, ForWindow(cargo): Self::Accesses, turn: Turn<'_, Shared>) -> Progress {
@@ -189,10 +212,10 @@ impl Parked {
 
     fn perform(&self, post: &Post, queue: &Shared) {
         match (self.errand, self.cargo) {
-            (Errand::Send { to, tag }, Some(used)) => send(post, to, tag, used),
-            (Errand::Receive { from, tag, folding }, Some(used)) => {
+            (Errand::Send { to, tag, load }, Some(used)) => send(post, to, tag, used, load),
+            (Errand::Receive { from, tag, load }, Some(used)) => {
                 let message = post.office().take_mail(from, tag);
-                self.receive(post, queue, message, used, folding);
+                self.receive(post, queue, message, used, load);
             }
             _ => {}
         }
@@ -205,9 +228,10 @@ impl Parked {
         queue: &Shared,
         message: Option<Vec<u8>>,
         used: Use,
-        folding: Option<Folding>,
+        load: Load,
     ) {
-        let mark = |rect, failure| queue.mark(Use { rect, ..used }, failure, folding.is_some());
+        let is_copy = matches!(load, Load::Copy);
+        let mark = |rect, failure| queue.mark(Use { rect, ..used }, failure, !is_copy);
         let Some(message) = message else {
             let office = post.office();
             let failure = office.breach.clone().map(|breach| office.import(breach));
@@ -215,17 +239,19 @@ impl Parked {
             return failure.into_iter().for_each(|failure| mark(used.rect, failure));
         };
         let mut marks = &message[Tag::BYTES..];
-        let mut elements = take_bytes(&mut marks, used.resource.bytes_in(&used.rect));
-        if folding.is_none() || marks.is_empty() {
+        let mut elements = take_bytes(&mut marks, load.bytes(used));
+        if is_copy || (matches!(load, Load::Fold(_)) && marks.is_empty()) {
             queue.perform(self.origin.name, self.origin.seq, &used, || {
                 for mut row in rows(used) {
                     // SAFETY: it is this entry's turn to write the box.
                     let (row, new) =
                         unsafe { (row.as_mut(), take_bytes(&mut elements, row.len())) };
-                    match folding {
+                    match load {
                         // SAFETY: the operator is in the entry's trailer, and is for these elements.
-                        Some(Folding { operator, fold, .. }) => unsafe { fold(operator, row, new) },
-                        None => row.copy_from_slice(new),
+                        Load::Fold(Folding { operator, fold, .. }) => unsafe {
+                            fold(operator, row, new)
+                        },
+                        _ => row.copy_from_slice(new),
                     }
                 }
                 Ok(())
@@ -240,11 +266,13 @@ impl Parked {
     }
 }
 
-fn send(post: &Post, to: usize, tag: Tag, used: Use) {
+fn send(post: &Post, to: usize, tag: Tag, used: Use, load: Load) {
     let mut message = post.office().draft(tag);
-    message.reserve(used.resource.bytes_in(&used.rect));
-    // SAFETY: it is this entry's turn to read the box.
-    rows(used).for_each(|row| message.extend_from_slice(unsafe { row.as_ref() }));
+    if let bytes @ 1.. = load.bytes(used) {
+        message.reserve(bytes);
+        // SAFETY: it is this entry's turn to read the box.
+        rows(used).for_each(|row| message.extend_from_slice(unsafe { row.as_ref() }));
+    }
     let marks = &used.resource.marks;
     let marks: Vec<(Rect, Failure)> = match marks.any() {
         true => marks.edit(Locking::Shared, |marks| marks.within(used.rect).collect()),

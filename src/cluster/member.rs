@@ -6,8 +6,8 @@
 
 use super::{
     Cluster, Demand, Folding, Holder, Report, courier,
-    directory::{Directory, Transfer, Way},
-    errand::Errand,
+    directory::{Directory, Doubt, Transfer, Way},
+    errand::{Errand, Load},
     log::Step,
     post::Post,
     wire::Tag,
@@ -51,6 +51,15 @@ impl Division {
     pub(crate) fn includes(self, rank: usize) -> bool {
         self == Self::Each || self == Self::One(rank)
     }
+}
+
+/// What a step that is not split runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    Task,
+    Kernel,
+    /// The program itself, which reads or uploads.
+    Program,
 }
 
 /// One box, read by the ranks of a division.
@@ -126,11 +135,17 @@ impl Member {
         &mut self,
         station: &mut Station,
         name: Name,
-        division: Division,
+        (division, role): (Division, Role),
         uses: Each<'_>,
     ) -> Result {
-        self.declare(division, uses);
+        self.declare((division, role), uses);
         self.begin(station, name)?;
+        match (division, role) {
+            (_, Role::Program) => self.dispel(station, name, Doubt::Slight, uses)?,
+            (Division::One(_), _) => self.share_failures(station, name, uses)?,
+            // What it writes is in doubt in its turn, so a chain of them needs no messages.
+            (Division::Each, _) => {}
+        }
         uses(&mut |Use { resource, rect, mode }| {
             if mode.reads() {
                 self.fetch(resource, &Uniform { rect, division, ranks: self.ranks });
@@ -140,12 +155,71 @@ impl Member {
     }
 
     /// Notes who has what such a task writes.
-    pub(crate) fn settle(&mut self, division: Division, uses: Each<'_>) {
-        let holder = match division {
-            Division::Each => Holder::Everyone,
-            Division::One(rank) => Holder::Rank(rank),
+    pub(crate) fn settle(&mut self, (division, role): (Division, Role), uses: Each<'_>) {
+        uses(&mut |used| {
+            let is_object = used.resource.axes() == 0;
+            let (holder, doubt) = match (division, role) {
+                (Division::Each, Role::Task) => (Holder::Everyone, Some(Doubt::Grave)),
+                (Division::Each, _) => (Holder::Everyone, Some(Doubt::Slight)),
+                (Division::One(rank), _) => {
+                    (Holder::Rank(rank), is_object.then_some(Doubt::Slight))
+                }
+            };
+            self.note_write(used, holder, doubt);
+        });
+    }
+
+    /// For a step that not every rank runs whole: has it fail if a task that it depends on has run
+    /// on each rank, and failed on any.
+    pub(crate) fn share_failures(
+        &mut self,
+        station: &mut Station,
+        name: Name,
+        uses: Each<'_>,
+    ) -> Result {
+        self.dispel(station, name, Doubt::Grave, uses)
+    }
+
+    /// Gives all ranks the same marks on what a step reads, where there is at least this much doubt.
+    fn dispel(
+        &mut self,
+        station: &mut Station,
+        name: Name,
+        least: Doubt,
+        uses: Each<'_>,
+    ) -> Result {
+        let mut outcome = Ok(());
+        uses(&mut |Use { resource, rect, mode }| {
+            while outcome.is_ok()
+                && mode.reads()
+                && !self.post.is_dry
+                && let Some(rect) = self.directory.take_doubt(resource, rect, least)
+            {
+                outcome = self.pool_marks(station, name, resource, rect);
+            }
+        });
+        outcome
+    }
+
+    /// Rank 0 gathers the marks on a box, and hands them all out.
+    fn pool_marks(
+        &mut self,
+        station: &mut Station,
+        name: Name,
+        resource: ResourceRef,
+        rect: Rect,
+    ) -> Result {
+        let (ways, peers) = match self.rank {
+            0 => ([Way::In, Way::Out], 1..self.ranks),
+            _ => ([Way::Out, Way::In], 0..1),
         };
-        uses(&mut |used| self.write(used, holder));
+        for way in ways {
+            for peer in peers.clone() {
+                self.carry(station, name, Transfer { way, peer, resource, rect }, Load::Marks)?;
+            }
+        }
+        self.postpone(station);
+        Ok(())
     }
 
     /// Says what the next step does, in terms that are the same on every rank.
@@ -206,18 +280,29 @@ impl Member {
         let mut transfers = mem::take(&mut self.transfers);
         for way in [Way::Out, Way::In] {
             let mut going = transfers.iter().filter(|transfer| transfer.way == way);
-            going.try_for_each(|&transfer| self.transfer(station, name, transfer, None))?;
+            going.try_for_each(|&transfer| self.transfer(station, name, transfer, Load::Copy))?;
         }
         transfers.clear();
-        (self.transfers, self.place) = (transfers, Some(station.tail()));
-        self.post.office().log.postpone(station.tail());
+        self.transfers = transfers;
+        self.postpone(station);
         Ok(())
     }
 
-    /// Notes who has a box after the current step, if the step writes it.
+    /// Moves the current step's place to behind its transfers.
+    fn postpone(&mut self, station: &Station) {
+        self.place = Some(station.tail());
+        self.post.office().log.postpone(station.tail());
+    }
+
+    /// Notes who has a box after a kernel that is split, if that writes it.
     pub(crate) fn write(&mut self, used: Use, holder: Holder) {
+        self.note_write(used, holder, None);
+    }
+
+    fn note_write(&mut self, used: Use, holder: Holder, doubt: Option<Doubt>) {
         if used.mode.writes() {
             self.directory.write(used.resource, used.rect, holder);
+            self.directory.doubt(used.resource, used.rect, doubt);
         }
     }
 
@@ -234,7 +319,12 @@ impl Member {
             rank => (Way::Out, 0..usize::from(rank < ranks)),
         };
         peers.try_for_each(|peer| {
-            self.transfer(station, name, Transfer { way, peer, resource, rect }, Some(folding))
+            self.transfer(
+                station,
+                name,
+                Transfer { way, peer, resource, rect },
+                Load::Fold(folding),
+            )
         })
     }
 
@@ -242,24 +332,33 @@ impl Member {
         &mut self,
         station: &mut Station,
         name: Name,
-        Transfer { way, peer, resource, rect }: Transfer,
-        folding: Option<Folding>,
+        whole: Transfer,
+        load: Load,
     ) -> Result {
-        let bytes = resource.bytes_in(&rect);
-        let mut submit = |rect| {
-            let tag = self.next_tag(way, peer);
-            let (errand, mode) = match (way, folding) {
-                (Way::Out, _) => (Errand::Send { to: peer, tag }, Mode::Read),
-                (Way::In, None) => (Errand::Receive { from: peer, tag, folding }, Mode::Overwrite),
-                (Way::In, _) => (Errand::Receive { from: peer, tag, folding }, Mode::Write),
-            };
-            self.submit(station, name, errand, Some(Use { resource, rect, mode })).map(drop)
-        };
+        let (rect, bytes) = (whole.rect, whole.resource.bytes_in(&whole.rect));
+        let mut submit = |rect| self.carry(station, name, Transfer { rect, ..whole }, load);
         match bytes {
             _ if rect.is_empty() => Ok(()),
             ..=PIECE_BYTES => submit(rect),
             _ => pieces(rect, PIECE_BYTES / (bytes / rect.len())).try_for_each(submit),
         }
+    }
+
+    /// Submits the entry for one message.
+    fn carry(
+        &mut self,
+        station: &mut Station,
+        name: Name,
+        Transfer { way, peer, resource, rect }: Transfer,
+        load: Load,
+    ) -> Result {
+        let tag = self.next_tag(way, peer);
+        let (errand, mode) = match (way, load) {
+            (Way::Out, _) => (Errand::Send { to: peer, tag, load }, Mode::Read),
+            (Way::In, Load::Copy) => (Errand::Receive { from: peer, tag, load }, Mode::Overwrite),
+            (Way::In, _) => (Errand::Receive { from: peer, tag, load }, Mode::Write),
+        };
+        self.submit(station, name, errand, Some(Use { resource, rect, mode })).map(drop)
     }
 
     fn next_tag(&mut self, way: Way, peer: usize) -> Tag {

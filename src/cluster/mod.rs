@@ -31,7 +31,7 @@ mod wire;
 pub(crate) use {
     directory::{Demand, Holder},
     errand::Folding,
-    member::{Division, Member},
+    member::{Division, Member, Role},
     wire::Report,
 };
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Result,
-    cluster::{Demand, Division, Holder, Member},
+    cluster::{Demand, Division, Holder, Member, Role},
     data::Use,
     failure::erase,
     name::Name,
@@ -196,11 +196,12 @@ impl<C: Chunked> Spread<C> {
         station.with_member(|member, station| {
             let uses = &erase(self.whole);
             if let Shares::Whole(division) = self.shares {
-                return member.supply(station, name, division, uses);
+                return member.supply(station, name, (division, Role::Kernel), uses);
             }
             member.declare((self.shares, self.whole.split), uses);
             self.each(|access| member.declare(access.reach.mapping, &|_| ()));
             member.begin(station, name)?;
+            member.share_failures(station, name, uses)?;
             self.each(|access| {
                 if access.reach.mode.reads() {
                     member.fetch(access.reach.resource, &access);
@@ -215,7 +216,7 @@ impl<C: Chunked> Spread<C> {
     pub(crate) fn follow_up(&self, station: &mut Station, name: Name) -> Result {
         station.with_member(|member, station| {
             if let Shares::Whole(division) = self.shares {
-                member.settle(division, &erase(self.whole));
+                member.settle((division, Role::Kernel), &erase(self.whole));
                 return Ok(());
             }
             self.each(|access| access.note_writes(member));

@@ -3,7 +3,7 @@
 use super::{Pinned, Queue, Shared, Station, shared::driving, unseen};
 use crate::{
     Result,
-    cluster::{Cluster, Division, Member},
+    cluster::{Cluster, Division, Member, Role},
     data::{Locking, Use, Uses},
     failure::{Failure, erase},
     name::Name,
@@ -72,17 +72,20 @@ impl Station {
         division: impl FnOnce(&Self) -> Division,
         uses: impl Uses,
     ) -> Result<bool> {
-        if self.member.is_none() { Ok(true) } else { self.enrol_among(name, division(self), uses) }
+        if self.member.is_none() {
+            return Ok(true);
+        }
+        self.enrol_among(name, (division(self), Role::Task), uses)
     }
 
     #[cold]
     #[inline(never)]
-    fn enrol_among(&mut self, name: Name, division: Division, uses: impl Uses) -> Result<bool> {
+    fn enrol_among(&mut self, name: Name, cast: (Division, Role), uses: impl Uses) -> Result<bool> {
         let uses = &erase(uses);
         let is_ours = self.with_member(|member, station| {
-            member.supply(station, name, division, uses)?;
-            member.settle(division, uses);
-            Ok(division.includes(member.rank))
+            member.supply(station, name, cast, uses)?;
+            member.settle(cast, uses);
+            Ok(cast.0.includes(member.rank))
         })?;
         self.publish().map(|()| is_ours)
     }
@@ -90,7 +93,10 @@ impl Station {
     /// Comes before the program itself uses some data, as it does on every rank.
     #[inline(always)]
     pub(super) fn enrol_each(&mut self, name: Name, uses: impl Uses) -> Result {
-        self.enrol(name, |_| Division::Each, uses).map(drop)
+        if self.member.is_none() {
+            return Ok(());
+        }
+        self.enrol_among(name, (Division::Each, Role::Program), uses).map(drop)
     }
 
     /// Gives every rank the whole of each slice that a scope has borrowed.
@@ -143,7 +149,8 @@ impl Shared {
     pub(crate) fn mark(&self, Use { resource, rect, .. }: Use, failure: Failure, keeps: bool) {
         self.note_marks();
         resource.marks.edit(Locking::Shared, |marks| {
-            let earlier = marks.first_cause(&rect).filter(|old| keeps && *old < failure);
+            let stays = |old: &Failure| keeps && !failure.seq().is_before(old.seq());
+            let earlier = marks.first_cause(&rect).filter(stays);
             marks.mark(&rect, earlier.unwrap_or(failure));
         });
     }

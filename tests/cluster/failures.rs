@@ -2,7 +2,7 @@
 
 use crate::{rig::assert_agreed, running::on_queues};
 use hairspring::{
-    ErrorKind, Result, Runtime,
+    Error, ErrorKind, Queue, Result, Runtime,
     cluster::{Cluster, Network, Transport},
     kernel::Sum,
 };
@@ -97,4 +97,41 @@ fn a_transport_that_panics_is_an_error_and_unwinds_into_no_queue() -> Result {
     assert_eq!(error.to_string(), "the transport of rank 0 has panicked");
     assert_eq!(fence.wait().unwrap_err().kind(), ErrorKind::Diverged);
     Ok(())
+}
+
+#[test]
+fn a_task_that_runs_on_each_rank_and_fails_on_one_fails_on_all() {
+    on_queues(|q, cluster| {
+        let (input, copy, log) = (q.buffer::<u32, 1>(8)?, q.buffer::<u32, 1>(64)?, q.object(0));
+        let outcome = if cluster.rank() == 1 { Err("no such file") } else { Ok(()) };
+        let load = |q: &mut Queue| {
+            q.named("load").task((input.at(0..4).overwrite(), log.write()), move |_| outcome)
+        };
+        let assert_failed = |error: Error| {
+            assert!(error.to_string().ends_with("task `load` failed: no such file"), "{error}");
+        };
+        load(q)?;
+        assert_eq!(q.read(input.at(4..8))?, [0; 4]);
+        assert_failed(q.fence(input.at(0..1))?.wait().unwrap_err());
+        assert_failed(q.read(&input).unwrap_err());
+        assert_failed(q.call(log.read(), |_| ()).unwrap_err());
+
+        q.task((input.read(), copy.overwrite()), |_| ())?;
+        assert_failed(q.read(&copy).unwrap_err());
+        q.finish()?;
+
+        let cells = q.buffer::<u32, 1>(1)?;
+        q.named("load").task(cells.overwrite(), move |_| outcome)?;
+        q.on_rank(0)?.task(cells.read(), |_| Err("it has run"))?;
+        let error = q.finish().unwrap_err();
+        assert!(error.others().is_empty(), "{error}");
+        assert_failed(error);
+
+        q.named("load").task(cells.overwrite(), move |_| outcome)?;
+        q.kernel(64, (cells.read().all(), copy.overwrite())).run(|_, _| ())?;
+        assert_failed(q.read(copy.at(0..1)).unwrap_err());
+        q.upload(&cells, &[7])?;
+        assert_eq!(q.read(&cells)?, [7]);
+        q.finish()
+    });
 }
