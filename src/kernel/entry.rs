@@ -93,6 +93,10 @@ struct SharedScratch(NonNull<u8>);
 // SAFETY: see the type.
 unsafe impl Sync for SharedScratch {}
 
+/// Shares no cache line with the rest of the stack.
+#[repr(align(64))]
+struct OwnLines<T>(T);
+
 impl<C: Chunked> Prepared<C> {
     #[inline]
     fn table(&self) -> &[Rect] {
@@ -146,22 +150,25 @@ impl<C: Chunked> Prepared<C> {
         runner: Runner<'_>,
         body: &(impl Fn(Rect<N>, C::Data<'_>) -> R + Sync),
     ) -> Result<(), Cause> {
-        let scratch = &SharedScratch(runner.scratch);
+        // The loop's body holds its own copy, so that other cores can fetch all of it at once.
+        let copy = OwnLines((*self, SharedScratch(runner.scratch)));
         let first_failure = Mutex::new(None::<(usize, Cause)>);
-        runner.team.for_each(self.split.len(), &|index| {
+        let failure = &first_failure;
+        runner.team.for_each(self.split.len(), &move |index| {
+            let OwnLines((kernel, scratch)) = &copy;
             let chunk = Chunk {
-                rect: self.split.chunk(index),
+                rect: kernel.split.chunk(index),
                 index,
-                table: self.table(),
-                scratch: { scratch }.0,
+                table: kernel.table(),
+                scratch: scratch.0,
             };
             let run = || {
                 // SAFETY: the caller's promise, and a team gives out each index once.
-                let data = unsafe { self.accesses.data(&chunk) };
+                let data = unsafe { kernel.accesses.data(&chunk) };
                 body(Rect::from_3d(&chunk.rect), data).into_result()
             };
             if let Err(cause) = catch(run) {
-                let mut first = first_failure.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut first = failure.lock().unwrap_or_else(PoisonError::into_inner);
                 if first.as_ref().is_none_or(|first| index < first.0) {
                     *first = Some((index, cause));
                 }

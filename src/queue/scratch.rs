@@ -4,11 +4,12 @@ use super::Shared;
 use crate::failure::Cause;
 use hairspring_core::{
     backend::{Fault, Team},
+    prefetch,
     window::Turn,
 };
 use std::{
     mem::MaybeUninit,
-    ptr::NonNull,
+    ptr::{self, NonNull},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
@@ -92,9 +93,17 @@ impl Team for Helpers<'_> {
 
     fn for_each(&self, parts: usize, body: &(dyn Fn(usize) + Sync)) {
         let &Turn { host, seq, .. } = self.0;
+        // What the body has captured goes to the other cores and back, and each miss would be waited
+        // for in turn.
+        let lines = move || {
+            let offsets = (0..size_of_val(body)).step_by(prefetch::LINE).take(8);
+            offsets.map(move |offset| ptr::from_ref(body).cast::<u8>().wrapping_add(offset))
+        };
         self.0.for_each(parts, &move |part| {
+            lines().for_each(prefetch::to_read);
             host.enter(seq);
             body(part);
         });
+        lines().for_each(prefetch::to_write);
     }
 }
