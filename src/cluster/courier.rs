@@ -14,16 +14,16 @@ use std::{
 };
 
 /// How long it polls without a pause, for a parked entry.
-pub(super) const SPIN: Duration = Duration::from_micros(200);
+const SPIN: Duration = Duration::from_micros(200);
 /// The longest time between polls.
-pub(super) const LONGEST_NAP: Duration = Duration::from_millis(1);
+const LONGEST_NAP: Duration = Duration::from_millis(1);
 /// A rank that has waited this long may be waiting for one that has strayed.
 const STALL: Duration = Duration::from_millis(20);
 
-/// Runs until the transport is taken away.
+/// Runs until it is dismissed.
 pub(super) fn run(post: &Post, queue: &Shared) {
     let (mut office, mut moved_at) = (post.office(), Instant::now());
-    while office.transport.is_some() {
+    while office.transport.is_some() && !office.is_dismissed {
         let has_moved = office.poll();
         if mem::take(&mut office.has_news)
             && let Some(ready) = office.parked.iter().position(|parked| parked.is_ready(&office))
@@ -52,6 +52,11 @@ pub(super) fn run(post: &Post, queue: &Shared) {
             office = nap(post, office, Some(LONGEST_NAP.min(quiet / 16)));
         }
     }
+}
+
+/// What any other thread does between polls, when nothing has moved for a time.
+pub(super) fn pause(quiet: Duration) {
+    if quiet < SPIN { thread::yield_now() } else { thread::sleep(LONGEST_NAP.min(quiet / 16)) }
 }
 
 fn nap<'a>(

@@ -74,11 +74,6 @@ pub(super) enum Errand {
         tag: Tag,
         load: Load,
     },
-    /// Waits for a message, and leaves it for the submitter.
-    Await {
-        from: usize,
-        tag: Tag,
-    },
     /// Waits until this many steps have been checked, and so keeps a rank from running far ahead.
     Check {
         steps: u64,
@@ -125,9 +120,7 @@ impl Errand {
         office.breach.is_some()
             || match *self {
                 Self::Send { .. } => office.has_room(),
-                Self::Receive { from, tag, .. } | Self::Await { from, tag } => {
-                    office.has_mail(from, tag)
-                }
+                Self::Receive { from, tag, .. } => office.has_mail(from, tag),
                 Self::Check { steps } => office.log.checked >= steps,
             }
     }
@@ -153,7 +146,7 @@ impl Work<Shared> for Entry {
             }
             Errand::Send { to, .. } => Some(Kind::Send { to }),
             Errand::Receive { from, .. } => Some(Kind::Receive { from }),
-            Errand::Await { .. } | Errand::Check { .. } => None,
+            Errand::Check { .. } => None,
         };
         turn.host.may_transfer(origin, kind, cargo)
     }

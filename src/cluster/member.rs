@@ -10,20 +10,18 @@ use super::{
     errand::{Errand, Load},
     log::Step,
     post::Post,
+    roster::Seat,
     wire::Tag,
 };
 use crate::{
-    Result,
+    Error, Result,
     data::{ResourceRef, Use},
     failure::{Each, Failure},
     name::Name,
     plan::pieces,
     queue::{NO_TRAILER, Shared, Station, Task},
 };
-use hairspring_core::{
-    Mode, Rect,
-    window::{Goal, Seq},
-};
+use hairspring_core::{Mode, Rect, window::Seq};
 use rustc_hash::FxHasher;
 use std::{
     hash::{Hash, Hasher},
@@ -91,6 +89,8 @@ pub(crate) struct Member {
     directory: Directory,
     post: Arc<Post>,
     courier: Option<JoinHandle<()>>,
+    /// Until the queue is dropped.
+    seat: Option<Seat>,
     steps: u64,
     /// Of all the steps so far.
     digest: FxHasher,
@@ -119,6 +119,7 @@ impl Member {
             ranks: cluster.ranks,
             directory: Directory::new(cluster.rank),
             courier: courier.ok(),
+            seat: Some(cluster.roster.seat()),
             post,
             steps: 0,
             digest: FxHasher::default(),
@@ -386,7 +387,7 @@ impl Member {
         let own = station.shared().unseen.remove_all();
         let reports = own.iter().map(|failure| self.post.office().export(failure));
         let reports: Vec<_> = reports.collect();
-        let all = self.agree(station, reports.clone());
+        let all = self.agree(reports.clone());
         let restore = |report: &Report| -> Failure {
             let index = reports.iter().position(|own| own == report);
             let import = || self.post.office().import(Arc::new(report.clone()));
@@ -397,34 +398,50 @@ impl Member {
         all.map(drop)
     }
 
-    /// As `finish`, for the end of the queue. It returns a breach only if that is news.
-    pub(crate) fn end(&mut self, station: &mut Station) -> Result {
+    /// As `finish`, for the end of the queue, but leaves the waiting for other ranks to a thread.
+    /// That calls `log` with a breach, if it is news.
+    pub(crate) fn end(mut self: Box<Self>, station: &mut Station, log: fn(&Error)) {
         let had_told = self.has_told;
-        let ended = self.arrive(station, Step::End).and_then(|()| self.agree(station, Vec::new()));
-        self.has_ended = true;
-        ended.map(drop).or_else(|error| if had_told { Ok(()) } else { Err(error) })
+        let arrived = self.arrive(station, Step::End);
+        self.dismiss_courier();
+        let seat = self.seat.take();
+        let part = move || {
+            let ended = arrived.and_then(|()| self.agree(Vec::new()));
+            self.has_ended = true;
+            ended.err().filter(|_| !had_told).iter().for_each(log);
+        };
+        // With no thread the member is dropped, and so tells the others that it has been abandoned.
+        let thread = thread::Builder::new().name("hairspring-parting".into()).spawn(part);
+        seat.zip(thread.ok()).into_iter().for_each(|(seat, thread)| seat.leave_to(thread));
+    }
+
+    fn dismiss_courier(&mut self) {
+        self.post.office().is_dismissed = true;
+        self.post.bell.notify_one();
+        // The last entry of a queue that could not wait may be the courier's.
+        let courier = self.courier.take().filter(|it| it.thread().id() != thread::current().id());
+        courier.into_iter().for_each(|courier| _ = courier.join());
     }
 
     fn arrive(&mut self, station: &mut Station, step: Step) -> Result {
-        let name = Name::or_caller(None);
         mem::discriminant(&step).hash(&mut self.digest);
-        let taken = self.take_step(station, step, name).and_then(|()| {
-            self.submit(station, name, Errand::Check { steps: self.steps }, None).map(drop)
-        });
+        let taken = self.take_step(station, step, Name::or_caller(None));
         station.publish().and(station.drain()).and(taken)
     }
 
-    /// All ranks' reports in program order, by way of rank 0.
-    fn agree(&mut self, station: &mut Station, mut reports: Vec<Report>) -> Result<Vec<Report>> {
+    /// All ranks' reports in program order, by way of rank 0, once each has checked all its steps.
+    fn agree(&mut self, mut reports: Vec<Report>) -> Result<Vec<Report>> {
         if self.post.is_dry {
             return Ok(reports);
         }
+        let checked = self.post.wait(|office| office.log.checked >= self.steps).check_breach();
+        checked.inspect_err(|_| self.has_told = true)?;
         if self.rank > 0 {
             self.tell(0, &reports);
-            return self.listen(station, 0);
+            return self.listen(0);
         }
         for rank in 1..self.ranks {
-            reports.extend(self.listen(station, rank)?);
+            reports.extend(self.listen(rank)?);
         }
         reports.sort_by_key(|report| report.step);
         // A task that has failed alike on several ranks has failed once.
@@ -444,12 +461,9 @@ impl Member {
         self.post.leave(office);
     }
 
-    fn listen(&mut self, station: &mut Station, from: usize) -> Result<Vec<Report>> {
+    fn listen(&mut self, from: usize) -> Result<Vec<Report>> {
         let tag = self.next_tag(Way::In, from);
-        let seq = self.submit(station, Name::or_caller(None), Errand::Await { from, tag }, None)?;
-        station.publish()?;
-        station.wait(Goal::Entry(seq))?;
-        let mut office = self.post.office();
+        let mut office = self.post.wait(|office| office.has_mail(from, tag));
         let Some(message) = office.take_mail(from, tag) else {
             self.has_told = true;
             return office.check_breach().map(|()| Vec::new());
@@ -477,9 +491,6 @@ impl Drop for Member {
         let transport = office.transport.take().filter(|_| office.breach.is_none());
         transport.into_iter().for_each(|transport| transport.close());
         drop(office);
-        self.post.bell.notify_one();
-        // The last entry of a queue that could not wait may be the courier's.
-        let courier = self.courier.take().filter(|it| it.thread().id() != thread::current().id());
-        courier.into_iter().for_each(|courier| _ = courier.join());
+        self.dismiss_courier();
     }
 }

@@ -26,6 +26,7 @@ mod member;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod post;
+mod roster;
 mod wire;
 
 pub(crate) use {
@@ -36,6 +37,7 @@ pub(crate) use {
 };
 
 use crate::{Error, ErrorKind, Result};
+use roster::Roster;
 use std::{fmt, sync::Arc};
 
 /// A range is cut into no more shares than this.
@@ -48,12 +50,13 @@ pub struct Cluster {
     ranks: usize,
     /// `None` if the others are imagined.
     network: Option<Arc<dyn Network>>,
+    roster: Arc<Roster>,
 }
 
 impl Cluster {
     /// This process by itself, even under `mpirun`.
     pub fn alone() -> Self {
-        Self { rank: 0, ranks: 1, network: None }
+        Self { rank: 0, ranks: 1, network: None, roster: Arc::default() }
     }
 
     /// One rank of a cluster that is not there, for a look at its [graph](crate::Queue::graph).
@@ -63,7 +66,7 @@ impl Cluster {
             let message = format_args!("a cluster of {ranks} ranks: it may have {MAX_RANKS}");
             return Err(Error::new(ErrorKind::TooLarge, message));
         }
-        let cluster = Self { rank, ranks, network: None };
+        let cluster = Self { rank, ranks, ..Self::alone() };
         cluster.require(rank).map(|()| cluster)
     }
 

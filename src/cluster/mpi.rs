@@ -6,7 +6,8 @@
 
 use super::{
     Cluster, Network, Transport,
-    courier::{LONGEST_NAP, SPIN},
+    courier::pause,
+    roster::{Roster, Seat},
 };
 use crate::{Error, ErrorKind, Result};
 use mpi::{
@@ -22,11 +23,7 @@ use std::{
     env,
     mem::{self, ManuallyDrop},
     process, ptr,
-    sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
-        atomic::{AtomicUsize, Ordering},
-        mpsc,
-    },
+    sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, mpsc},
     thread::{self, JoinHandle},
     time::Instant,
 };
@@ -37,15 +34,17 @@ const LAUNCHED: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_RANK"];
 /// The world, if it was for us to initialise MPI.
 static WORLD: OnceLock<Option<Result<Cluster>>> = OnceLock::new();
 static KEEPER: Mutex<Option<Keeper>> = Mutex::new(None);
-/// The queues that are connected. Relaxed: it is read at exit, after whatever was to happen first.
-static CONNECTED: AtomicUsize = AtomicUsize::new(0);
+/// One for all communicators, since their ranks overlap.
+static ROSTER: LazyLock<Arc<Roster>> = LazyLock::new(Arc::default);
 
 /// The thread that has initialised MPI.
 struct Keeper {
     /// The child of a fork has no such thread.
     process: u32,
-    /// Dropping this tells it to finalise.
-    dismiss: mpsc::Sender<()>,
+    /// While this is held, dropping a queue never waits for another rank to do so.
+    seat: Seat,
+    /// Sending it the seat tells it to finalise.
+    dismiss: mpsc::Sender<Seat>,
     thread: JoinHandle<()>,
 }
 
@@ -75,13 +74,15 @@ fn initialise() -> Result<Cluster> {
         let universe = mpi::initialize_with_threading(Threading::Multiple);
         let world = Group::of(&SimpleCommunicator::world());
         _ = answer.send(world.clone().and_then(Group::cluster));
-        _ = dismissed.recv();
+        let seat = dismissed.recv();
         // Ranks that go on to make queues learn that this one has gone, and do not wait for it.
         while world.as_ref().is_ok_and(|world| Group::count(&world.lock(), false) > 0) {}
+        drop(seat);
         drop(universe);
     };
     let thread = thread::Builder::new().name("hairspring-mpi".into()).spawn(keep);
-    let keeper = Keeper { process: process::id(), dismiss, thread: thread.map_err(unsupported)? };
+    let thread = thread.map_err(unsupported)?;
+    let keeper = Keeper { process: process::id(), seat: ROSTER.seat(), dismiss, thread };
     *KEEPER.lock().unwrap_or_else(PoisonError::into_inner) = Some(keeper);
     let world = answered.recv().map_err(unsupported)?;
     // SAFETY: the function does not unwind. It is registered after MPI's own, and so runs first.
@@ -89,15 +90,15 @@ fn initialise() -> Result<Cluster> {
     world
 }
 
-/// Finalising waits for the other ranks. With a queue still connected they may be waiting for this
+/// Finalising waits for the other ranks. With a queue still alive they may be waiting for this
 /// one, so it is left undone, and the launcher ends them.
 extern "C" fn finalise() {
     let keeper = KEEPER.try_lock().ok().and_then(|mut keeper| keeper.take());
     match keeper {
-        Some(Keeper { process, dismiss, thread })
-            if process == process::id() && CONNECTED.load(Ordering::Relaxed) == 0 =>
+        Some(Keeper { process, seat, dismiss, thread })
+            if process == process::id() && seat.is_last() =>
         {
-            drop(dismiss);
+            _ = dismiss.send(seat);
             _ = thread.join();
         }
         other => mem::forget(other),
@@ -141,7 +142,7 @@ impl Group {
         let group = self.lock();
         let (rank, ranks) = (group.0.rank() as usize, group.0.size() as usize);
         drop(group);
-        Cluster::new(rank, ranks, self)
+        Ok(Cluster { roster: Arc::clone(&ROSTER), ..Cluster::new(rank, ranks, self)? })
     }
 
     /// The number of ranks that are making a queue. The others are exiting.
@@ -153,10 +154,7 @@ impl Group {
             // MPI's own wait would spin, and another rank may have hours of work left.
             while let Err(unfinished) = request.test() {
                 request = unfinished;
-                match began.elapsed() {
-                    waited if waited < SPIN => thread::yield_now(),
-                    waited => thread::sleep(LONGEST_NAP.min(waited / 16)),
-                }
+                pause(began.elapsed());
             }
         });
         count
@@ -173,7 +171,6 @@ impl Network for Group {
             return Err("another rank has exited without making this queue".into());
         }
         let communicator = ManuallyDrop::new(Duplicate(ManuallyDrop::new(group.0.duplicate())));
-        CONNECTED.fetch_add(1, Ordering::Relaxed);
         Ok(Box::new(Channel { communicator, sending: VecDeque::new(), receiving: None }))
     }
 }
@@ -234,14 +231,7 @@ impl Transport for Channel {
         Some(from)
     }
 
-    fn close(mut self: Box<Self>) {
-        // SAFETY: `drop` does not use the field.
-        unsafe { ManuallyDrop::drop(&mut self.communicator) };
-    }
-}
-
-impl Drop for Channel {
-    fn drop(&mut self) {
-        CONNECTED.fetch_sub(1, Ordering::Relaxed);
+    fn close(self: Box<Self>) {
+        drop(ManuallyDrop::into_inner(self.communicator));
     }
 }

@@ -5,7 +5,7 @@
 //! never waits for a receive to have its turn. Once there is a *breach* nothing waits at all.
 
 use super::{
-    Cluster, Report, Transport,
+    Cluster, Report, Transport, courier,
     errand::Parked,
     log::{Difference, Log},
     wire::{Tag, put_text, take_text},
@@ -19,6 +19,7 @@ use rustc_hash::FxHashMap;
 use std::{
     mem,
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    time::Instant,
 };
 
 /// With this many bytes on their way out, further sends wait.
@@ -56,6 +57,8 @@ pub(super) struct Office {
     pub(super) has_sent: bool,
     /// Whether the courier waits with no time limit.
     pub(super) is_asleep: bool,
+    /// Whether the courier is to stop.
+    pub(super) is_dismissed: bool,
 }
 
 impl Post {
@@ -75,6 +78,7 @@ impl Post {
             has_news: false,
             has_sent: false,
             is_asleep: false,
+            is_dismissed: false,
         };
         match cluster.network.as_ref().map(|network| network.connect()) {
             Some(Ok(transport)) => office.transport = Some(transport),
@@ -86,6 +90,19 @@ impl Post {
 
     pub(super) fn office(&self) -> MutexGuard<'_, Office> {
         self.office.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Polls until something is so, or there is a breach.
+    pub(super) fn wait(&self, is_so: impl Fn(&Office) -> bool) -> MutexGuard<'_, Office> {
+        let (mut office, began) = (self.office(), Instant::now());
+        while office.breach.is_none() && !is_so(&office) {
+            if !office.poll() {
+                drop(office);
+                courier::pause(began.elapsed());
+                office = self.office();
+            }
+        }
+        office
     }
 
     /// Gives the lock back, after sending: the transport needs polls until the messages have left.

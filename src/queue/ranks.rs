@@ -124,8 +124,8 @@ impl Station {
     pub(super) fn end(&mut self) -> Result {
         self.drain()?;
         // A rank that panics has strayed, and the others may be waiting for it at another queue.
-        if let Some(mut member) = self.member.take().filter(|_| !thread::panicking()) {
-            member.end(self).unwrap_or_else(|error| unseen::log(&error));
+        if let Some(member) = self.member.take().filter(|_| !thread::panicking()) {
+            member.end(self, unseen::log);
         }
         Ok(())
     }

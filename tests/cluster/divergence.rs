@@ -1,7 +1,7 @@
 //! Ranks that submit different tasks.
 
-use crate::running::on_queues;
-use hairspring::{Error, ErrorKind};
+use crate::{rig::on_ranks, running::on_queues};
+use hairspring::{Error, ErrorKind, Runtime, kernel::Sum};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 fn assert_names(error: &Error, words: &[&str]) {
@@ -81,5 +81,35 @@ fn a_rank_that_panics_with_two_queues_fails_the_others() {
             assert_names(&finished.unwrap_err(), &["rank 1 has abandoned its queue"]);
         }
         Ok(())
+    });
+}
+
+#[test]
+fn a_rank_that_returns_early_with_two_queues_fails_the_others() {
+    on_queues(|q, cluster| {
+        let mut first = q.runtime().queue();
+        let _dropped_before_it = q.runtime().queue();
+        if cluster.rank() != 1 {
+            assert_names(&first.finish().unwrap_err(), &["rank 1 has the end of its queue"]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn ranks_may_drop_their_queues_in_any_order() {
+    on_ranks(|cluster| {
+        let runtime = || Runtime::builder().workers(1).cluster(cluster.clone()).build().unwrap();
+        let mut queues = [(); 3].map(|()| runtime().queue());
+        let sums = queues.each_mut().map(|q| {
+            let sum = q.buffer::<u32, 1>(1).unwrap();
+            q.kernel(12, sum.overwrite().reduce(Sum))
+                .run(|chunk, mut sum| sum.add(chunk.len() as u32))
+                .unwrap();
+            q.fence(&sum).unwrap()
+        });
+        queues.rotate_left(cluster.rank() % 3);
+        drop(queues);
+        assert_eq!(sums.map(|sum| sum.wait().unwrap()[0]), [12; 3]);
     });
 }

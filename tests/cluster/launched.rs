@@ -68,6 +68,17 @@ fn a_rank_that_exits_early_fails_the_others() -> Result {
 
 #[test]
 #[ignore = "run by `cargo xtask test cluster`"]
+fn a_rank_that_returns_between_two_queues_fails_the_others() -> Result {
+    let runtime = Runtime::new()?;
+    let _first = runtime.queue();
+    if runtime.cluster().rank() > 0 {
+        assert_eq!(runtime.queue().finish().unwrap_err().kind(), ErrorKind::Diverged);
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test cluster`"]
 fn a_rank_times_its_device_without_the_others() -> Result {
     if Runtime::new()?.cluster().rank() > 0 {
         return Ok(());

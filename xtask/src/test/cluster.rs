@@ -14,11 +14,12 @@ use xshell::{Cmd, Shell, cmd};
 const TRANSPORTS: [&str; 2] = ["vader", "tcp"];
 
 /// The tests that need processes of their own, and on how many ranks.
-const ALONE: [(&str, u8); 6] = [
+const ALONE: [(&str, u8); 7] = [
     ("over_2_gib_arrive_and_a_rank_stores_only_what_it_touches", 2),
     ("a_program_may_initialise_mpi_and_use_it_too", 3),
     ("mpi_for_a_single_thread_is_refused", 2),
     ("a_rank_that_exits_early_fails_the_others", 3),
+    ("a_rank_that_returns_between_two_queues_fails_the_others", 3),
     ("a_rank_times_its_device_without_the_others", 2),
     ("a_rank_sleeps_until_the_others_make_the_queue_too", 2),
 ];
