@@ -138,7 +138,7 @@ impl<S: AsRef<[Seat]>> Board<S> {
             // SAFETY: we hold `taken`.
             unsafe { seat.deal(posted, hand) };
         }
-        // Last, so that those who are told to look elsewhere find something.
+        // Last, so that those who are told to look elsewhere are likely to find something.
         if parts.len() < self.seats() {
             hands().filter(|(_, hand)| hand.is_empty()).for_each(|(seat, _)| seat.pass());
         }
@@ -165,8 +165,9 @@ impl<S: AsRef<[Seat]>> Board<S> {
         seat.has_parts() | (core::mem::replace(seen, passes) != passes)
     }
 
-    pub(super) fn has_parts(&self) -> bool {
-        self.seats.as_ref().iter().any(Seat::has_parts)
+    /// Whether any seat has parts left that a thread in `seat` may take.
+    pub(super) fn has_parts_for(&self, seat: usize) -> bool {
+        seat < self.seats() && self.seats.as_ref().iter().any(Seat::has_parts)
     }
 
     /// Runs parts until none is left. Calls `reported`, after a

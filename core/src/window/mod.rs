@@ -310,9 +310,9 @@ impl<H: Host> Window<H> {
         Erased(unsafe { self.records().add(self.offset(seq)) }, PhantomData)
     }
 
-    /// Whether a thread that may run the entries before `end`, or parts, could start something.
-    fn has_work(&self, end: Seq, parts: bool) -> bool {
-        (parts && self.board.has_parts()) || self.look(self.oldest(), end) != Look::Nothing
+    /// Whether a thread that has `seat`, and may run the entries before `end`, could start something.
+    fn has_work(&self, end: Seq, seat: usize) -> bool {
+        self.board.has_parts_for(seat) || self.look(self.oldest(), end) != Look::Nothing
     }
 }
 
@@ -342,10 +342,9 @@ pub fn attend<H: Host>(host: &H, seat: usize, pace: &mut Pace, stay: impl FnMut(
         *pace = driver.pace;
         (driver.oldest, driver.role == Role::Lookout)
     };
-    let parts = seat < window.board.seats();
     if window.crew.leave(is_lookout)
         && oldest != window.tail()
-        && window.has_work(window.tail(), parts)
+        && window.has_work(window.tail(), seat)
     {
         recruit(host, 1);
     }
@@ -376,8 +375,7 @@ pub fn help<H: Host>(
 /// Sleeps until it is worth calling [`help`] again with the same `seat` and `goal`.
 pub fn doze<H: Host>(host: &H, seat: usize, goal: Goal) {
     let window = host.window();
-    let parts = seat < window.board.seats();
-    host.sleep_unless(&|| window.has_reached(goal) || window.has_work(goal.horizon(window), parts));
+    host.sleep_unless(&|| window.has_reached(goal) || window.has_work(goal.horizon(window), seat));
 }
 
 /// Returns the oldest unfinished entry. The accesses of those before it are never visited again.

@@ -339,11 +339,10 @@ impl Work<Small> for Reluctant {
 #[test]
 fn an_entry_that_was_turned_away_runs_once_it_is_resumed() {
     check(2, || {
-        let (rig, mut submitter, data) = (Small::new(1), Submitter::new(), Data::new());
+        let (rig, mut submitter, data) =
+            (Arc::<Small>::from(Small::new(0)), Submitter::new(), Data::new());
         rig.submit_work(&mut submitter, [cells(Write, 0..1)], Reluctant(data.clone(), 0));
-        let last = data.submit_bump(&rig, &mut submitter, 0);
-        rig.wait(Goal::Entry(last));
-        assert_eq!(data.get()[0], 3);
-        rig.join();
+        race(&rig, 1, 1);
+        assert_eq!(data.get()[0], 2);
     });
 }

@@ -226,6 +226,21 @@ fn a_shared_loop_runs_each_part_once_however_many_there_are() {
 }
 
 #[test]
+fn a_thread_that_finds_its_seat_emptied_takes_parts_from_another() {
+    let rig = Rig::<Fixed<8, 1024, 8, 3>>::new(0);
+    let goal = Goal::Entry(rig.submit(&mut Submitter::new(), [], |_| Progress::HandedOff));
+    let order = Mutex::new(Vec::new());
+    Turn { host: &*rig, seq: Seq::FIRST, seat: 2 }.for_each(6, &|part| {
+        // The poster has emptied seats 2 and 0, and has begun on seat 1 from the back.
+        if part == 3 {
+            help(&*rig, 0, &mut Pace::default(), goal, |_| true);
+        }
+        order.lock().unwrap().push(part);
+    });
+    assert_eq!(*order.lock().unwrap(), [4, 5, 1, 0, 2, 3]);
+}
+
+#[test]
 fn waiting_for_an_entry_that_is_not_published_runs_nothing() {
     let rig = Roomy::new(0);
     assert!(!help(&*rig, 0, &mut Pace::default(), Goal::Entry(Seq::FIRST), |_| true));

@@ -125,7 +125,10 @@ impl<'a, H: Host> Driver<'a, H> {
                 if let Some(seq) = self.claim_elsewhere(reach) {
                     return Some(seq);
                 }
-                if self.pace.is_out_of_order()
+                // One who comes late finds its own seat emptied, and no news there of the others.
+                if is_thorough && may_stay && self.window.board.has_parts_for(self.seat) {
+                    outlook = self.join_loop(&mut pause);
+                } else if self.pace.is_out_of_order()
                     && is_fast(self.oldest.since(oldest), pause.now - looked_at)
                 {
                     (outlook, self.pace) = (Outlook::Fast, Pace::default());
@@ -199,7 +202,7 @@ impl<'a, H: Host> Driver<'a, H> {
 
     /// Spins for `time`, or until there is a loop to help with or the goal may have been reached.
     fn spin(&mut self, pause: &mut Pause<'a, H>, time: Nanos) -> Outlook {
-        let (host, board, states) = (self.host, &self.window.board, self.window.states());
+        let (board, states) = (&self.window.board, self.window.states());
         let awaited = match self.role {
             Role::Waiter(goal) => Some(goal.last()).filter(|&seq| !states.is_done(seq)),
             Role::Lookout | Role::Runner => None,
@@ -211,15 +214,19 @@ impl<'a, H: Host> Driver<'a, H> {
         } else if has_finished() {
             Outlook::NearGoal
         } else {
-            // A part may take long, and another worker should not count on us meanwhile.
-            if self.window.crew.has_room_for_several() {
-                self.stop_looking();
-                self.give_notice(self.window.crew.roll_after_stores());
-            }
-            board.help(seat, || pass_on_alert(host));
-            *pause = Pause::begin(host);
-            Outlook::SharedLoop
+            self.join_loop(pause)
         }
+    }
+
+    fn join_loop(&mut self, pause: &mut Pause<'a, H>) -> Outlook {
+        // A part may take long, and another worker should not count on us meanwhile.
+        if self.window.crew.has_room_for_several() {
+            self.stop_looking();
+            self.give_notice(self.window.crew.roll_after_stores());
+        }
+        self.window.board.help(self.seat, || pass_on_alert(self.host));
+        *pause = Pause::begin(self.host);
+        Outlook::SharedLoop
     }
 
     fn read_tail(&mut self, now: Nanos) {

@@ -64,7 +64,9 @@ impl Tally {
         let first = if self.readers == 0 { entry.seq } else { self.first_reader };
         let distance = entry.distance_to(first);
         if distance < SPAN {
-            (self.first_reader, self.readers) = (first, self.readers | FIRST >> distance);
+            // Bits for later entries are from before the numbers wrapped, and would hide this one.
+            let bit = FIRST >> distance;
+            (self.first_reader, self.readers) = (first, (self.readers | bit) & bit.wrapping_neg());
             self.find(false, entry);
         }
         distance < SPAN

@@ -102,3 +102,14 @@ fn check_random_program(seed: u64) {
 fn an_entry_follows_all_that_it_conflicts_with_and_waits_for_no_other() {
     (0..if cfg!(miri) { 1 } else { 600 }).for_each(check_random_program);
 }
+
+#[test]
+fn readers_from_before_the_numbers_wrapped_hide_no_live_one() {
+    let entry = |seq| Entry { seq: Seq(seq), depth: 10, found: Found::default() };
+    let mut tally = bytemuck::zeroed::<Bucket>().tally;
+    // The third has come round again.
+    for seq in [100, 120, 105] {
+        assert!(tally.try_add(false, &mut entry(seq)));
+    }
+    assert!(!tally.is_spent(&entry(107)));
+}
