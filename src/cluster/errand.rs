@@ -64,9 +64,11 @@ impl Load {
 
 #[derive(Clone, Copy)]
 pub(super) enum Errand {
+    /// Waits until it has been granted this many units of credit.
     Send {
         to: usize,
         tag: Tag,
+        credit: u64,
         load: Load,
     },
     Receive {
@@ -119,7 +121,9 @@ impl Errand {
     fn is_ready(&self, office: &Office) -> bool {
         office.breach.is_some()
             || match *self {
-                Self::Send { .. } => office.has_room(),
+                Self::Send { to, credit, .. } => {
+                    office.has_room() && office.credits[to].granted >= credit
+                }
                 Self::Receive { from, tag, .. } => office.has_mail(from, tag),
                 Self::Check { steps } => office.log.checked >= steps,
             }
@@ -205,9 +209,12 @@ impl Parked {
 
     fn perform(&self, post: &Post, queue: &Shared) {
         match (self.errand, self.cargo) {
-            (Errand::Send { to, tag, load }, Some(used)) => send(post, to, tag, used, load),
+            (Errand::Send { to, tag, load, .. }, Some(used)) => send(post, to, tag, used, load),
             (Errand::Receive { from, tag, load }, Some(used)) => {
-                let message = post.office().take_mail(from, tag);
+                let mut office = post.office();
+                let message = office.take_mail(from, tag);
+                office.grant(from, load.bytes(used));
+                post.leave(office);
                 self.receive(post, queue, message, used, load);
             }
             _ => {}

@@ -19,6 +19,7 @@
 //! ```
 
 mod courier;
+mod credit;
 mod directory;
 mod errand;
 mod log;

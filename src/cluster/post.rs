@@ -1,14 +1,15 @@
-//! One queue's messages, shared by its submitter, its drivers and its [courier](super::courier).
+//! One queue's messages, shared by its submitter, its drivers and its [courier].
 //!
 //! All of it is behind one lock, and whoever wants something of it polls. A poll takes in every
-//! message that has arrived, whatever the window holds, and keeps it until its entry asks. So a send
-//! never waits for a receive to have its turn. Once there is a *breach* nothing waits at all.
+//! message that has arrived, whatever the window holds, and keeps it until its entry asks. What
+//! bounds the mail is the senders' [credit](super::credit). Once there is a *breach* nothing waits.
 
 use super::{
     Cluster, Report, Transport, courier,
+    credit::Credit,
     errand::Parked,
     log::{Difference, Log},
-    wire::{Tag, put_text, take_text},
+    wire::{Tag, put, put_text, take, take_text},
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -43,6 +44,8 @@ pub(super) struct Office {
     /// Why the ranks cannot go on.
     pub(super) breach: Option<Arc<Report>>,
     mail: FxHashMap<(usize, Tag), Vec<u8>>,
+    /// By rank.
+    pub(super) credits: Vec<Credit>,
     /// The bytes that the transport has yet to hand back.
     pub(super) backlog: usize,
     spare: Vec<Vec<u8>>,
@@ -70,6 +73,7 @@ impl Post {
             log: Log::new(),
             breach: None,
             mail: FxHashMap::default(),
+            credits: vec![Credit::default(); cluster.ranks],
             backlog: 0,
             spare: Vec::new(),
             spare_bytes: 0,
@@ -170,6 +174,15 @@ impl Office {
         self.mail.remove(&(from, tag))
     }
 
+    /// Counts the elements of a message that has been taken, and lets its sender send more.
+    pub(super) fn grant(&mut self, to: usize, bytes: usize) {
+        if let Some(units) = self.credits[to].add(bytes).filter(|_| self.breach.is_none()) {
+            let mut message = self.draft(Tag::CREDIT);
+            put(&mut message, units);
+            self.send(to, message);
+        }
+    }
+
     /// Tells the next rank of this one's latest steps.
     pub(super) fn tell_steps(&mut self) {
         if !self.log.untold.is_empty() && self.breach.is_none() {
@@ -204,6 +217,7 @@ impl Office {
         let mut body = &*self.arriving;
         match Tag::take(&mut body) {
             Tag::LOG => self.log.hear(body),
+            Tag::CREDIT => self.credits[from].granted = take(&mut body),
             Tag::BREACH => self.note_breach(take_text(&mut body).into()),
             tag => {
                 let spare = self.take_spare();

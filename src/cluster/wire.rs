@@ -19,6 +19,8 @@ impl Tag {
     pub(super) const LOG: Self = Self { serial: 0, digest: 0 };
     /// Why the ranks cannot go on.
     pub(super) const BREACH: Self = Self { serial: 0, digest: 1 };
+    /// How much the sender has used of what it was sent, in units of [credit](super::credit).
+    pub(super) const CREDIT: Self = Self { serial: 0, digest: 2 };
 
     pub(super) fn put(self, message: &mut Vec<u8>) {
         put(message, [self.serial, self.digest]);

@@ -194,3 +194,25 @@ fn later_work_and_its_messages_overtake_a_receive_that_waits() {
         assert_eq!(program().unwrap(), [42]);
     });
 }
+
+#[test]
+fn a_rank_sends_only_so_far_ahead_of_one_that_waits() {
+    const STEPS: usize = 40;
+    on_queues(|q, _| {
+        let (lead, mebibyte) = (q.buffer::<usize, 1>(1)?, q.buffer::<u8, 1>(1 << 20)?);
+        let (tell, told) = mpsc::channel();
+        // Rank 0 can use nothing until rank 1 has stopped making more.
+        q.on_rank(1)?.blocking_task(lead.overwrite(), move |lead| {
+            let next = || told.recv_timeout(Duration::from_millis(100)).ok();
+            lead[0] = std::iter::from_fn(next).count();
+        })?;
+        for _ in 0..STEPS {
+            let tell = tell.clone();
+            q.on_rank(1)?.task(mebibyte.overwrite(), move |_| _ = tell.send(()))?;
+            q.on_rank(0)?.task((lead.read(), mebibyte.read()), |_| ())?;
+        }
+        let lead = q.read(&lead)?[0];
+        assert!(lead <= 12, "it has got {lead} MiB ahead");
+        q.finish()
+    });
+}

@@ -1,0 +1,143 @@
+//! Where all ranks meet: `finish`, and the end of a queue.
+
+use super::Member;
+use crate::{
+    Error, Result,
+    cluster::{Report, directory::Way, log::Step, wire::Tag},
+    failure::Failure,
+    name::Name,
+    queue::Station,
+};
+use std::{
+    hash::Hash,
+    mem,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+/// How long a queue that is dropped after a breach waits for the news to leave.
+const PARTING: Duration = Duration::from_secs(1);
+
+impl Member {
+    /// Waits for every rank's tasks. Then all ranks have the same unseen failures.
+    pub(crate) fn finish(&mut self, station: &mut Station) -> Result {
+        self.arrive(station, Step::Finish)?;
+        let own = station.shared().unseen.remove_all();
+        let reports = own.iter().map(|failure| self.post.office().export(failure));
+        let reports: Vec<_> = reports.collect();
+        let all = self.agree(reports.clone());
+        let restore = |report: &Report| -> Failure {
+            let index = reports.iter().position(|own| own == report);
+            let import = || self.post.office().import(Arc::new(report.clone()));
+            index.map_or_else(import, |index| own[index].clone())
+        };
+        let failures = all.as_ref().unwrap_or(&reports).iter().map(restore);
+        failures.for_each(|failure| station.shared().unseen.add(failure));
+        all.map(drop)
+    }
+
+    /// As `finish`, for the end of the queue, but leaves the waiting for other ranks to a thread.
+    /// That calls `log` with a breach, if it is news.
+    pub(crate) fn end(mut self: Box<Self>, station: &mut Station, log: fn(&Error)) {
+        let had_told = self.has_told;
+        let arrived = self.arrive(station, Step::End);
+        self.dismiss_courier();
+        let seat = self.seat.take();
+        let part = move || {
+            let ended = arrived.and_then(|()| self.agree(Vec::new()));
+            self.collect_credit();
+            self.has_ended = true;
+            ended.err().filter(|_| !had_told).iter().for_each(log);
+        };
+        // With no thread the member is dropped, and so tells the others that it has been abandoned.
+        let thread = thread::Builder::new().name("hairspring-parting".into()).spawn(part);
+        seat.zip(thread.ok()).into_iter().for_each(|(seat, thread)| seat.leave_to(thread));
+    }
+
+    /// Waits for the last grants, so that no message is left on its way here.
+    fn collect_credit(&self) {
+        for (peer, spending) in self.spending.iter().enumerate().filter(|_| !self.post.is_dry) {
+            drop(self.post.wait(|office| office.credits[peer].granted >= spending.units()));
+        }
+    }
+
+    fn dismiss_courier(&mut self) {
+        self.post.office().is_dismissed = true;
+        self.post.bell.notify_one();
+        // The last entry of a queue that could not wait may be the courier's.
+        let courier = self.courier.take().filter(|it| it.thread().id() != thread::current().id());
+        courier.into_iter().for_each(|courier| _ = courier.join());
+    }
+
+    fn arrive(&mut self, station: &mut Station, step: Step) -> Result {
+        mem::discriminant(&step).hash(&mut self.digest);
+        let taken = self.take_step(station, step, Name::or_caller(None));
+        station.publish().and(station.drain()).and(taken)
+    }
+
+    /// All ranks' reports in program order, by way of rank 0, once each has checked all its steps.
+    fn agree(&mut self, mut reports: Vec<Report>) -> Result<Vec<Report>> {
+        if self.post.is_dry {
+            return Ok(reports);
+        }
+        let checked = self.post.wait(|office| office.log.checked >= self.steps).check_breach();
+        checked.inspect_err(|_| self.has_told = true)?;
+        if self.rank > 0 {
+            self.tell(0, &reports);
+            return self.listen(0);
+        }
+        for rank in 1..self.ranks {
+            reports.extend(self.listen(rank)?);
+        }
+        reports.sort_by_key(|report| report.step);
+        // A task that has failed alike on several ranks has failed once.
+        reports.dedup_by(|later, first| {
+            (later.step, &later.text) == (first.step, &first.text) && later.rank != first.rank
+        });
+        (1..self.ranks).for_each(|rank| self.tell(rank, &reports));
+        Ok(reports)
+    }
+
+    fn tell(&mut self, to: usize, reports: &[Report]) {
+        let tag = self.next_tag(Way::Out, to);
+        let mut office = self.post.office();
+        let mut message = office.draft(tag);
+        reports.iter().for_each(|report| report.put(&mut message));
+        office.send(to, message);
+        self.post.leave(office);
+    }
+
+    fn listen(&mut self, from: usize) -> Result<Vec<Report>> {
+        let tag = self.next_tag(Way::In, from);
+        let mut office = self.post.wait(|office| office.has_mail(from, tag));
+        let Some(message) = office.take_mail(from, tag) else {
+            self.has_told = true;
+            return office.check_breach().map(|()| Vec::new());
+        };
+        let (mut reports, mut rest) = (Vec::new(), &message[Tag::BYTES..]);
+        while !rest.is_empty() {
+            reports.push(Report::take(&mut rest));
+        }
+        office.recycle(message);
+        Ok(reports)
+    }
+}
+
+/// Its window is idle by now, but its last messages may have yet to leave.
+impl Drop for Member {
+    fn drop(&mut self) {
+        let (began, mut office) = (Instant::now(), self.post.office());
+        if !self.has_ended && office.breach.is_none() {
+            office.announce_breach(format!("rank {} has abandoned its queue", self.rank));
+        }
+        while office.backlog > 0 && (office.breach.is_none() || began.elapsed() < PARTING) {
+            office.poll();
+            thread::yield_now();
+        }
+        let transport = office.transport.take().filter(|_| office.breach.is_none());
+        transport.into_iter().for_each(|transport| transport.close());
+        drop(office);
+        self.dismiss_courier();
+    }
+}
