@@ -20,6 +20,8 @@ use std::{
 };
 
 /// Why a task failed.
+// With a narrower tag, a task's `Ok` is stored as a byte and loaded as a word, which stalls the core.
+#[repr(usize)]
 #[derive(Clone, Debug)]
 pub enum Cause {
     Message(&'static str),

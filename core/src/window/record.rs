@@ -149,13 +149,15 @@ impl<H: Host, W: Work<H>> Record<H, W> {
         let record = record.cast::<Self>();
         // SAFETY: `Erased` passes the record that these methods came from, and runs it once.
         let Self { accesses, mut work, .. } = unsafe { record.read() };
-        if !work.may_start(&accesses, &turn) {
+        // Field by field: a wider copy of what the caller has just stored would stall the core.
+        let Turn { host, seq, seat } = turn;
+        if !work.may_start(&accesses, &Turn { host, seq, seat }) {
             // SAFETY: the claim gives us the work's place, which it has been moved out of.
             unsafe { (&raw mut (*record.as_ptr()).work).write(work) };
-            turn.host.turned_away(turn.seq);
+            host.turned_away(seq);
             return Progress::HandedOff;
         }
-        work.run(accesses, turn)
+        work.run(accesses, Turn { host, seq, seat })
     }
 }
 
