@@ -106,12 +106,16 @@ impl Post {
                 office = self.office();
             }
         }
+        // A poll that finds a breach sends word of it.
+        if office.rouse_courier() {
+            self.bell.notify_one();
+        }
         office
     }
 
-    /// Gives the lock back, after sending: the transport needs polls until the messages have left.
+    /// Gives the lock back, after sending.
     pub(super) fn leave(&self, mut office: MutexGuard<'_, Office>) {
-        let must_wake = office.backlog > 0 && mem::take(&mut office.is_asleep);
+        let must_wake = office.rouse_courier();
         drop(office);
         if must_wake {
             self.bell.notify_one();
@@ -120,6 +124,11 @@ impl Post {
 }
 
 impl Office {
+    /// Says whether the bell must be rung: the transport needs polls until all messages have left.
+    fn rouse_courier(&mut self) -> bool {
+        self.backlog > 0 && mem::take(&mut self.is_asleep)
+    }
+
     /// A message that has only its tag so far.
     pub(super) fn draft(&mut self, tag: Tag) -> Vec<u8> {
         let mut message = self.take_spare();

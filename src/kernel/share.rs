@@ -196,7 +196,7 @@ impl<C: Chunked> Spread<C> {
         station.with_member(|member, station| {
             let uses = &erase(self.whole);
             if let Shares::Whole(division) = self.shares {
-                return member.supply(station, name, (division, Role::Kernel), uses);
+                return member.supply(station, name, (division, Role::Task), uses);
             }
             member.declare((self.shares, self.whole.split), uses);
             self.each(|access| member.declare(access.reach.mapping, &|_| ()));
@@ -216,7 +216,7 @@ impl<C: Chunked> Spread<C> {
     pub(crate) fn follow_up(&self, station: &mut Station, name: Name) -> Result {
         station.with_member(|member, station| {
             if let Shares::Whole(division) = self.shares {
-                member.settle((division, Role::Kernel), &erase(self.whole));
+                member.settle((division, Role::Task), &erase(self.whole));
                 return Ok(());
             }
             self.each(|access| access.note_writes(member));

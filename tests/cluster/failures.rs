@@ -135,3 +135,20 @@ fn a_task_that_runs_on_each_rank_and_fails_on_one_fails_on_all() {
         q.finish()
     });
 }
+
+#[test]
+fn a_kernel_that_runs_whole_on_each_rank_hides_no_failure() {
+    on_queues(|q, cluster| {
+        let (input, copy, log) = (q.buffer::<u32, 1>(1)?, q.buffer::<u32, 1>(1)?, q.object(0));
+        let outcome = if cluster.rank() == 1 { Err("no such file") } else { Ok(()) };
+        q.task(input.overwrite(), move |_| outcome)?;
+        q.kernel(1, (input.read(), log.write(), copy.overwrite())).run(|_, _| ())?;
+        q.on_rank(0)?.task(copy.read(), |_| Err("it has run"))?;
+        let error = q.finish().unwrap_err();
+        assert!(
+            error.to_string().ends_with("no such file") && error.others().is_empty(),
+            "{error}"
+        );
+        Ok(())
+    });
+}

@@ -2,7 +2,8 @@
 //!
 //! A step's sends go into the window before its receives, and those before its task. A send needs
 //! nothing of another rank's window but the receives of earlier steps. So the earliest unfinished
-//! step of the whole cluster can always go on, and no size of window deadlocks.
+//! step of the whole cluster can always go on, and no size of window deadlocks. Marks are compared
+//! before a step's data moves, by way of rank 0, which receives all of them and then answers.
 
 mod agreement;
 
@@ -54,8 +55,8 @@ impl Division {
 /// What a step that is not split runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Role {
+    /// A closure, a kernel or a block of ops.
     Task,
-    Kernel,
     /// The program itself, which reads or uploads.
     Program,
 }
@@ -164,7 +165,7 @@ impl Member {
             let is_object = used.resource.axes() == 0;
             let (holder, doubt) = match (division, role) {
                 (Division::Each, Role::Task) => (Holder::Everyone, Some(Doubt::Grave)),
-                (Division::Each, _) => (Holder::Everyone, Some(Doubt::Slight)),
+                (Division::Each, Role::Program) => (Holder::Everyone, Some(Doubt::Slight)),
                 (Division::One(rank), _) => {
                     (Holder::Rank(rank), is_object.then_some(Doubt::Slight))
                 }
