@@ -231,9 +231,12 @@ impl Planner {
             &cut.uses[share.uses.clone()],
             Need { id: self.last_id + 1, track, stage: Stage::Run },
         );
-        for used in uses {
-            self.precede(memory, used, Some(end));
-            self.remember(memory, used, end);
+        // Writes first: a block's uses may overlap, and a read forgets the earlier reads it covers.
+        for writes in [true, false] {
+            for used in uses.iter().filter(|used| used.mode.writes() == writes) {
+                self.precede(memory, used, Some(end));
+                self.remember(memory, used, end);
+            }
         }
         let draft = Draft { origin, track, action, args, ends_bulk: false };
         self.emit(

@@ -222,3 +222,19 @@ fn a_queue_that_stays_on_the_cpu_plans_nothing() -> Result {
     assert!(q.graph()?.nodes().is_empty());
     Ok(())
 }
+
+#[test]
+fn a_block_that_writes_part_of_what_it_reads_waits_for_an_earlier_reader() -> Result {
+    let q = &mut dry(1);
+    let (x, y) = (q.buffer::<f32, 1>(8)?, q.buffer::<f32, 1>(8)?);
+    let (z, part) = (q.buffer::<f32, 1>(8)?, q.buffer::<f32, 1>(4)?);
+    q.ops(|g| g.set(&y, g.get(&x) + 1.0))?;
+    q.ops(|g| {
+        g.set(&z, g.get(&x) + 1.0);
+        g.set(x.at(0..4), g.get(&part) + 1.0)
+    })?;
+    let graph = q.graph()?;
+    let blocks = all(&graph, |kind| kind == Kind::Kernel);
+    assert!(blocks[1].1.after.contains(&blocks[0].0), "{blocks:?}");
+    Ok(())
+}
