@@ -131,6 +131,34 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
+/// An error, with the value that the call was given and could not use. `?` turns it into an [`Error`].
+pub struct Refused<T> {
+    /// What was wrong.
+    pub error: Error,
+    /// The value, as it was given.
+    pub value: T,
+}
+
+impl<T> From<Refused<T>> for Error {
+    fn from(refused: Refused<T>) -> Self {
+        refused.error
+    }
+}
+
+impl<T> fmt::Display for Refused<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.error, f)
+    }
+}
+
+impl<T> fmt::Debug for Refused<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.error, f)
+    }
+}
+
+impl<T> std::error::Error for Refused<T> {}
+
 /// Why [`Queue::try_task`](crate::Queue::try_task) submitted nothing.
 pub enum TryError<F> {
     /// The window is full. Here is the task.

@@ -45,7 +45,7 @@ pub use hairspring_core::Rect;
 pub use {
     data::{Buffer, Element, Frozen, Object, Part, Shape, View, ViewMut},
     device::{Api, Device, Place},
-    error::{Error, ErrorKind, Result, TryError},
+    error::{Error, ErrorKind, Refused, Result, TryError},
     failure::Outcome,
     hairspring_cpu::pool,
     kernel::Kernel,

@@ -1,6 +1,6 @@
 //! Arrays of plain data.
 
-use super::{Handle, Owner, Resource, ResourceRef};
+use super::{Handle, Keeper, Memory, Owner, Resource, ResourceRef};
 use crate::{
     Error, ErrorKind, Result, Runtime,
     access::{BufferAccess, Overwrite, Read, Write},
@@ -72,18 +72,51 @@ impl<T: Element, const D: usize> Buffer<T, D> {
         Ok(Self::new(resource, runtime, home))
     }
 
+    /// A buffer whose elements are those of a vector, from `first` on.
+    pub(crate) fn take_over(
+        shape: [usize; D],
+        (mut vector, first): (Vec<T>, usize),
+        owner: Owner,
+        runtime: &Runtime,
+        home: Option<&Arc<Shared>>,
+    ) -> Self {
+        let elements = NonNull::from(&mut vector[first..][..shape.iter().product()]);
+        let memory = Memory::Vector(Keeper::of(vector));
+        Self::new(Resource::over(elements, &shape, memory, owner), runtime, home)
+    }
+
+    pub(crate) fn is_last_handle(&self) -> bool {
+        Arc::strong_count(&self.handle) == 1
+    }
+
+    /// The vector that it took over, cut to its elements.
+    ///
     /// # Safety
     ///
-    /// `elements` stay valid for whatever `owner` may do to them, until the resource is disowned.
+    /// Nothing in flight uses the elements. This is the last handle, and is then only dropped.
+    pub(crate) unsafe fn take_vector(&self) -> Vec<T> {
+        let kept = self.resource.memory.take().and_then(|kept| kept.downcast::<Vec<T>>().ok());
+        let mut vector = *kept.expect("it took a vector over");
+        let offset = self.resource.elements::<T>().addr().get() - vector.as_ptr().addr();
+        let first = offset / size_of::<T>().max(1);
+        vector.truncate(first + self.len());
+        vector.drain(..first);
+        vector
+    }
+
+    /// # Safety
+    ///
+    /// `elements` stay valid for whatever `owner` may do to them, until they are given back.
     pub(crate) unsafe fn borrow(
         shape: [usize; D],
-        elements: NonNull<[T]>,
+        (elements, copy): (NonNull<[T]>, Keeper),
         owner: Owner,
         runtime: &Runtime,
         home: &Arc<Shared>,
     ) -> Result<Self> {
         check_length::<T>(&shape, elements.len())?;
-        Ok(Self::new(Resource::borrowed(elements, &shape, owner), runtime, Some(home)))
+        let resource = Resource::over(elements, &shape, Memory::Borrowed(copy), owner);
+        Ok(Self::new(resource, runtime, Some(home)))
     }
 
     #[inline]
@@ -146,7 +179,7 @@ impl<T: Element, const D: usize> Buffer<T, D> {
     }
 }
 
-fn check_length<T>(shape: &[usize], given: usize) -> Result {
+pub(crate) fn check_length<T>(shape: &[usize], given: usize) -> Result {
     let count = Resource::count::<T>(shape)?;
     if count == given {
         return Ok(());

@@ -1,10 +1,14 @@
 //! The data that tasks work on. Handles are inert: only a task or a queue reaches what they hold.
 
+#[cfg(feature = "ndarray")]
+pub(crate) mod array;
 mod buffer;
 mod handle;
 mod mark_list;
 mod marks;
+mod memory;
 mod object;
+mod owner;
 mod resource;
 mod uses;
 mod view;
@@ -13,7 +17,10 @@ pub use buffer::{Buffer, Element, Frozen, Part, Shape};
 pub use object::Object;
 pub use view::{View, ViewMut};
 
+pub(crate) use buffer::check_length;
 pub(crate) use handle::Handle;
 pub(crate) use marks::Locking;
-pub(crate) use resource::{Owner, Resource, ResourceRef};
+pub(crate) use memory::{Keeper, Memory};
+pub(crate) use owner::Owner;
+pub(crate) use resource::{Resource, ResourceRef};
 pub(crate) use uses::{ForWindow, Mistake, Permit, Use, Uses};

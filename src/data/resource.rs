@@ -1,6 +1,6 @@
 //! The memory behind a buffer or an object, and all that the runtime knows about it.
 
-use super::{Handle, marks::MarkCell};
+use super::{Handle, Memory, Owner, marks::MarkCell, owner::unique};
 use crate::{Error, ErrorKind, Result, backends::HOST, ops::Layouts, plan::Abroad};
 use hairspring_core::{
     Rect,
@@ -8,7 +8,7 @@ use hairspring_core::{
 };
 use std::{
     alloc::Layout,
-    any::{Any, TypeId},
+    any::TypeId,
     fmt,
     ops::Deref,
     ptr::NonNull,
@@ -39,48 +39,6 @@ fn element_of<T: 'static>() -> Element {
     found.map_or(Element::Opaque(size_of::<T>()), |(_, element)| element)
 }
 
-/// A number that nothing else in the process has had.
-fn unique() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    // Relaxed: only uniqueness matters.
-    NEXT.fetch_add(1, Ordering::Relaxed)
-}
-
-/// Who may use a resource: one queue, or for frozen data every queue of one runtime.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Owner(pub(crate) u64);
-
-impl Owner {
-    /// The owner of borrowed memory once it has been given back.
-    pub(crate) const NOBODY: Self = Self(0);
-
-    pub(crate) fn new_queue() -> Self {
-        Self(unique() << 2)
-    }
-
-    pub(crate) fn new_runtime() -> Self {
-        Self(unique() << 2 | 1)
-    }
-
-    /// The same queue, as the owner of memory that it may only read.
-    #[inline]
-    pub(crate) fn reading(self) -> Self {
-        Self(self.0 | 2)
-    }
-
-    #[inline]
-    pub(crate) fn is_runtime(self) -> bool {
-        self.0 & 1 == 1
-    }
-}
-
-/// Where the bytes came from, and so how they go.
-enum Memory {
-    Allocated,
-    Borrowed,
-    Value(NonNull<dyn Any + Send>),
-}
-
 /// The fields that every task reads come first, to share a cache line.
 #[repr(C, align(64))]
 pub struct Resource {
@@ -99,7 +57,7 @@ pub struct Resource {
     /// holds a handle, and the count of handles orders that before the last is dropped.
     readers: AtomicU64,
     type_name: &'static str,
-    memory: Memory,
+    pub(crate) memory: Memory,
     /// Copies of frozen elements in the layouts that backends prefer.
     pub(crate) layouts: Layouts,
     element: Element,
@@ -194,14 +152,15 @@ impl Resource {
         })
     }
 
-    /// Elements that stay the caller's. They must fill `shape`, and outlive the owner's claim.
-    pub(super) fn borrowed<T: 'static>(
+    /// Elements that `memory` or the caller keeps. They must fill `shape`, and outlive the owner's claim.
+    pub(super) fn over<T: 'static>(
         elements: NonNull<[T]>,
         shape: &[usize],
+        memory: Memory,
         owner: Owner,
     ) -> Self {
         let bytes = NonNull::slice_from_raw_parts(elements.cast(), elements.len() * size_of::<T>());
-        Self::new::<T>(bytes, shape, Memory::Borrowed, owner)
+        Self::new::<T>(bytes, shape, memory, owner)
     }
 
     pub(super) fn value<T: Send + 'static>(value: T, owner: Owner) -> Self {
@@ -239,7 +198,13 @@ impl Resource {
     }
 
     pub(crate) fn is_borrowed(&self) -> bool {
-        matches!(self.memory, Memory::Borrowed)
+        matches!(self.memory, Memory::Borrowed(_))
+    }
+
+    /// Ends a borrow, once its tasks have finished.
+    pub(crate) fn give_back(&self) {
+        self.set_owner(Owner::NOBODY);
+        drop(self.memory.take());
     }
 
     #[inline]
@@ -359,7 +324,7 @@ impl Drop for Resource {
             }
             // SAFETY: `value` leaked this box.
             Memory::Value(value) => drop(unsafe { Box::from_raw(value.as_ptr()) }),
-            Memory::Borrowed => {}
+            Memory::Vector(_) | Memory::Borrowed(_) => {}
         }
     }
 }

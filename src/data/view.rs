@@ -70,6 +70,13 @@ impl<T, const D: usize> View<'_, T, D> {
         self.as_one_run().map(|run| unsafe { run.as_ref() })
     }
 
+    /// The box's first element, and the shape of the buffer round it.
+    #[cfg(feature = "ndarray")]
+    #[inline]
+    pub(super) fn corner(&self) -> (NonNull<T>, [usize; D]) {
+        (self.run(self.rect.start, self.rect.len().min(1)).cast(), self.shape)
+    }
+
     /// For a run that lies within the box.
     #[inline]
     fn run(&self, start: [usize; D], len: usize) -> NonNull<[T]> {

@@ -1,6 +1,8 @@
 //! The queue: where a program's tasks are submitted, in order.
 
 mod admission;
+#[cfg(feature = "ndarray")]
+mod arrays;
 mod devices;
 mod fence;
 mod link;
@@ -13,6 +15,7 @@ mod storage;
 mod task;
 mod transfer;
 mod unseen;
+mod vectors;
 mod vigil;
 
 pub(crate) mod job;

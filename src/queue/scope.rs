@@ -1,7 +1,10 @@
 //! Tasks that borrow from the caller.
 
 use super::{Queue, shared::driving};
-use crate::{Buffer, Element, ErrorKind, Frozen, Result, Shape, data::Owner};
+use crate::{
+    Buffer, Element, ErrorKind, Frozen, Result, Shape,
+    data::{Keeper, Owner},
+};
 use hairspring_core::window::Goal;
 use std::{marker::PhantomData, ptr::NonNull};
 
@@ -69,7 +72,13 @@ impl<'env> Scope<'env> {
         elements: &'env mut [T],
     ) -> Result<Buffer<T, D>> {
         // SAFETY: we hold the only borrow for `'env`.
-        unsafe { self.lend(shape.lengths(), elements.into(), self.station.permit.queue) }
+        unsafe {
+            self.lend(
+                shape.lengths(),
+                (elements.into(), Keeper::default()),
+                self.station.permit.queue,
+            )
+        }
     }
 
     /// As [`borrow_mut`](Self::borrow_mut), for a slice that this queue's tasks only read.
@@ -79,17 +88,23 @@ impl<'env> Scope<'env> {
         elements: &'env [T],
     ) -> Result<Frozen<T, D>> {
         // SAFETY: the slice is shared for `'env`, and this owner only reads.
-        unsafe { self.lend(shape.lengths(), elements.into(), self.station.permit.queue.reading()) }
-            .map(Frozen)
+        unsafe {
+            self.lend(
+                shape.lengths(),
+                (elements.into(), Keeper::default()),
+                self.station.permit.queue.reading(),
+            )
+        }
+        .map(Frozen)
     }
 
     /// # Safety
     ///
-    /// For `'env`, `owner` has the right to `elements`.
-    unsafe fn lend<T: Element, const D: usize>(
+    /// For `'env`, or while their keeper lasts, `owner` has the right to `elements`.
+    pub(super) unsafe fn lend<T: Element, const D: usize>(
         &mut self,
         shape: [usize; D],
-        elements: NonNull<[T]>,
+        elements: (NonNull<[T]>, Keeper),
         owner: Owner,
     ) -> Result<Buffer<T, D>> {
         // SAFETY: `Ending` disowns the buffer before `'env` ends.
@@ -116,6 +131,6 @@ impl Drop for Ending<'_, '_> {
                 std::process::abort();
             }
         }
-        station.borrowed.drain(..).for_each(|handle| handle.resource().set_owner(Owner::NOBODY));
+        station.borrowed.drain(..).for_each(|handle| handle.resource().give_back());
     }
 }

@@ -5,7 +5,7 @@ use crate::{
     Element, Error, ErrorKind, Part, Result, View, ViewMut, access::sealed::Stored, data::Use,
 };
 use hairspring_core::Mode;
-use std::{alloc::Layout, ptr::NonNull};
+use std::{alloc::Layout, fmt, ptr::NonNull};
 
 /// The most bytes that an upload keeps in the window.
 const MAX_STAGED_BYTES: usize = 16 << 10;
@@ -29,14 +29,39 @@ impl<B> Queue<B> {
     ) -> Result {
         let to = to.into();
         self.check_transfer(to, Mode::Overwrite, elements.len())?;
-        if size_of_val(elements) > MAX_STAGED_BYTES || self.station.is_idle() {
-            return self.call(to.overwrite(), |view| scatter(elements, view));
+        // SAFETY: `stage` fills the trailer, whose layout is that of the box's elements.
+        unsafe {
+            self.upload_by(
+                to,
+                |view| scatter(elements, view),
+                |trailer| _ = stage(elements, trailer),
+            )
         }
+    }
+
+    /// Has a box overwritten by `now`, or else by what `aside` puts in a trailer.
+    ///
+    /// # Safety
+    ///
+    /// The caller has as many elements as the box, and `aside` writes them all, row by row.
+    #[inline]
+    #[track_caller]
+    pub(super) unsafe fn upload_by<T: Element, const D: usize>(
+        &mut self,
+        to: Part<'_, T, D>,
+        now: impl FnOnce(ViewMut<'_, T, D>),
+        aside: impl FnOnce(NonNull<u8>),
+    ) -> Result {
+        let len = to.rect.len();
+        let layout = Layout::array::<T>(len).ok().filter(|all| all.size() <= MAX_STAGED_BYTES);
+        let Some(layout) = layout.filter(|_| !self.station.is_idle()) else {
+            return self.call(to.overwrite(), now);
+        };
         let (name, uses) = self.declare(to.overwrite())?;
         self.station.enrol_each(name, uses)?;
         let make = |trailer: NonNull<u8>| {
-            // SAFETY: the trailer has the elements' layout.
-            let staged = Staged(unsafe { stage(elements, trailer) });
+            aside(trailer);
+            let staged = Staged(NonNull::slice_from_raw_parts(trailer.cast::<T>(), len));
             (
                 uses,
                 Task::new(name, move |uses, _| {
@@ -48,8 +73,8 @@ impl<B> Queue<B> {
             )
         };
         // SAFETY: `declare` checked the uses, and the task borrows only its trailer.
-        unsafe { self.station.append(name, Layout::for_value(elements), make) }?;
-        self.station.note_cost(size_of_val(elements));
+        unsafe { self.station.append(name, layout, make) }?;
+        self.station.note_cost(layout.size());
         self.station.publish()
     }
 
@@ -73,12 +98,7 @@ impl<B> Queue<B> {
         from: impl Into<Part<'a, T, D>>,
     ) -> Result<Vec<T>> {
         let from = from.into();
-        self.call(from.read(), |view| {
-            let mut elements =
-                bytemuck::try_zeroed_vec(from.rect.len()).map_err(|()| no_room_for_copy(from))?;
-            gather(&view, &mut elements);
-            Ok(elements)
-        })?
+        self.call(from.read(), |view| to_vec(from, &view))?
     }
 
     /// Refuses a slice whose length is not the box's.
@@ -93,13 +113,27 @@ impl<B> Queue<B> {
         if len == part.rect.len() {
             return Ok(());
         }
+        let count = part.rect.len();
+        self.refuse_transfer(
+            part,
+            mode,
+            format_args!("a slice of {len} elements for the {count} in"),
+        )
+    }
+
+    /// Says that what the caller has does not fit a box, unless the box itself is a mistake.
+    #[cold]
+    #[track_caller]
+    pub(super) fn refuse_transfer<T, const D: usize>(
+        &mut self,
+        part: Part<'_, T, D>,
+        mode: Mode,
+        given: fmt::Arguments<'_>,
+    ) -> Result {
         let (name, rect) = (self.station.take_name(), part.rect.to_3d());
         self.station.permit.check_one(name, Use { resource: part.resource, rect, mode })?;
-        let (count, part) = (rect.len(), part.resource.describe(rect));
-        Err(Error::new(
-            ErrorKind::ShapeMismatch,
-            format_args!("{name} has a slice of {len} elements for the {count} in {part}"),
-        ))
+        let part = part.resource.describe(rect);
+        Err(Error::new(ErrorKind::ShapeMismatch, format_args!("{name} has {given} {part}")))
     }
 }
 
@@ -109,6 +143,20 @@ pub(super) fn no_room_for_copy<T, const D: usize>(part: Part<'_, T, D>) -> Error
         ErrorKind::OutOfMemory,
         format_args!("cannot allocate a copy of {}", part.resource.describe(part.rect.to_3d())),
     )
+}
+
+/// Copies a box into a new vector.
+pub(super) fn to_vec<T: Copy, const D: usize>(
+    part: Part<'_, T, D>,
+    view: &View<'_, T, D>,
+) -> Result<Vec<T>> {
+    let mut elements = Vec::new();
+    elements.try_reserve_exact(part.rect.len()).map_err(|_| no_room_for_copy(part))?;
+    match view.contiguous() {
+        Some(all) => elements.extend_from_slice(all),
+        None => view.rows().for_each(|row| elements.extend_from_slice(row)),
+    }
+    Ok(elements)
 }
 
 /// Copies a box into a slice of the same length.

@@ -7,3 +7,4 @@ mod graphs;
 mod launched;
 mod rig;
 mod running;
+mod vectors;

@@ -1,5 +1,7 @@
 //! The promises of a queue, and the cases that could break them.
 
+#[cfg(feature = "ndarray")]
+mod arrays;
 mod awaiting;
 mod dropping;
 mod failures;
@@ -9,3 +11,4 @@ mod progress;
 mod recordings;
 mod scopes;
 mod support;
+mod vectors;
