@@ -10,7 +10,7 @@ use hairspring_core::ops::{Precision, SCALAR_BYTES};
 use std::{cell::RefCell, marker::PhantomData, panic::Location};
 
 /// An element type that array ops work on: `f32` or `f64`.
-pub trait Float: Element + sealed::Float {}
+pub trait Float: Element + for<'g> Operand<'g, Self> + sealed::Float {}
 
 pub(super) mod sealed {
     use hairspring_core::ops::Precision;
