@@ -1,0 +1,103 @@
+//! Blocks of array ops that are long, new, or one of many: the cost of planning and finding them.
+
+use crate::{
+    harness::{Case, Side, Sweep},
+    report::Row,
+};
+use anyhow::Result;
+use hairspring::{Queue, Runtime, ops::Value};
+use ndarray::{Array2, Zip, s};
+use std::hint::black_box;
+
+/// The side of the square that long blocks work on.
+const SIDE: usize = 8;
+
+/// Makes a value from `x` with about `count` steps.
+type Steps = for<'g> fn(x: Value<'g>, count: usize) -> Value<'g>;
+
+const LONG_BLOCKS: [(&str, Steps); 7] = [
+    ("a chain", |x, count| (0..count).fold(x, |y, _| (y * x).abs())),
+    ("live values", |x, count| {
+        let chain = (0..count).scan(x, |y, _| Some(std::mem::replace(y, *y * x)));
+        Vec::from_iter(chain).into_iter().rev().fold(x, |sum, y| sum + y)
+    }),
+    ("views", |x, count| (0..count).fold(x, |y, _| y.transpose().flip(0) + x)),
+    ("stencils", |x, count| (0..count).fold(x, |y, _| y.minimum(y.flip(1)))),
+    ("reductions", |x, count| (0..count).fold(x, |y, step| x - y.max(step % 2))),
+    ("products", |x, count| (0..count).fold(x, |y, _| y.matmul(x))),
+    ("joins", |x, count| (0..count).fold(x, |y, _| y.concat(0, x.slice(0, ..1))).sum(0)),
+];
+
+pub fn sweep(sweep: &mut Sweep) -> Result<()> {
+    for (name, steps) in LONG_BLOCKS {
+        for (age, is_new) in [("known", false), ("new", true)] {
+            sweep.case("long blocks", format_args!("{name}, {age}"), |case| {
+                case.scale(100, |count| long_block(case.runtime, steps, count, is_new))
+            })?;
+        }
+    }
+    for shapes in [4, 50, 900, 5000] {
+        for columns in [16, 300] {
+            let name = format_args!("{shapes} lengths of about 100x{columns}");
+            sweep.case("changing shapes", name, |case| changing_shapes(case, shapes, columns))?;
+        }
+    }
+    Ok(())
+}
+
+/// Submits a block of `count` steps, which `is_new` makes different every time.
+fn long_block(
+    runtime: &Runtime,
+    steps: Steps,
+    count: usize,
+    is_new: bool,
+) -> Result<Side<'static>> {
+    let q = runtime.queue();
+    let (x, y) = (q.buffer::<f32, 2>([SIDE; 2])?, q.buffer([SIDE; 2])?);
+    let run = move |q: &mut Queue, repetitions| {
+        for _ in 0..repetitions {
+            // Any step gives the one index of an axis of one, but each makes another block.
+            let step = if is_new { fastrand::usize(1..1 << 30) } else { 1 };
+            q.ops(|g| {
+                let x = g.get(&x).reshape([1, SIDE, SIDE]).step_by(0, step).reshape([SIDE; 2]);
+                g.set(&y, steps(x, count));
+            })?;
+        }
+        Ok(q.finish()?)
+    };
+    Ok(Side::new("hairspring", q, run, |_| Ok(Vec::new())))
+}
+
+/// `exp(x) / 2` on the first elements of an array, whose number goes round `shapes` values.
+fn changing_shapes(case: Case<'_>, shapes: usize, columns: usize) -> Result<Row> {
+    let most = 100 * columns + shapes;
+    let lengths = || (100 * columns..most).cycle();
+    let input = Array2::from_shape_simple_fn([1, most], fastrand::f32);
+    let q = case.runtime.queue();
+    let x = q.buffer_from(most, &Vec::from_iter(input.iter().copied()))?;
+    let y = q.buffer::<f32, 1>(most)?;
+    let ours = Side::new(
+        "hairspring",
+        (q, lengths()),
+        |(q, lengths), count| {
+            for length in lengths.take(count) {
+                q.ops(|g| g.set(y.at(0..length), g.get(x.at(0..length)).exp() * 0.5))?;
+            }
+            Ok(q.finish()?)
+        },
+        |(q, _)| Ok(q.read(&y)?.into_iter().map(f64::from).collect()),
+    );
+    let theirs = Side::new(
+        "ndarray",
+        (Array2::zeros([1, most]), lengths()),
+        |(output, lengths), count| {
+            for length in lengths.take(count) {
+                let (x, y) = (input.slice(s![0, ..length]), output.slice_mut(s![0, ..length]));
+                Zip::from(black_box(y)).and(x).for_each(|y, x| *y = x.exp() * 0.5);
+            }
+            Ok(())
+        },
+        |(output, _)| Ok(output.iter().map(|&y: &f32| y.into()).collect()),
+    );
+    case.compare(ours, [theirs])
+}

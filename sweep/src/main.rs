@@ -1,0 +1,57 @@
+//! Times every public operation beside the obvious alternative, to find the slow corners that no
+//! benchmark visits. Each family of cases is a module, and `harness` says how to write one.
+
+mod arrays;
+mod blocks;
+mod harness;
+mod report;
+
+use anyhow::Result;
+use clap::Parser;
+use hairspring::{Api, Device, Place, Runtime};
+use harness::Sweep;
+
+/// Times Hairspring's operations beside the obvious alternatives. A ratio above one means that
+/// Hairspring is slower.
+#[derive(Debug, Parser)]
+struct Arguments {
+    /// Run only the cases whose names contain all of these. `sum|max` matches either
+    words: Vec<String>,
+    /// Where to run [default: where the runtime chooses]
+    #[arg(long, value_enum)]
+    backend: Option<Backend>,
+    /// Print only the rows whose ratio is above this
+    #[arg(long, default_value_t = 0.0)]
+    over: f64,
+    /// What the random cases are drawn from
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Backend {
+    Cpu,
+    Vulkan,
+    Cuda,
+}
+
+fn main() -> Result<()> {
+    let Arguments { words, backend, over, seed } = Arguments::parse();
+    let mut sweep = Sweep::new(runtime(backend)?, words, over);
+    arrays::sweep(&mut sweep, seed)?;
+    blocks::sweep(&mut sweep)?;
+    sweep.finish()
+}
+
+fn runtime(backend: Option<Backend>) -> Result<Runtime> {
+    let on = |api| {
+        anyhow::Ok(Runtime::builder().devices(Device::several(api, 1)?).place(Place::Devices))
+    };
+    let builder = match backend {
+        None => Runtime::builder(),
+        Some(Backend::Cpu) => Runtime::builder().place(Place::Cpu),
+        Some(Backend::Vulkan) => on(Api::Vulkan)?,
+        Some(Backend::Cuda) => on(Api::Cuda)?,
+    };
+    Ok(builder.build()?)
+}
