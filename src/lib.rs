@@ -54,11 +54,5 @@ pub use {
     runtime::{Builder, Runtime},
 };
 
-/// Has the manual's samples compiled and run.
 #[cfg(all(doctest, feature = "std"))]
-#[doc = include_str!("../docs/tasks.md")]
-struct Manual;
-
-#[cfg(all(doctest, feature = "std"))]
-#[doc = include_str!("../docs/devices.md")]
-struct Devices;
+mod manual;
