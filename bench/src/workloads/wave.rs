@@ -14,7 +14,7 @@ use crate::{
     workload::{Case, Figure, Target::Best, Workload},
 };
 use anyhow::Result;
-use hairspring::Runtime;
+use hairspring::{Queue, Runtime};
 use model::{Wave, advance_row, initial_height};
 use rayon::prelude::*;
 use std::{
@@ -53,16 +53,18 @@ fn case(size: usize) -> Case {
 
 fn ours(trial: &Trial) -> Result<()> {
     let mut q = Runtime::new()?.queue();
-    trial.repeat(|| {
-        let mut wave = Wave::new(&mut q, trial.size("size"))?;
-        q.finish()?;
-        let start = Instant::now();
-        (0..trial.get("steps")).try_for_each(|_| wave.step(&mut q))?;
-        q.finish()?;
-        let time = start.elapsed();
-        trial.check(q.call(wave.current.read(), hash)?)?;
-        Ok(time)
-    })
+    trial.repeat(|| time_steps(trial, &mut q))
+}
+
+/// One run on a queue, with its result checked.
+pub fn time_steps(trial: &Trial, q: &mut Queue) -> Result<Duration> {
+    let mut wave = Wave::new(q, trial.size("size"))?;
+    q.finish()?;
+    let start = Instant::now();
+    (0..trial.get("steps")).try_for_each(|_| wave.step(q))?;
+    q.finish()?;
+    let time = start.elapsed();
+    trial.check(q.call(wave.current.read(), hash)?).map(|()| time)
 }
 
 fn with_rayon(trial: &Trial, fewest_rows: usize) -> Result<()> {

@@ -5,11 +5,7 @@ use crate::{
     subject::Readings,
     trial::Trial,
     workload::{Case, Figure, Target::Value},
-    workloads::wave::{
-        advance, hash,
-        model::{Wave, initial_height},
-        simulate, step_serially,
-    },
+    workloads::wave::{advance, hash, model::initial_height, simulate, step_serially, time_steps},
 };
 use anyhow::{Context, Result, ensure};
 use hairspring::{Place, Runtime};
@@ -66,15 +62,7 @@ pub fn run(trial: &Trial) -> Result<()> {
         return repeat(trial, &world, || by_hand(trial, &world));
     }
     let mut q = Runtime::builder().place(Place::Cpu).build()?.queue();
-    repeat(trial, &world, || {
-        let mut wave = Wave::new(&mut q, trial.size("size"))?;
-        q.finish()?;
-        let start = Instant::now();
-        (0..trial.get("steps")).try_for_each(|_| wave.step(&mut q))?;
-        q.finish()?;
-        let time = start.elapsed();
-        trial.check(q.call(wave.current.read(), hash)?).map(|()| time)
-    })
+    repeat(trial, &world, || time_steps(trial, &mut q))
 }
 
 /// Rank 0 keeps the time and reports, and the other follows it.
