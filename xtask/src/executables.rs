@@ -7,10 +7,11 @@ use std::{collections::BTreeMap, path::PathBuf};
 use xshell::{Shell, cmd};
 
 /// What every check on the host builds. Any other choice of packages or features would give the
-/// dependencies other features, and so compile them again.
+/// dependencies other features, and so compile them again. The sweep only times things.
 pub fn everything(shell: &Shell) -> Vec<&'static str> {
     let mpi = need::demand(shell, &[MPI]).is_ok().then_some("--features=hairspring/mpi");
-    ["--workspace", "--features=hairspring/cuda,hairspring/vulkan"].into_iter().chain(mpi).collect()
+    let features = "--features=hairspring/cuda,hairspring/ndarray,hairspring/vulkan";
+    ["--workspace", "--exclude=hairspring-sweep", features].into_iter().chain(mpi).collect()
 }
 
 /// The tests, examples and binaries of one build, by name.

@@ -4,6 +4,7 @@ mod bench;
 mod bundle;
 #[path = "../../examples/common/cache.rs"]
 mod cache;
+mod chart;
 mod executables;
 #[path = "../../examples/common/exit.rs"]
 mod exit;
@@ -11,8 +12,10 @@ mod fetch_vad;
 mod firmware;
 mod install_peers;
 mod kernels;
+mod manual;
 mod matrix;
 mod need;
+mod package;
 mod stress;
 mod summary;
 mod test;
@@ -36,15 +39,23 @@ enum Command {
     InstallPeers(install_peers::InstallPeers),
     FetchVad(fetch_vad::FetchVad),
     Kernels(kernels::Kernels),
+    Package(package::Package),
+    Chart(chart::Chart),
 }
 
 fn main() -> ExitCode {
     exit::code(run(Command::parse()))
 }
 
-fn run(command: Command) -> Result<()> {
+/// A shell at the root of the repository.
+fn shell() -> Result<Shell> {
     let shell = Shell::new()?;
     shell.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    Ok(shell)
+}
+
+fn run(command: Command) -> Result<()> {
+    let shell = shell()?;
     match command {
         Command::Test(test) => test.run(&shell),
         Command::Matrix => test::Test::matrix().run(&shell),
@@ -55,5 +66,7 @@ fn run(command: Command) -> Result<()> {
         Command::InstallPeers(install) => install.run(&shell),
         Command::FetchVad(fetch) => fetch.run(&shell),
         Command::Kernels(kernels) => kernels.run(&shell),
+        Command::Package(package) => package.run(&shell),
+        Command::Chart(chart) => chart.run(&shell),
     }
 }

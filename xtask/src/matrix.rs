@@ -8,10 +8,11 @@ use crate::{
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-/// Choices of the root crate's features. A GPU's implies `std`, which implies `cpu`.
+/// Choices of the root crate's features. Those after `std` imply it, and it implies `cpu`.
 /// `mpi` is left to the workspace's own lint, as it needs Open MPI.
 const FEATURES: [&str; 9] =
-    ["", "defmt", "cpu", "cpu,defmt", "std", "std,defmt", "vulkan", "cuda", "cuda,vulkan,defmt"];
+    ["", "defmt", "cpu", "cpu,defmt", "std", "ndarray", "vulkan", "cuda", ALL_FEATURES];
+const ALL_FEATURES: &str = "cuda,defmt,ndarray,vulkan";
 const WASM: &str = "wasm32-unknown-unknown";
 const DENY_WARNINGS: [&str; 3] = ["--", "--deny", "warnings"];
 
@@ -77,6 +78,11 @@ pub fn aarch64(shell: &Shell) -> Result<Outcome> {
         Ok(cmd!(shell, "cargo test --no-fail-fast --lib --target {target}")
             .args(libraries.split_whitespace())
             .args(tests.split_whitespace().map(|name| format!("--test={name}")))
+            // Most of the time goes to building, and the dependencies do little in these tests.
+            .args([
+                "--config=profile.dev.debug=false",
+                "--config=profile.dev.package.'*'.opt-level=0",
+            ])
             .env(need::target_variable(target, "LINKER"), linker)
             .env(need::target_variable(target, "RUNNER"), "qemu-aarch64")
             .env("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu")
@@ -86,8 +92,7 @@ pub fn aarch64(shell: &Shell) -> Result<Outcome> {
 
 pub fn minimum_rust(shell: &Shell) -> Result<Outcome> {
     let version = env!("CARGO_PKG_RUST_VERSION");
-    let check = "cargo check --quiet --package hairspring --features=cuda,vulkan,defmt";
-    let check = check.split_whitespace();
+    let check = ["cargo", "check", "--quiet", "--package=hairspring", "--features", ALL_FEATURES];
     let toolchains = cmd!(shell, "rustup toolchain list").read().unwrap_or_default();
     let mut names = toolchains.split_whitespace();
     if cmd!(shell, "rustc --version").read()?.starts_with(&format!("rustc {version}.")) {

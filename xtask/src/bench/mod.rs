@@ -11,26 +11,31 @@ use xshell::{Shell, cmd};
 #[derive(Debug, clap::Args)]
 #[command(disable_help_flag = true)]
 pub struct Bench {
-    /// Passed on to `hairspring-bench`, which also answers `--help`; or `firmware` and its options
+    /// Passed on to `hairspring-bench`, which also answers `--help`; or `firmware` or `sweep`, and its options
     #[arg(allow_hyphen_values = true)]
     arguments: Vec<String>,
 }
 
 impl Bench {
     pub fn run(self, shell: &Shell) -> Result<()> {
-        if self.arguments.first().is_some_and(|first| first == "firmware") {
-            return firmware::Options::parse_from(self.arguments).run(shell);
-        }
-        let wants_gpu =
-            self.arguments.iter().any(|it| it.starts_with("gpu") || it.starts_with("placement"));
-        let gpu = wants_gpu.then_some("--features=gpu");
-        let wants_mpi = self.arguments.iter().any(|argument| argument.starts_with("cluster"));
-        if wants_mpi {
-            need::demand(shell, &[MPI])?;
-        }
-        let mpi = wants_mpi.then_some("--features=mpi");
-        let harness =
-            cmd!(shell, "cargo run --release --package hairspring-bench {gpu...} {mpi...} --");
-        Ok(harness.args(self.arguments).quiet().run()?)
+        let arguments = &self.arguments[..];
+        let has = |start: &str| arguments.iter().any(|argument| argument.starts_with(start));
+        // A feature is built only for the runs that ask for it.
+        let (package, features, arguments) = match arguments.first().map(String::as_str) {
+            Some("firmware") => return firmware::Options::parse_from(arguments).run(shell),
+            Some("sweep") => {
+                let on_device = has("--backend");
+                ("hairspring-sweep", [("cuda", on_device), ("vulkan", on_device)], &arguments[1..])
+            }
+            _ => {
+                let (gpu, mpi) = (has("gpu") || has("placement"), has("cluster"));
+                need::demand(shell, mpi.then_some(MPI).as_slice())?;
+                ("hairspring-bench", [("gpu", gpu), ("mpi", mpi)], arguments)
+            }
+        };
+        let features = features.into_iter().filter(|&(_, is_wanted)| is_wanted);
+        let features = features.map(|(name, _)| format!("--features={name}"));
+        let harness = cmd!(shell, "cargo run --release --package {package} {features...} --");
+        Ok(harness.args(arguments).quiet().run()?)
     }
 }

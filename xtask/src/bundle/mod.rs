@@ -8,13 +8,13 @@ use std::{
 };
 use xshell::{Shell, cmd};
 
-const PACKAGES: [&str; 4] =
-    ["hairspring", "hairspring-bench", "hairspring-cuda", "hairspring-vulkan"];
+const PACKAGES: [&str; 5] =
+    ["hairspring", "hairspring-bench", "hairspring-cuda", "hairspring-sweep", "hairspring-vulkan"];
 /// The programs that `run` knows, by their kind of target.
 const PROGRAMS: [(&str, &[&str]); 3] = [
     ("test", &["gpu", "poison", "vulkan", "placement", "programs"]),
     ("example", &["cg", "lstm", "vad", "wave"]),
-    ("bin", &["hairspring-bench"]),
+    ("bin", &["hairspring-bench", "hairspring-sweep"]),
 ];
 const MOST_BYTES: u64 = 50_000_000;
 
@@ -68,7 +68,10 @@ fn build(shell: &Shell) -> Result<Executables> {
         .iter()
         .flat_map(|(kind, names)| names.iter().map(move |name| format!("--{kind}={name}")));
     let selection: Vec<String> = packages.into_iter().chain(targets).collect();
-    let options = ["--release", "--features=hairspring-bench/gpu"];
+    let options = [
+        "--release",
+        "--features=hairspring-bench/gpu,hairspring-sweep/cuda,hairspring-sweep/vulkan",
+    ];
     Executables::build(
         shell,
         &selection.iter().map(String::as_str).chain(options).collect::<Vec<_>>(),

@@ -7,7 +7,7 @@ pub mod vad;
 use crate::{
     executables::{Executables, everything},
     firmware::Board,
-    matrix,
+    matrix, package,
     stress::Stress,
     summary::{Outcome, Summary},
 };
@@ -69,6 +69,8 @@ enum Check {
     Msrv,
     /// The dependencies' licences and sources
     Deny,
+    /// The manual's first programs compile against the packed crates
+    Package,
 }
 
 impl fmt::Display for Check {
@@ -125,6 +127,7 @@ impl Test {
             Check::Aarch64 => summary.row(check, || matrix::aarch64(shell)),
             Check::Msrv => summary.row(check, || matrix::minimum_rust(shell)),
             Check::Deny => summary.row(check, || matrix::deny(shell)),
+            Check::Package => summary.row(check, || package::check(shell)),
         }
     }
 }
