@@ -74,15 +74,13 @@ pub fn aarch64(shell: &Shell) -> Result<Outcome> {
     need::given(shell, &needs, || {
         let libraries = "--package hairspring --package hairspring-core --package hairspring-cpu";
         // Emulation is slow, so it is spent on the scheduler and the vector code.
-        let tests = "bare conformance lane ops ops_real_time pool programs queue";
+        let tests = "conformance lane ops ops_real_time pool queue";
+        // Most of the rest is building, and of the dependencies only `libm` has much to do.
+        let profile = ["debug=false", "package.'*'.opt-level=0", "package.libm.opt-level=1"];
         Ok(cmd!(shell, "cargo test --no-fail-fast --lib --target {target}")
             .args(libraries.split_whitespace())
             .args(tests.split_whitespace().map(|name| format!("--test={name}")))
-            // Most of the time goes to building, and the dependencies do little in these tests.
-            .args([
-                "--config=profile.dev.debug=false",
-                "--config=profile.dev.package.'*'.opt-level=0",
-            ])
+            .args(profile.map(|setting| format!("--config=profile.dev.{setting}")))
             .env(need::target_variable(target, "LINKER"), linker)
             .env(need::target_variable(target, "RUNNER"), "qemu-aarch64")
             .env("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu")
