@@ -42,11 +42,13 @@ mod exit;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod machine;
+mod options;
 mod peers;
 mod report;
 mod resident;
 mod subject;
 mod trial;
+mod turns;
 mod work;
 mod workload;
 mod workloads;
@@ -55,70 +57,11 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use hairspring::device::Api;
 use machine::Machine;
-use peers::Missing;
-use report::{Row, Table};
-use std::{
-    num::{NonZeroU64, NonZeroUsize},
-    process::ExitCode,
-};
-use subject::{Code, Program, Role, Subject};
+use options::Options;
+use std::process::ExitCode;
+use subject::Code;
 use trial::Trial;
 use workload::{Case, Workload};
-
-/// Times Hairspring beside its peers.
-#[derive(Debug, Parser)]
-struct Options {
-    /// What to time, as WORKLOAD or WORKLOAD/CASE, where the start of a case's name is enough; `gpu` is all that run on one [default: all]
-    workloads: Vec<String>,
-    /// Print a line of JSON per figure, in place of the tables
-    #[arg(long)]
-    json: bool,
-    /// Time Hairspring alone
-    #[arg(long, conflicts_with = "subjects")]
-    no_peers: bool,
-    /// Time only these, such as hairspring,tbb
-    #[arg(long, value_delimiter = ',', value_name = "NAME,...")]
-    subjects: Vec<String>,
-    /// Trials of each subject
-    #[arg(long, default_value = "7")]
-    trials: NonZeroUsize,
-    /// The length of a trial, in milliseconds [default: 50, or 15 on a GPU]
-    #[arg(long)]
-    millis: Option<NonZeroU64>,
-    /// Print each trial's figures and round trip on standard error
-    #[arg(long, short)]
-    verbose: bool,
-    /// Be one trial
-    #[arg(long, hide = true, num_args = 2.., value_name = "SUBJECT WORKLOAD NAME=VALUE")]
-    trial: Vec<String>,
-}
-
-impl Options {
-    fn wants(&self, subject: &Subject) -> bool {
-        match self.subjects.as_slice() {
-            [] => !self.no_peers || subject.role == Role::Ours,
-            names => names.iter().any(|name| name == subject.name),
-        }
-    }
-
-    /// The workloads asked for, each with the start of the names of its cases to time.
-    fn selection(&self) -> Result<Vec<(&'static Workload, &str)>> {
-        if self.workloads.is_empty() {
-            return Ok(workloads::all().map(|each| (each, "")).collect());
-        }
-        let mut selection = Vec::new();
-        for name in &self.workloads {
-            let (name, case) = name.split_once('/').unwrap_or((name, ""));
-            let on_gpu = workloads::all().filter(|each| each.is_on_gpu && name == "gpu");
-            let before = selection.len();
-            selection.extend(on_gpu.map(|each| (each, case)));
-            if selection.len() == before {
-                selection.push((workloads::named(name)?, case));
-            }
-        }
-        Ok(selection)
-    }
-}
 
 fn main() -> ExitCode {
     exit::code(run(&Options::parse()))
@@ -154,7 +97,8 @@ fn run(options: &Options) -> Result<()> {
         for (machine, cases) in plans {
             match machine.api.map_or(Ok(()), find_device) {
                 Ok(()) => {
-                    failures += bench(workload, &cases, &machine, options).context(workload.name)?
+                    failures +=
+                        turns::bench(workload, &cases, &machine, options).context(workload.name)?
                 }
                 Err(error) => eprintln!("\n{} is skipped: {error}", workload.name),
             }
@@ -188,63 +132,6 @@ fn cases(workload: &Workload, prefix: &str, machine: &Machine) -> Vec<Case> {
     }
     cases.retain(|case| case.name.starts_with(prefix));
     cases
-}
-
-/// Times and reports some cases, and counts the subjects that fail in each.
-fn bench(
-    workload: &Workload,
-    cases: &[Case],
-    machine: &Machine,
-    options: &Options,
-) -> Result<usize> {
-    let millis = options.millis.map_or(if workload.is_on_gpu { 15 } else { 50 }, NonZeroU64::get);
-    let takes_part =
-        |it: &&Subject| options.wants(it) && (it.api.is_none() || it.api == machine.api);
-    let (mut programs, mut missing, mut failures) = (Vec::new(), Vec::new(), 0);
-    for subject in workload.subjects.iter().filter(takes_part) {
-        match Program::prepare(workload, subject, machine, millis) {
-            Ok(program) => programs.push(program),
-            Err(error) => missing.push((subject, error.downcast::<Missing>()?)),
-        }
-    }
-
-    for case in cases {
-        let (rows, round_trips) = take_turns(case, &programs, options);
-        failures += rows.iter().filter(|row| row.has_failed).count();
-        let table = Table { workload: workload.name, case, rows, missing: &missing, round_trips };
-        if options.json {
-            table.print_json();
-        } else {
-            table.print();
-        }
-    }
-    Ok(failures)
-}
-
-/// Runs the trials of one case. Returns a row per program, and the round trips seen.
-fn take_turns(case: &Case, programs: &[Program], options: &Options) -> (Vec<Row>, Vec<f64>) {
-    let mut rows: Vec<_> = programs.iter().map(|each| Row::new(each.subject)).collect();
-    let mut round_trips = Vec::new();
-    for _ in 0..options.trials.get() {
-        for (program, row) in programs.iter().zip(&mut rows).filter(|(_, row)| !row.has_failed) {
-            let name = program.subject.name;
-            let round_trip = machine::round_trip_ns();
-            let figures = match case.measure(program) {
-                Ok(figures) => figures,
-                Err(error) => {
-                    eprintln!("{name}: {error:#}");
-                    row.has_failed = true;
-                    continue;
-                }
-            };
-            if options.verbose {
-                eprintln!("{name}: {figures:.2?}, round trip {round_trip:.0?} ns");
-            }
-            round_trips.extend(round_trip);
-            row.trials.push(figures);
-        }
-    }
-    (rows, round_trips)
 }
 
 /// The middle one of `values`, of which there is at least one.
