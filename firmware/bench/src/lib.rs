@@ -2,22 +2,13 @@
 
 #![no_std]
 
+#[path = "../../wfe.rs"]
+mod wfe;
+
+pub use wfe::Wfe;
+
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use cortex_m::asm;
-use hairspring::bare::Park;
-
-/// Sleeps as Embassy's executor does.
-pub struct Wfe;
-
-impl Park for Wfe {
-    fn park(&self, _core: usize) {
-        asm::wfe();
-    }
-
-    fn unpark(&self, _core: usize) {
-        asm::sev();
-    }
-}
 
 /// Counts the calls of [`work`].
 pub static WORK_DONE: AtomicU32 = AtomicU32::new(0);

@@ -6,8 +6,11 @@ pub mod dma;
 
 #[path = "../../verdict.rs"]
 mod verdict;
+#[path = "../../wfe.rs"]
+mod wfe;
 
 pub use verdict::pass;
+pub use wfe::Wfe;
 
 use cortex_m::{
     asm, interrupt,
@@ -15,21 +18,6 @@ use cortex_m::{
 };
 use hairspring::bare::Park;
 use portable_atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-
-/// Sleeps with `wfe`. In QEMU that always returns at once, so every wake-up is a spurious one.
-///
-/// It is for one core. With several, a `dsb` must come before the `sev`.
-pub struct Wfe;
-
-impl Park for Wfe {
-    fn park(&self, _core: usize) {
-        asm::wfe();
-    }
-
-    fn unpark(&self, _core: usize) {
-        asm::sev();
-    }
-}
 
 /// Sleeps with `wfi`, which in QEMU too stops the core until the next interrupt.
 pub struct Wfi;
