@@ -113,9 +113,9 @@ impl Solver {
                 |()| (),
                 |chunk, ([new, old], residual, mut direction), ()| {
                     let keep = ratio(&new, &old);
-                    chunk
-                        .indices()
-                        .for_each(|cell| direction[cell] = residual[cell] + keep * direction[cell]);
+                    for cell in chunk.indices() {
+                        direction[cell] = residual[cell] + keep * direction[cell];
+                    }
                 },
             )
         })
@@ -129,11 +129,8 @@ impl Solver {
     /// The length of `b - A x`, computed afresh.
     pub fn true_residual(&self, q: &mut Queue) -> Result<f64> {
         q.call(self.x.read().all(), |x| {
-            self.inside
-                .indices()
-                .map(|cell| (source(cell) - laplacian(&x, cell)).powi(2))
-                .sum::<f64>()
-                .sqrt()
+            let squared = |cell| (source(cell) - laplacian(&x, cell)).powi(2);
+            self.inside.indices().map(squared).sum::<f64>().sqrt()
         })
     }
 }

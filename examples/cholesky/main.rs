@@ -117,8 +117,9 @@ fn residual(q: &mut Queue, factor: &Buffer<f64, 2>) -> hairspring::Result<f64> {
     let rows_so_far = factor.read().map(|rows: Rect<1>| [0..rows.end[0], 0..size]);
     q.kernel(size, (rows_so_far, worst.overwrite().reduce(Max))).run(|rows, (l, mut worst)| {
         for i in rows.range(0) {
-            (0..=i)
-                .for_each(|j| worst.add((dot(&l.row(i)[..=j], l.row(j)) - original([i, j])).abs()));
+            for j in 0..=i {
+                worst.add((dot(&l.row(i)[..=j], l.row(j)) - original([i, j])).abs());
+            }
         }
     })?;
     Ok(q.read(&worst)?[0])

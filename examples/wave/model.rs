@@ -65,12 +65,8 @@ impl Wave {
         let kernel = q.named("step").kernel([inside.clone(), inside], accesses);
         kernel.run_anywhere(&STEP, COURANT_SQUARED, |chunk, (current, mut next)| {
             for y in chunk.range(0) {
-                advance_row(
-                    next.row_mut(y),
-                    current.row(y - 1),
-                    current.row(y),
-                    current.row(y + 1),
-                );
+                let (above, below) = (current.row(y - 1), current.row(y + 1));
+                advance_row(next.row_mut(y), above, current.row(y), below);
             }
         })?;
         std::mem::swap(&mut self.current, &mut self.previous);
@@ -91,12 +87,8 @@ impl Wave {
                         f64::from(now[to] - now[[y, x]]) * f64::from(before[to] - before[[y, x]])
                     };
                     let motion = f64::from(now[[y, x]] - before[[y, x]]).powi(2);
-                    total.add(
-                        (motion
-                            + f64::from(COURANT_SQUARED)
-                                * (stretch([y + 1, x]) + stretch([y, x + 1])))
-                            / 2.0,
-                    );
+                    let tension = stretch([y + 1, x]) + stretch([y, x + 1]);
+                    total.add((motion + f64::from(COURANT_SQUARED) * tension) / 2.0);
                 }
             },
         )?;
