@@ -79,7 +79,7 @@ pub(in crate::window) struct Node {
     seq: Seq,
     writes: bool,
     superseded: bool,
-    /// A bit for each axis: whether this node or a live older one of its group leaves its cell.
+    /// A bit for each axis: whether it or a live older one of its group may leave its cell.
     overhangs: u8,
     /// Whether it and the live older ones of its group are all tiles of one tiling.
     is_tiled: bool,
@@ -87,24 +87,17 @@ pub(in crate::window) struct Node {
 }
 
 impl Node {
-    /// A quicker `tiles_with`, which says yes only where tiles are as large as cells.
-    #[inline(always)]
-    fn repeats_as(&self, rect: &Rect) -> bool {
-        let misfit = |axis: usize| {
-            let len = self.rect.end[axis] - self.rect.start[axis];
-            let shift = rect.start[axis].wrapping_sub(self.rect.start[axis]);
-            (rect.end[axis].wrapping_sub(self.rect.end[axis]) ^ shift) | ((shift | len) & (len - 1))
-        };
-        self.is_tiled && !rect.is_empty() && misfit(0) == 0 && misfit(1) == 0 && misfit(2) == 0
-    }
-
-    /// Whether a box that is not empty is one more tile of the group's tiling.
+    /// Whether a box is one more tile of the group's tiling.
     #[inline(always)]
     fn tiles_with(&self, rect: &Rect) -> bool {
         let is_in_step = |axis: usize| {
-            let (len, start) = (rect.end[axis] - rect.start[axis], self.rect.start[axis]);
-            let gap = rect.start[axis].abs_diff(start);
-            len == self.rect.end[axis] - start && (gap == 0 || gap == len || gap % len == 0)
+            let (ours, theirs) = (self.rect.start[axis], rect.start[axis]);
+            let len = rect.end[axis].wrapping_sub(theirs);
+            len == self.rect.end[axis] - ours
+                && match len & len.wrapping_sub(1) {
+                    0 => (ours ^ theirs) & len.wrapping_sub(1) == 0,
+                    _ => ours == theirs || ours.abs_diff(theirs).is_multiple_of(len),
+                }
         };
         self.is_tiled && is_in_step(0) && is_in_step(1) && is_in_step(2)
     }
@@ -224,7 +217,7 @@ impl Grid<'_> {
         let node = self.node(newest);
         let (group, next_group) =
             (Group { resource: access.resource, ..node.group }, node.next_group);
-        let is_tile = is_live && node.group == group && node.repeats_as(&access.rect);
+        let is_tile = is_live && node.group == group && node.tiles_with(&access.rect);
         if is_tile {
             *groups = self.live.newest + 1;
             self.add_to_group::<true>(group, newest, next_group, &access, entry);
@@ -243,7 +236,7 @@ impl Grid<'_> {
     }
 
     /// Makes the node that follows `newest` in its group. With `TILED`, that one is live and
-    /// [repeats as](Node::repeats_as) the box.
+    /// [tiles with](Node::tiles_with) the box.
     #[inline(always)]
     fn add_to_group<const TILED: bool>(
         &mut self,
@@ -257,7 +250,11 @@ impl Grid<'_> {
         let (seq, writes, cells) = (entry.seq, access.mode.writes(), group.cells(&access.rect));
         let mut search = Search { access, entry, floor: self.live.retired };
         let hash = group.hash(cells.start);
-        let overhang = |axis: usize| u8::from(cells.start[axis] + 1 != cells.end[axis]) << axis;
+        // Tiles that are smaller than cells leave some, so the first of them answers for the rest.
+        let overhang = |axis: usize| {
+            let fills_cell = access.rect.range(axis).len().is_power_of_two();
+            u8::from(!fills_cell || cells.start[axis] + 1 != cells.end[axis]) << axis
+        };
         let (mut overhangs, mut older_in_group) = (overhang(0) | overhang(1) | overhang(2), [0; 2]);
         let mut is_tiled = true;
         // Our own group first, since a write that covers the box is most likely there.
