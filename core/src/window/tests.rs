@@ -105,6 +105,24 @@ fn a_wavefront_opens_one_diagonal_at_a_time() {
 }
 
 #[test]
+fn a_waiter_for_everything_does_not_leave_the_last_chain_to_the_end() {
+    let (rig, mut submitter) = (Roomy::new(0), Submitter::new());
+    let busy = rig.submit(&mut submitter, [cells(Write, 2..3)], |_| Progress::Done);
+    assert!(rig.window.states().claim(busy));
+    let order = Arc::new(Mutex::new(Vec::new()));
+    for chain in [[0; 20], [1; 20]].into_iter().flatten() {
+        let order = Arc::clone(&order);
+        rig.submit(&mut submitter, [cells(Write, chain..chain + 1)], move |_| {
+            order.lock().unwrap().push(chain);
+            Progress::Done
+        });
+    }
+    assert!(!help(&*rig, 0, &mut Pace::default(), Goal::Before(submitter.tail()), |_| true));
+    let order = order.lock().unwrap();
+    assert_eq!((order.len(), order.last()), (40, Some(&0)));
+}
+
+#[test]
 fn an_entry_is_ready_when_no_unfinished_one_before_it_conflicts() {
     let mut rng = fastrand::Rng::with_seed(5);
     let (mut free, mut held_back) = (0, 0);

@@ -5,6 +5,7 @@
 //! oldest entry taken, *watches*: if the head moves fast it leaves the first alone, and otherwise
 //! it grants itself some entries to run out of order. So there is no mode and no estimate of cost.
 
+mod endgame;
 mod idle;
 
 pub(super) mod serial;
@@ -102,6 +103,8 @@ pub(super) struct Driver<'a, H: Host> {
     resume: Seq,
     /// Whether we have finished an entry since we last fenced and read the crew.
     owes_notice: bool,
+    /// The entries to take before we next look for the newest that is ready.
+    until_endgame_look: usize,
     board_seen: usize,
 }
 
@@ -129,6 +132,7 @@ impl<'a, H: Host> Driver<'a, H> {
             owes_analysis: matches!(role, Role::Waiter(Goal::Before(_))),
             resume: oldest,
             owes_notice: false,
+            until_endgame_look: 0,
             board_seen: 0,
         }
     }
@@ -184,6 +188,12 @@ impl<'a, H: Host> Driver<'a, H> {
         // The submitter has the records in its cache, and if it always does the analysis, the tables.
         if out_of_order && core::mem::take(&mut self.owes_analysis) {
             window.analyse_all(self.end);
+        }
+        if HAS_CACHES
+            && out_of_order
+            && let Some(seq) = self.claim_newest()
+        {
+            return Some(seq);
         }
         // The entry after our last is likely to use the same data, and trying it first keeps us off
         // the cache lines of the thread at the head.
