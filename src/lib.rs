@@ -30,6 +30,8 @@ mod failure;
 #[cfg(feature = "std")]
 mod name;
 #[cfg(feature = "std")]
+mod observe;
+#[cfg(feature = "std")]
 mod plan;
 #[cfg(feature = "std")]
 mod queue;
@@ -49,6 +51,7 @@ pub use {
     failure::Outcome,
     hairspring_cpu::pool,
     kernel::Kernel,
+    observe::Counters,
     queue::{Borrowing, Fence, Queue, Scope, Snapshot},
     record::{Arguments, RealTime, Recorder, Recording},
     runtime::{Builder, Runtime},

@@ -14,5 +14,6 @@ pages! {
     cuda,
     devices,
     kernels,
+    observing,
     tasks
 }

@@ -1,5 +1,6 @@
 //! What tasks are called.
 
+use hairspring_cpu::trace::Label;
 use std::{
     fmt,
     hash::{Hash, Hasher},
@@ -49,6 +50,12 @@ impl Name {
         Ok(unsafe {
             str::from_utf8_unchecked(NonNull::slice_from_raw_parts(self.start, self.len).as_ref())
         })
+    }
+}
+
+impl From<Name> for Label {
+    fn from(name: Name) -> Self {
+        name.given().map_or_else(Self::Place, Self::Text)
     }
 }
 

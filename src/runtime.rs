@@ -1,10 +1,11 @@
 //! The threads, and the queues that share them.
 
 use crate::{
-    Buffer, Element, Error, ErrorKind, Frozen, Queue, Result, Shape,
+    Buffer, Counters, Element, Error, ErrorKind, Frozen, Queue, Result, Shape,
     cluster::Cluster,
     data::Owner,
     device::{Choices, Device, Fleet, Place},
+    observe::{Files, Observer, Paths, Trace},
     ops::Plans,
     pool::Pool,
     queue::{Settings, Shared, Station},
@@ -12,6 +13,7 @@ use crate::{
 use hairspring_core::window::MAX_ENTRIES;
 use std::{
     fmt,
+    path::PathBuf,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, Weak,
         atomic::{AtomicU32, Ordering},
@@ -61,6 +63,7 @@ impl Runtime {
             settings: Settings { window: 1024, one_by_one: false },
             choices: Choices::default(),
             cluster: None,
+            paths: Paths::default(),
         }
     }
 
@@ -113,6 +116,26 @@ impl Runtime {
         &self.0.cluster
     }
 
+    /// What it has done since it was built. Counting is always on. While tasks run, the counts may
+    /// be a little behind.
+    ///
+    /// ```
+    /// let rt = hairspring::Runtime::new()?;
+    /// let before = rt.counters();
+    /// rt.queue().task((), |()| ())?;
+    /// assert_eq!((rt.counters() - before).tasks, 1);
+    /// # Ok::<(), hairspring::Error>(())
+    /// ```
+    pub fn counters(&self) -> Counters {
+        let pool = self.0.pool.counters();
+        let pool = Counters { steals: pool.steals, sleeps: pool.sleeps, ..Counters::default() };
+        let Some(stations) = self.stations() else { return pool };
+        let windows: Vec<_> = stations.all.iter().filter_map(Weak::upgrade).collect();
+        drop(stations);
+        let past = *self.0.fleet.observer.past();
+        windows.iter().fold(pool + past, |sum, window| sum + window.counters())
+    }
+
     pub(crate) fn plans(&self) -> &Plans {
         &self.0.plans
     }
@@ -152,6 +175,12 @@ impl Runtime {
     }
 }
 
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.fleet.observer.trace.inspect(|trace| trace.write());
+    }
+}
+
 impl fmt::Debug for Runtime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Runtime")
@@ -170,6 +199,7 @@ pub struct Builder {
     settings: Settings,
     choices: Choices,
     cluster: Option<Cluster>,
+    paths: Paths,
 }
 
 impl Builder {
@@ -226,9 +256,26 @@ impl Builder {
         self
     }
 
-    /// Has queues keep every instruction that they plan, for [`Queue::graph`].
+    /// Has queues keep every task and every instruction that they plan, for [`Queue::graph`].
     pub fn keep_graph(mut self, keeps_graph: bool) -> Self {
         self.choices.keeps_graph = keeps_graph;
+        self
+    }
+
+    /// Writes a trace of what runs where and when to this file, for Perfetto. Unless this is called,
+    /// the environment variable `HAIRSPRING_TRACE` may name one.
+    ///
+    /// The file is complete once the runtime has gone, or the process has exited. All runtimes and
+    /// ranks that are given the same file share it.
+    pub fn trace_to(mut self, file: impl Into<PathBuf>) -> Self {
+        self.paths.trace = Some(file.into());
+        self
+    }
+
+    /// Writes the graph of each queue's tasks, copies and transfers to this file, for Graphviz.
+    /// Unless this is called, the environment variable `HAIRSPRING_GRAPH` may name one.
+    pub fn graph_to(mut self, file: impl Into<PathBuf>) -> Self {
+        self.paths.graph = Some(file.into());
         self
     }
 
@@ -242,9 +289,17 @@ impl Builder {
         Self { cluster: Some(cluster), ..self }
     }
 
-    /// Starts the threads, and opens any device that the runtime is pinned to.
+    /// Starts the threads, and opens any device that the runtime is pinned to. It fails if a trace or
+    /// a graph is asked for, and cannot be written.
     pub fn build(self) -> Result<Runtime> {
-        let Self { workers, pool, settings, choices, cluster } = self;
+        // Before the ranks meet, so that none empties a file that another has begun to fill.
+        let files = self.paths.open(self.pool.as_ref())?;
+        self.build_with(files)
+    }
+
+    /// As `build`, with these files in place of any that it or the environment names.
+    pub(crate) fn build_with(self, files: Files) -> Result<Runtime> {
+        let Self { workers, pool, settings, choices, cluster, .. } = self;
         let window = settings.window;
         if !(window.is_power_of_two() && (2..=MAX_ENTRIES).contains(&window)) {
             let message = format_args!(
@@ -253,9 +308,11 @@ impl Builder {
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         let cluster = cluster.map_or_else(Cluster::found, Ok)?;
-        let fleet = Arc::new(Fleet::new(choices)?);
-        let start =
-            || workers.into_iter().fold(Pool::builder(), crate::pool::Builder::workers).build();
+        let fleet = Arc::new(Fleet::new(choices, Observer::new(files, &cluster))?);
+        let start = || {
+            let builder = Trace::attach(fleet.observer.trace, Pool::builder());
+            workers.into_iter().fold(builder, crate::pool::Builder::workers).build()
+        };
         let pool = pool.map_or_else(start, Ok).map_err(|error| {
             Error::new(
                 ErrorKind::Unsupported,

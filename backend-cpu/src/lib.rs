@@ -12,3 +12,5 @@ pub use executor::Cpu;
 
 #[cfg(feature = "std")]
 pub mod pool;
+#[cfg(feature = "std")]
+pub mod trace;

@@ -23,6 +23,7 @@ pub fn adapters() -> Result<Vec<Adapter>, OpenError> {
 struct Slot {
     device: CUdevice,
     adapter: Adapter,
+    capability: i32,
     card: OnceLock<Result<Card, OpenError>>,
 }
 
@@ -49,8 +50,23 @@ impl Slot {
             (device, uuid, fetch(|bytes| driver.cuDeviceTotalMem(bytes, device))? as u64)
         };
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
-        let adapter = Adapter { name, uuid, memory, is_software: false };
-        Ok(Self { device, adapter, card: OnceLock::new() })
+        // SAFETY: it writes only the value.
+        let ask = |what| fetch(|it| unsafe { driver.cuDeviceGetAttribute(it, what, device) });
+        let major = ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let (release, update) = (driver.version / 1000, driver.version % 1000 / 10);
+        let adapter = Adapter {
+            name,
+            uuid,
+            memory,
+            is_software: false,
+            is_integrated: ask(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0,
+            version: format!("CUDA {release}.{update}, compute capability {major}.{minor}"),
+            largest_buffer: memory,
+            largest_group: ask(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?.cast_unsigned(),
+            has_f64: true,
+        };
+        Ok(Self { device, adapter, capability: 10 * major + minor, card: OnceLock::new() })
     }
 }
 
@@ -80,11 +96,7 @@ impl Card {
     }
 
     fn open(driver: &'static Driver, slot: &'static Slot) -> Result<Self, Failure> {
-        let Slot { device, ref adapter, .. } = *slot;
-        // SAFETY: it writes only the value.
-        let ask = |what| fetch(|it| unsafe { driver.cuDeviceGetAttribute(it, what, device) });
-        let capability = 10 * ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
-            + ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let Slot { device, ref adapter, capability, .. } = *slot;
         if capability < 70 {
             let cause = format_args!("{} is older than compute capability 7.0", adapter.name);
             return Err(Failure::new(Fault::Unsupported, cause));

@@ -48,7 +48,7 @@ impl Context {
         Ok(Current { context: self, thread: PhantomData })
     }
 
-    /// Gives something back to the driver.
+    /// Gives something back to the driver, or asks it for something that can be done without.
     ///
     /// That fails only once the device is lost or the process is ending, and both free everything.
     pub fn discard(self, discard: impl FnOnce(&Current) -> Result<(), Error>) {

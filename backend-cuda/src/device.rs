@@ -2,8 +2,9 @@
 
 use crate::{
     adapter::Card,
+    clock::Landmark,
     context::Current,
-    fault::{Causes, Failure},
+    fault::{Causes, Failure, lock},
     kernel,
     lane::Lane,
     memory::Memory,
@@ -12,7 +13,9 @@ use crate::{
     record::Recording,
 };
 use hairspring_core::{
-    backend::{self, Backend, Block, Fault, Info, Instruction, Kernel, Program, Team, Ticket},
+    backend::{
+        self, Backend, Block, Clock, Fault, Info, Instruction, Kernel, Program, Team, Ticket,
+    },
     ops::Routine,
 };
 use hairspring_gpu::{Adapter, OpenError, segments::Lowered};
@@ -33,6 +36,7 @@ pub struct Cuda {
     pub(crate) card: &'static Card,
     pub(crate) lanes: Vec<Lane>,
     causes: Causes,
+    landmark: Mutex<Landmark>,
 }
 
 impl Cuda {
@@ -45,12 +49,33 @@ impl Cuda {
         let lanes = card.context.enter().and_then(|current| {
             (0..LANES).map(|lane| Lane::new(&current, lane, lane >= LANES - COPY_LANES)).collect()
         });
-        Ok(Self { card, lanes: lanes.map_err(Failure::from)?, causes: Causes::default() })
+        Ok(Self {
+            card,
+            lanes: lanes.map_err(Failure::from)?,
+            causes: Causes::default(),
+            landmark: Mutex::default(),
+        })
     }
 
     /// The card that it runs on.
     pub fn adapter(&self) -> &Adapter {
         self.card.adapter
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Backend::submit`].
+    unsafe fn start(
+        &self,
+        lane: backend::Lane,
+        bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        after: &[Ticket],
+        is_timed: bool,
+    ) -> Result<Ticket, Fault> {
+        // SAFETY: the caller vouches for the bulk.
+        let serial =
+            self.attempt(|| unsafe { self.lane(lane).submit(self, bulk, after, is_timed) })?;
+        Ok(Ticket { lane, serial })
     }
 
     pub(crate) fn lane(&self, lane: backend::Lane) -> &Lane {
@@ -185,9 +210,8 @@ unsafe impl Backend for Cuda {
         after: &[Ticket],
         _team: &dyn Team,
     ) -> Result<Ticket, Fault> {
-        // SAFETY: the caller vouches for the bulk.
-        let serial = self.attempt(|| unsafe { self.lane(lane).submit(self, bulk, after) })?;
-        Ok(Ticket { lane, serial })
+        // SAFETY: the caller's promise.
+        unsafe { self.start(lane, bulk, after, false) }
     }
 
     fn poll(&self, ticket: Ticket, waker: &Waker) -> Poll<Result<(), Fault>> {
@@ -216,8 +240,31 @@ unsafe impl Backend for Cuda {
         }
     }
 
+    fn clock(&self) -> Option<&dyn Clock> {
+        Some(self)
+    }
+
     fn explain(&self, log: &mut dyn fmt::Write) -> fmt::Result {
         self.causes.explain(log)
+    }
+}
+
+// SAFETY: a timed bulk takes the same path as any other.
+unsafe impl Clock for Cuda {
+    unsafe fn submit_timed(
+        &self,
+        lane: backend::Lane,
+        bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        after: &[Ticket],
+    ) -> Result<Ticket, Fault> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start(lane, bulk, after, true) }
+    }
+
+    unsafe fn take_times(&self, ticket: Ticket, each: &mut dyn FnMut(u64)) {
+        self.lane(ticket.lane).take_stamps(ticket.serial, |events| {
+            self.card.context.discard(|current| lock(&self.landmark).read(current, events, each));
+        });
     }
 }
 

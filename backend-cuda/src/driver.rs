@@ -64,6 +64,7 @@ functions! {
     fn cuEventRecord(event: CUevent, stream: CUstream);
     fn cuEventQuery(event: CUevent);
     fn cuEventSynchronize(event: CUevent);
+    fn cuEventElapsedTime(milliseconds: *mut f32, start: CUevent, end: CUevent);
     fn cuModuleLoadDataEx(
         module: *mut CUmodule, image: *const c_void, count: u32, options: *mut CUjit_option,
         values: *mut *mut c_void

@@ -5,6 +5,7 @@
 
 use crate::{
     Cuda,
+    clock::{self, Event},
     context::Current,
     copy,
     driver::Error,
@@ -17,7 +18,7 @@ use crate::{
     timeline::Timeline,
 };
 use hairspring_core::backend::{Fault, Instruction, Op, Ticket};
-use hairspring_gpu::{Watcher, segments::Product};
+use hairspring_gpu::{Stamps, Watcher, segments::Product};
 use std::sync::{Arc, Mutex};
 
 pub(crate) struct Lane {
@@ -34,6 +35,7 @@ struct State {
     ops: Ops,
     chains: Chains,
     blas_scratch: Scratch,
+    stamps: Stamps<Event>,
 }
 
 impl Lane {
@@ -56,21 +58,31 @@ impl Lane {
         device: &Cuda,
         bulk: &mut dyn Iterator<Item = Instruction<'_>>,
         after: &[Ticket],
+        is_timed: bool,
     ) -> Result<u64, Failure> {
         let current = &device.card.context.enter()?;
-        let State { ops, chains, blas_scratch } = &mut *lock(&self.state);
+        let State { ops, chains, blas_scratch, stamps } = &mut *lock(&self.state);
         let mut feed = Feed { device, current, lane: self, chains, blas_scratch };
         // SAFETY: the caller vouches for the bulk.
-        let outcome = unsafe { feed.bulk(ops, bulk, after) };
+        let outcome = unsafe { feed.bulk(ops, bulk, after, is_timed.then_some(stamps)) };
         // What was held back had been accepted, so its failure cannot be one instruction's.
         let flushed = ops.flush(&mut feed).and(feed.flush()).map_err(Failure::fatal);
         let ended = flushed
             .and(outcome)
             .and_then(|()| self.timeline.end_bulk(current).map_err(Failure::fatal));
-        ended.map_err(|failure| match self.timeline.drain(current) {
-            Err(error) if failure.fault != Fault::Lost => Failure::fatal(error),
-            _ => failure,
+        ended.map_err(|failure| {
+            let drained = self.timeline.drain(current);
+            stamps.take(self.timeline.next_serial(), |_| ());
+            match drained {
+                Err(error) if failure.fault != Fault::Lost => Failure::fatal(error),
+                _ => failure,
+            }
         })
+    }
+
+    /// As [`Stamps::take`].
+    pub fn take_stamps(&self, serial: u64, read: impl FnOnce(&mut [Event])) {
+        lock(&self.state).stamps.take(serial, read);
     }
 
     /// Frees its scratch, unless it is in use. Says whether that freed anything.
@@ -108,6 +120,7 @@ impl Feed<'_> {
         ops: &mut Ops,
         bulk: &mut dyn Iterator<Item = Instruction<'_>>,
         after: &[Ticket],
+        mut stamps: Option<&mut Stamps<Event>>,
     ) -> Result<(), Failure> {
         for ticket in after.iter().filter(|ticket| ticket.lane.0 != self.lane.index) {
             let (other, stream) = (self.device.lane(ticket.lane), self.lane.timeline.stream());
@@ -115,11 +128,24 @@ impl Feed<'_> {
             let held = unsafe { other.timeline.hold(self.current, stream, ticket.serial) };
             held.map_err(Failure::fatal)?;
         }
+        stamps.as_mut().map_or(Ok(()), |stamps| self.stamp(ops, stamps))?;
         for instruction in bulk {
             // SAFETY: the caller vouches for each instruction.
             unsafe { self.instruction(ops, &instruction.op) }?;
+            stamps.as_mut().map_or(Ok(()), |stamps| self.stamp(ops, stamps))?;
         }
         Ok(())
+    }
+
+    /// Has the device read its clock when all that it has been given has finished, if it can.
+    #[cold]
+    fn stamp(&mut self, ops: &mut Ops, stamps: &mut Stamps<Event>) -> Result<(), Failure> {
+        self.flush_all(ops)?;
+        let (current, timeline) = (self.current, &self.lane.timeline);
+        stamps.next(timeline.next_serial(), || clock::event(current)).map_or(Ok(()), |event| {
+            // SAFETY: the event and the stream are live.
+            unsafe { current.cuEventRecord(event.get(), timeline.stream()) }.map_err(Failure::fatal)
+        })
     }
 
     /// # Safety

@@ -15,6 +15,7 @@
 
 mod adapter;
 mod blas;
+mod clock;
 mod context;
 mod copy;
 mod device;

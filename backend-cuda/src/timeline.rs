@@ -51,9 +51,14 @@ impl Timeline {
         self.events[(serial % EVENTS) as usize].get()
     }
 
+    /// The serial of the bulk that is being queued. The caller holds the lane's lock.
+    pub fn next_serial(&self) -> u64 {
+        self.submitted.load(Ordering::Relaxed) + 1
+    }
+
     /// Ends a bulk, and gives its serial. The caller holds the lane's lock.
     pub fn end_bulk(&self, current: &Current) -> Result<u64, Error> {
-        let serial = self.submitted.load(Ordering::Relaxed) + 1;
+        let serial = self.next_serial();
         let oldest = serial.saturating_sub(EVENTS);
         self.wait(current, oldest)?;
         self.note_finished(oldest);

@@ -92,22 +92,27 @@ impl Abilities {
     }
 }
 
-/// Whether a device has all that this backend cannot do without.
+/// The first thing that a device lacks, of those that this backend cannot do without.
 ///
 /// # Safety
 ///
 /// `device` belongs to `instance`, which asked for Vulkan 1.2.
-pub(crate) unsafe fn suffices(instance: &Instance, device: vk::PhysicalDevice) -> bool {
+pub(crate) unsafe fn lack(instance: &Instance, device: vk::PhysicalDevice) -> Option<&'static str> {
     // SAFETY: the caller's promise. The features of 1.2 are asked only of a device that has it.
     let ((_, v12), families) = unsafe {
         if instance.get_physical_device_properties(device).api_version < API_VERSION {
-            return false;
+            return Some("Vulkan 1.2");
         }
         (features(instance, device), instance.get_physical_device_queue_family_properties(device))
     };
-    v12.timeline_semaphore != 0
-        && v12.buffer_device_address != 0
-        && families.iter().any(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE))
+    let computes = families.iter().any(|it| it.queue_flags.contains(vk::QueueFlags::COMPUTE));
+    let needs = [
+        (v12.timeline_semaphore != 0, "timelineSemaphore"),
+        (v12.buffer_device_address != 0, "bufferDeviceAddress"),
+        (v12.host_query_reset != 0, "hostQueryReset"),
+        (computes, "a queue that computes"),
+    ];
+    needs.into_iter().find(|(has, _)| !has).map(|(_, what)| what)
 }
 
 /// # Safety

@@ -5,11 +5,11 @@ use ash::{Entry, Instance, khr::portability_enumeration, vk};
 use hairspring_gpu::{Adapter, OpenError};
 use std::sync::LazyLock;
 
-/// Lists the devices that have Vulkan 1.2, timeline semaphores and buffer device addresses.
+/// Lists the devices that have Vulkan 1.2, with buffer device addresses.
 ///
 /// # Errors
 ///
-/// If there is no loader or no driver.
+/// If there is no loader or no driver, or all the devices lack something.
 pub fn adapters() -> Result<Vec<Adapter>, OpenError> {
     let instance = instance()?;
     // SAFETY: the devices are that instance's, and have Vulkan 1.2.
@@ -49,29 +49,56 @@ pub(crate) fn usable(instance: &Instance) -> Result<Vec<vk::PhysicalDevice>, Ope
     // SAFETY: the instance is alive.
     let mut devices = unsafe { instance.enumerate_physical_devices() }
         .map_err(|cause| OpenError::new(format_args!("no Vulkan driver has a device: {cause}")))?;
-    // SAFETY: each device is that instance's.
-    devices.retain(|&device| unsafe { abilities::suffices(instance, device) });
+    let mut lacks = Vec::new();
+    devices.retain(|&device| {
+        // SAFETY: each device is that instance's.
+        let (properties, lack) = unsafe {
+            (instance.get_physical_device_properties(device), abilities::lack(instance, device))
+        };
+        lacks.extend(lack.map(|lack| format!("{} lacks {lack}", name(&properties))));
+        lack.is_none()
+    });
+    if devices.is_empty() && !lacks.is_empty() {
+        return Err(OpenError::new(lacks.join("; ")));
+    }
+    lacks.iter().for_each(|lack| log::info!("a Vulkan device is left out: {lack}"));
     Ok(devices)
+}
+
+fn name(properties: &vk::PhysicalDeviceProperties) -> String {
+    properties.device_name_as_c_str().unwrap_or_default().to_string_lossy().into()
 }
 
 /// # Safety
 ///
 /// `device` belongs to `instance`, and both have Vulkan 1.2.
 pub(crate) unsafe fn describe(instance: &Instance, device: vk::PhysicalDevice) -> Adapter {
-    let mut id = vk::PhysicalDeviceIDProperties::default();
-    let mut all = vk::PhysicalDeviceProperties2::default().push_next(&mut id);
+    let mut v11 = vk::PhysicalDeviceVulkan11Properties::default();
+    let mut v12 = vk::PhysicalDeviceVulkan12Properties::default();
+    let mut all = vk::PhysicalDeviceProperties2::default().push_next(&mut v11).push_next(&mut v12);
     // SAFETY: the caller's promise.
-    let memory = unsafe {
+    let (memory, (features, _)) = unsafe {
         instance.get_physical_device_properties2(device, &mut all);
-        instance.get_physical_device_memory_properties(device)
+        (
+            instance.get_physical_device_memory_properties(device),
+            abilities::features(instance, device),
+        )
     };
     let properties = all.properties;
     let heaps = memory.memory_heaps_as_slice().iter();
     let own = heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
+    let memory = own.map(|heap| heap.size).max().unwrap_or(0);
+    let (api, driver) = (properties.api_version, v12.driver_info_as_c_str().unwrap_or_default());
+    let (major, minor) = (vk::api_version_major(api), vk::api_version_minor(api));
     Adapter {
-        name: properties.device_name_as_c_str().unwrap_or_default().to_string_lossy().into(),
-        uuid: id.device_uuid,
-        memory: own.map(|heap| heap.size).max().unwrap_or(0),
+        name: name(&properties),
+        uuid: v11.device_uuid,
+        memory,
         is_software: properties.device_type == vk::PhysicalDeviceType::CPU,
+        is_integrated: properties.device_type == vk::PhysicalDeviceType::INTEGRATED_GPU,
+        version: format!("Vulkan {major}.{minor}, driver {}", driver.to_string_lossy()),
+        largest_buffer: memory.min(v11.max_memory_allocation_size),
+        largest_group: properties.limits.max_compute_work_group_invocations,
+        has_f64: features.shader_float64 != 0,
     }
 }

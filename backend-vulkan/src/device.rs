@@ -11,7 +11,9 @@ use crate::{
     record::Recording,
 };
 use hairspring_core::{
-    backend::{self, Backend, Block, Fault, Info, Instruction, Kernel, Program, Team, Ticket},
+    backend::{
+        self, Backend, Block, Clock, Fault, Info, Instruction, Kernel, Program, Team, Ticket,
+    },
     ops::Routine,
 };
 use hairspring_gpu::{Adapter, OpenError, segments::Lowered};
@@ -105,6 +107,25 @@ impl Vulkan {
     /// What it has been given to run since it was opened.
     pub fn counters(&self) -> Counters {
         *lock(&self.context.counters)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Backend::submit`].
+    unsafe fn start(
+        &self,
+        lane: backend::Lane,
+        bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        after: &[Ticket],
+        is_timed: bool,
+    ) -> Result<Ticket, Fault> {
+        let mut waits = Waits::default();
+        for ticket in after.iter().filter(|ticket| ticket.lane != lane) {
+            waits.add(self.lane(ticket.lane), ticket.serial);
+        }
+        // SAFETY: the caller's promise.
+        let serial = unsafe { self.lane(lane).submit(bulk, &waits, is_timed) }?;
+        Ok(Ticket { lane, serial })
     }
 
     pub(crate) fn lane(&self, lane: backend::Lane) -> &Lane {
@@ -206,13 +227,8 @@ unsafe impl Backend for Vulkan {
         after: &[Ticket],
         _team: &dyn Team,
     ) -> Result<Ticket, Fault> {
-        let mut waits = Waits::default();
-        for ticket in after.iter().filter(|ticket| ticket.lane != lane) {
-            waits.add(self.lane(ticket.lane), ticket.serial);
-        }
         // SAFETY: the caller's promise.
-        let serial = unsafe { self.lane(lane).submit(bulk, &waits) }?;
-        Ok(Ticket { lane, serial })
+        unsafe { self.start(lane, bulk, after, false) }
     }
 
     fn poll(&self, ticket: Ticket, waker: &Waker) -> Poll<Result<(), Fault>> {
@@ -223,8 +239,30 @@ unsafe impl Backend for Vulkan {
         self.lane(ticket.lane).timeline.query(ticket.serial)
     }
 
+    fn clock(&self) -> Option<&dyn Clock> {
+        Some(self)
+    }
+
     fn explain(&self, log: &mut dyn fmt::Write) -> fmt::Result {
         self.context.explain(log)
+    }
+}
+
+// SAFETY: a timed bulk takes the same path as any other.
+unsafe impl Clock for Vulkan {
+    unsafe fn submit_timed(
+        &self,
+        lane: backend::Lane,
+        bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        after: &[Ticket],
+    ) -> Result<Ticket, Fault> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start(lane, bulk, after, true) }
+    }
+
+    unsafe fn take_times(&self, ticket: Ticket, each: &mut dyn FnMut(u64)) {
+        // SAFETY: the caller's promise.
+        unsafe { self.lane(ticket.lane).take_times(ticket.serial, each) }
     }
 }
 

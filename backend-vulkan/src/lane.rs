@@ -5,14 +5,15 @@
 //! because each ends with a barrier.
 
 use crate::{
-    bulk::Translator, commands::Commands, context::Context, device::MAX_LANES, encoder::Encoder,
-    lock, ops::Interpreter, timeline::Timeline,
+    bulk::Translator, clock::Timer, commands::Commands, context::Context, device::MAX_LANES,
+    encoder::Encoder, lock, ops::Interpreter, timeline::Timeline,
 };
 use ash::vk;
 use hairspring_core::backend::{Fault, Instruction};
 use hairspring_gpu::Watcher;
 use std::{
     collections::VecDeque,
+    iter,
     sync::{Arc, Mutex},
     task::{Poll, Waker},
 };
@@ -33,6 +34,7 @@ struct State {
     /// Every command buffer, oldest first, with the serial of the bulk that it last held.
     used: VecDeque<(u64, Commands)>,
     translator: Translator,
+    timer: Timer,
 }
 
 /// The values of timelines that a bulk waits for.
@@ -66,7 +68,8 @@ impl Lane {
         // Those who are woken ask for the outcome themselves.
         let watcher = Watcher::new(move |serial| _ = watched.wait(serial));
         let translator = Translator::new(interpreter.filter(|_| computes));
-        let state = Mutex::new(State { submitted: 0, used: VecDeque::new(), translator });
+        let timer = Timer::new(context, context.queues[queue].family);
+        let state = Mutex::new(State { submitted: 0, used: VecDeque::new(), translator, timer });
         let context = Arc::clone(context);
         Ok(Self { watcher, timeline, queue, computes, state, context })
     }
@@ -78,8 +81,9 @@ impl Lane {
     /// As for [`Backend::submit`](hairspring_core::backend::Backend::submit).
     pub unsafe fn submit(
         &self,
-        bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        mut bulk: &mut dyn Iterator<Item = Instruction<'_>>,
         waits: &Waits,
+        is_timed: bool,
     ) -> Result<u64, Fault> {
         let mut guard = lock(&self.state);
         let state = &mut *guard;
@@ -89,8 +93,18 @@ impl Lane {
         let serial = state.submitted + 1;
 
         let mut encoder = Encoder::new(&mut commands, self.computes);
-        // SAFETY: the caller's promise.
-        let encoded = unsafe { state.translator.translate(&mut encoder, bulk, None) };
+        let State { translator, timer, .. } = state;
+        let encoded = if is_timed {
+            timer.stamp(&mut encoder, serial);
+            Iterator::try_for_each(&mut bulk, |instruction| {
+                // SAFETY: the caller's promise.
+                unsafe { translator.translate(&mut encoder, &mut iter::once(instruction), None) }
+                    .map(|()| timer.stamp(&mut encoder, serial))
+            })
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { translator.translate(&mut encoder, bulk, None) }
+        };
         // SAFETY: the stamp lasts as long as the lane.
         let counters = unsafe { encoder.end_bulk(self.timeline.stamp(), serial as u32) };
         let handle = commands.handle;
@@ -102,8 +116,21 @@ impl Lane {
         drop(guard);
         *lock(&self.context.counters) += counters;
 
-        // The instructions before one that is at fault must have finished.
-        encoded.map(|()| serial).map_err(|fault| self.timeline.wait(serial).err().unwrap_or(fault))
+        if encoded.is_err() {
+            // The instructions before one that is at fault must have finished.
+            self.timeline.wait(serial)?;
+            // SAFETY: they have.
+            unsafe { self.take_times(serial, &mut |_| ()) };
+        }
+        encoded.map(|()| serial)
+    }
+
+    /// # Safety
+    ///
+    /// The bulk has stopped.
+    pub unsafe fn take_times(&self, serial: u64, each: &mut dyn FnMut(u64)) {
+        // SAFETY: the caller's promise.
+        unsafe { lock(&self.state).timer.take(serial, each) }
     }
 
     /// A command buffer that has begun and is empty.

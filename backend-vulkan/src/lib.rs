@@ -11,6 +11,7 @@ mod abilities;
 mod adapter;
 mod arena;
 mod bulk;
+mod clock;
 mod commands;
 mod context;
 mod copy;

@@ -66,6 +66,7 @@ impl Vulkan {
         let mut enabled = vk::PhysicalDeviceVulkan12Features::default()
             .timeline_semaphore(true)
             .buffer_device_address(true)
+            .host_query_reset(true)
             .vulkan_memory_model(has_memory_model);
         let wanted = [external_memory_host::NAME, portability_subset::NAME].into_iter();
         let extensions: Vec<_> =

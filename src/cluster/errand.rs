@@ -16,6 +16,7 @@ use crate::{
     engine::Why,
     failure::Failure,
     name::Name,
+    observe::{Slice, Span, traced},
     plan::Origin,
     queue::{NO_TRAILER, Shared, Station},
 };
@@ -164,6 +165,8 @@ impl Work<Shared> for Entry {
         let origin = Origin { name: self.name, seq: turn.seq };
         let parked = Parked { origin, errand: self.errand, cargo };
         let (mut office, mut began) = (post.office(), None);
+        let span = Span::begin(host.trace.filter(|_| !parked.is_ready(&office)));
+        let end_wait = || span.end(|| Slice::new("wait", "wait for a rank").of(origin.name));
         while !parked.is_ready(&office) {
             if office.poll() {
                 continue;
@@ -175,6 +178,7 @@ impl Work<Shared> for Entry {
                 office.parked.push(parked);
                 // Under the lock: after that the entry may finish, and the post go with its queue.
                 post.bell.notify_one();
+                end_wait();
                 return Progress::HandedOff;
             }
             drop(office);
@@ -184,6 +188,7 @@ impl Work<Shared> for Entry {
             office = post.office();
         }
         post.leave(office);
+        end_wait();
         parked.perform(post, host);
         Progress::Done
     }
@@ -208,14 +213,23 @@ impl Parked {
     }
 
     fn perform(&self, post: &Post, queue: &Shared) {
+        let slice = |name, (way, rank), bytes| {
+            move || {
+                Slice::new("rank", name).of(self.origin.name).with(way, rank).with("bytes", bytes)
+            }
+        };
         match (self.errand, self.cargo) {
-            (Errand::Send { to, tag, load, .. }, Some(used)) => send(post, to, tag, used, load),
+            (Errand::Send { to, tag, load, .. }, Some(used)) => {
+                let send = || send(post, queue, (to, tag), used, load);
+                traced(queue.trace, slice("send", ("to", to), load.bytes(used)), send);
+            }
             (Errand::Receive { from, tag, load }, Some(used)) => {
                 let mut office = post.office();
                 let message = office.take_mail(from, tag);
                 office.grant(from, load.bytes(used));
                 post.leave(office);
-                self.receive(post, queue, message, used, load);
+                let receive = || self.receive(post, queue, message, used, load);
+                traced(queue.trace, slice("receive", ("from", from), load.bytes(used)), receive);
             }
             _ => {}
         }
@@ -241,7 +255,7 @@ impl Parked {
         let mut marks = &message[Tag::BYTES..];
         let mut elements = take_bytes(&mut marks, load.bytes(used));
         if is_copy || (matches!(load, Load::Fold(_)) && marks.is_empty()) {
-            queue.perform(self.origin.name, self.origin.seq, &used, || {
+            queue.settle(self.origin.name, self.origin.seq, &used, || {
                 for mut row in rows(used) {
                     // SAFETY: it is this entry's turn to write the box.
                     let (row, new) =
@@ -266,7 +280,7 @@ impl Parked {
     }
 }
 
-fn send(post: &Post, to: usize, tag: Tag, used: Use, load: Load) {
+fn send(post: &Post, queue: &Shared, (to, tag): (usize, Tag), used: Use, load: Load) {
     let mut message = post.office().draft(tag);
     if let bytes @ 1.. = load.bytes(used) {
         message.reserve(bytes);
@@ -285,6 +299,7 @@ fn send(post: &Post, to: usize, tag: Tag, used: Use, load: Load) {
     }
     if office.breach.is_none() {
         office.send(to, message);
+        queue.counts.bytes_sent.add(load.bytes(used) as u64);
     }
     post.leave(office);
 }

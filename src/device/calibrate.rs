@@ -1,7 +1,7 @@
 //! What work costs on a device, found by timing it through the public API.
 
 use super::{Device, Place};
-use crate::{Buffer, Queue, Result, Runtime, cluster::Cluster};
+use crate::{Buffer, Queue, Result, Runtime, cluster::Cluster, observe::Files};
 use std::time::Instant;
 
 /// What automatic placement expects of a device. Times are in nanoseconds.
@@ -63,13 +63,16 @@ impl Device {
             log::warn!("staying on the CPU, since {self} could not be timed: {error}");
             Costs::PROHIBITIVE
         });
+        log::debug!("{self} has been timed: {costs:?}");
         self.0.costs.get_or_init(|| (costs, Knowledge::Measured));
     }
 
     fn measure(&self) -> Result<Costs> {
         let builder = Runtime::builder().devices([self.clone()]).place(Place::Devices);
         // Each rank gets here at a time of its own, or never.
-        let q = &mut builder.cluster(Cluster::alone()).workers(0).strict(true).build()?.queue();
+        let builder = builder.cluster(Cluster::alone()).workers(0).strict(true);
+        // A trace or a graph would add to the times.
+        let q = &mut builder.build_with(Files::default())?.queue();
         let beyond = |time: f32, fixed: f32| (time - fixed).max(time / 2.0);
 
         let (row, wide) = (q.buffer::<f32, 1>(128)?, q.buffer::<f32, 2>([128, 512])?);

@@ -1,7 +1,7 @@
 //! A runtime's devices, and the choice among them.
 
 use super::{Api, Device, open::absent};
-use crate::{Error, ErrorKind, Result, backends::HAS_DRIVERS};
+use crate::{Error, ErrorKind, Result, backends::HAS_DRIVERS, observe::Observer};
 use std::{
     env,
     ops::Range,
@@ -50,19 +50,26 @@ pub(crate) struct Fleet {
     pub(crate) is_strict: bool,
     pub(crate) explains: bool,
     pub(crate) keeps_graph: bool,
+    pub(crate) observer: Observer,
 }
 
 impl Fleet {
-    pub(crate) fn new(choices: Choices) -> Result<Self> {
+    pub(crate) fn new(choices: Choices, observer: Observer) -> Result<Self> {
         let Choices { devices, place, is_strict, explains, keeps_graph } = choices;
         let (given, place) = match (place, env::var_os(VARIABLE)) {
             (None, Some(value)) => interpret(&value.to_string_lossy(), devices)?,
             (place, _) => (devices, place.unwrap_or_default()),
         };
         check(&given)?;
-        let fleet = Self { given, place, is_strict, explains, keeps_graph };
+        let fleet = Self { given, place, is_strict, explains, keeps_graph, observer };
         fleet.require(place)?;
         Ok(fleet)
+    }
+
+    /// Whether the engine has to hear of every task, also of those that have nothing to do with devices.
+    #[inline]
+    pub(crate) fn watches_all(&self) -> bool {
+        self.explains || self.keeps_graph || self.observer.drawing.is_some_and(|it| it.has_room())
     }
 
     /// Those that are open.
@@ -176,9 +183,7 @@ mod tests {
 
     #[test]
     fn a_card_may_be_given_twice_but_not_under_two_apis() {
-        let card = |uuid| {
-            Some(Adapter { name: "card".into(), uuid: [uuid; 16], memory: 0, is_software: false })
-        };
+        let card = |uuid| Some(Adapter { uuid: [uuid; 16], ..Adapter::default() });
         let other_api = |uuid| Device::of(Simulated::new(Settings::default()), card(uuid));
         assert!(check(&[Device::of(Dry, card(1)), Device::of(Dry, card(1)), other_api(2)]).is_ok());
         let error = check(&[Device::of(Dry, card(1)), other_api(1)]).unwrap_err();

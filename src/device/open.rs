@@ -3,7 +3,7 @@
 use super::{Adapter, Device};
 use crate::{Error, ErrorKind, Result, backends::driver, chain::Chain};
 use hairspring_gpu::OpenError;
-use std::{fmt, sync::OnceLock};
+use std::{fmt, sync::OnceLock, time::Instant};
 
 /// A way to reach GPUs. Each needs the cargo feature of its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,8 +23,32 @@ impl Api {
     pub fn adapters(self) -> Result<&'static [Adapter]> {
         static LISTS: [OnceLock<Result<Vec<Adapter>, OpenError>>; 2] =
             [const { OnceLock::new() }; 2];
-        let list = LISTS[self as usize].get_or_init(|| (driver(self)?.adapters)());
+        let list = LISTS[self as usize].get_or_init(|| {
+            let list = driver(self).and_then(|driver| (driver.adapters)());
+            match &list {
+                Ok(found) => (found.iter().zip(0..))
+                    .for_each(|(it, index)| log::info!("found {self} device {index}: {it}")),
+                Err(cause) => log::info!("cannot use {self}: {cause}"),
+            }
+            list
+        });
         list.as_deref().map_err(|cause| absent(format_args!("cannot use {self}: {cause}")))
+    }
+
+    /// The index of its first real GPU, which is the one that a runtime would look for.
+    ///
+    /// If there is none the error says why: the feature is off, the loader or the driver is missing,
+    /// there is no card, or there are only devices in software.
+    pub fn first_gpu(self) -> Result<usize> {
+        let adapters = self.adapters()?;
+        adapters.iter().position(|adapter| !adapter.is_software).ok_or_else(|| {
+            let why = if adapters.is_empty() {
+                "its driver has found no card"
+            } else {
+                "its devices are in software, and are used only when asked for"
+            };
+            absent(format_args!("{self} has no real GPU: {why}"))
+        })
     }
 
     /// The indices of its real devices or, if it has none, of those in software.
@@ -78,7 +102,12 @@ impl Device {
         })?;
         let key = (api, index, copy);
         let (_, device) = OPENED.add((key, OnceLock::new()), &|opening| opening.0 == key);
-        let device = device.get_or_init(|| (driver(api)?.open)(index, adapter.clone()));
+        let device = device.get_or_init(|| {
+            let start = Instant::now();
+            (driver(api)?.open)(index, adapter.clone())
+                .inspect(|device| log::info!("opened {device} in {:.0?}", start.elapsed()))
+                .inspect_err(|cause| log::warn!("cannot open {api} device {index}: {cause}"))
+        });
         device.clone().map_err(|cause| {
             absent(format_args!("cannot open {api} device {index} ({}): {cause}", adapter.name))
         })
@@ -88,15 +117,13 @@ impl Device {
     pub(super) fn best() -> Result<Self> {
         let mut causes = Vec::new();
         for api in Api::ALL {
-            let open = |adapters: &[Adapter]| {
-                let real = adapters.iter().position(|adapter| !adapter.is_software);
-                Self::open(api, real.ok_or_else(|| absent(format_args!("{api} has no real GPU")))?)
-            };
-            match api.adapters().and_then(open) {
+            match api.first_gpu().and_then(|index| Self::open(api, index)) {
                 Ok(device) => return Ok(device),
                 Err(cause) => causes.push(cause.to_string()),
             }
         }
-        Err(absent(format_args!("no GPU was found: {}", causes.join("; "))))
+        let error = absent(format_args!("no GPU was found: {}", causes.join("; ")));
+        log::info!("{error}");
+        Err(error)
     }
 }

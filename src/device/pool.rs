@@ -60,7 +60,13 @@ impl Pool {
                     self.trim(backend);
                 }
                 let block = allocate(backend, class).or_else(|fault| match fault {
-                    Fault::OutOfMemory if self.trim(backend) => allocate(backend, class),
+                    Fault::OutOfMemory if self.trim(backend) => {
+                        log::debug!(
+                            "a {} device is out of memory, and has freed its spare blocks",
+                            backend.info().name
+                        );
+                        allocate(backend, class)
+                    }
                     _ => Err(fault),
                 })?;
                 stock = self.stock();

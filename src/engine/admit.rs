@@ -5,6 +5,7 @@ use crate::{
     data::ResourceRef,
     device::{Fit, Kind, Place, Refusal},
     failure::Each,
+    observe::{Slice, Span},
     plan::{Cut, Need, Origin, Planner, Portable, Snag},
 };
 use hairspring_core::{Rect, backend::Fault};
@@ -43,6 +44,10 @@ impl Engine {
         if is_new {
             if !why.is_choice() {
                 self.bill_on_host(uses);
+            }
+            if let Why::Refused(refusal) = why {
+                self.counts.refused.add(1);
+                self.fleet.observer.tell_of_fallback(origin.name, &refusal.reason);
             }
             self.note(origin.name, 0..0, why, task);
         }
@@ -84,9 +89,11 @@ impl Engine {
         if devices.is_empty() {
             return Verdict::Host(self.admit_host(origin, &why, Some(task), uses));
         }
+        let span = Span::begin(self.trace);
         let planned = self.persist(origin, place, devices.clone(), uses, |planner, cut, fit| {
             planner.launch(origin, (task, args), devices.clone(), cut, fit)
         });
+        span.end(move || Slice::new("plan", "plan").of(origin.name));
         match planned {
             Ok(()) => {
                 if !why.is_choice() {
@@ -160,7 +167,7 @@ impl Engine {
         } else if place == Place::Auto
             && gauge.note_refusal(&self.planner.devices[0], task.effort(), refusal.clone())
         {
-            log::warn!("{} stays on the CPU: {}", origin.name, refusal.reason);
+            log::info!("{} stays on the CPU: {}", origin.name, refusal.reason);
         }
         Verdict::Host(self.admit_host(origin, &Why::Refused(refusal), Some(task), uses))
     }
@@ -201,6 +208,9 @@ impl Engine {
             let refusal = Refusal::of(&self.planner.devices[device], fault);
             if fault != Fault::OutOfMemory {
                 return Err(refusal);
+            }
+            if shortages == 0 {
+                log::info!("making room for {}, to try again: {}", origin.name, refusal.reason);
             }
             // Blocks that wait to be freed may be all that is lacking.
             self.run_dry();

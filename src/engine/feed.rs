@@ -1,8 +1,14 @@
 //! Issuing a track's instructions to its lane in bulks, and retiring them.
 
-use super::{Engine, reduce::reduce, staging::Staging};
+use super::{
+    Engine,
+    reduce::reduce,
+    staging::Staging,
+    timing::{self, Row},
+};
 use crate::{
     backends::run_on_host,
+    observe::{Slice, Span, now, traced},
     plan::{Action, Duty, Grave, Id, Instruction, Need, Origin, Stage, Track, TrackId},
 };
 use hairspring_core::backend::{self, Alone, Binding, Fault, Lane, Op, Ticket};
@@ -19,6 +25,7 @@ const MAX_BULK: usize = 256;
 /// How far a track has been issued.
 pub(super) struct Feed {
     pub(super) lane: Lane,
+    pub(super) duty: Duty,
     /// The number of its instructions that are in `flights`.
     issued: usize,
     flights: VecDeque<Flight>,
@@ -28,6 +35,7 @@ pub(super) struct Feed {
     pub(super) stuck_at: Need,
     has_just_failed: bool,
     staging: Staging,
+    pub(super) row: Option<Row>,
 }
 
 /// A bulk that has been issued.
@@ -35,6 +43,8 @@ struct Flight {
     last: Id,
     /// `None` if the backend stopped at a fault, so that it is over already.
     ticket: Option<Ticket>,
+    /// When it was submitted, if there is a trace.
+    submitted: u64,
 }
 
 /// A fault, and the instruction that it showed at.
@@ -65,12 +75,14 @@ impl Feed {
     pub(super) fn new(lane: Lane, duty: Duty) -> Self {
         Self {
             lane,
+            duty,
             issued: 0,
             flights: VecDeque::new(),
             watched: 0,
             stuck_at: Need::MET,
             has_just_failed: false,
             staging: Staging::new(duty),
+            row: None,
         }
     }
 
@@ -94,7 +106,8 @@ impl Engine {
         let Some(device) = id.device() else {
             return Ok(());
         };
-        while let Some(&Flight { last, ticket }) = self.feeds[id.index()].flights.front() {
+        while let Some(&Flight { last, ticket, submitted }) = self.feeds[id.index()].flights.front()
+        {
             let (feed, driver) =
                 (&mut self.feeds[id.index()], self.planner.devices[device].driver());
             let state = match (ticket, waker.filter(|_| feed.watched != last)) {
@@ -115,6 +128,9 @@ impl Engine {
                 }
                 Poll::Ready(result) => {
                     feed.flights.pop_front();
+                    if let (Some(trace), Some(ticket), Ok(())) = (self.trace, ticket, result) {
+                        self.trace_bulk(trace, (id, device), (ticket, last), submitted);
+                    }
                     self.finish(id, last, result.is_ok());
                 }
             }
@@ -125,17 +141,32 @@ impl Engine {
     /// Takes a track's instructions off it up to `last`, doing the host's part of each.
     fn finish(&mut self, id: TrackId, last: Id, has_run: bool) {
         let (track, feed) = (&mut self.planner.tracks[id.index()], &mut self.feeds[id.index()]);
-        while let Some(done) = track.instructions.front_mut().filter(|oldest| oldest.id <= last) {
+        let (mut launches, mut copied) = (0, 0);
+        while let Some(done) = track.instructions.front().filter(|oldest| oldest.id <= last) {
+            match done.action {
+                Action::Launch { .. } | Action::Replay(_) => launches += 1,
+                Action::Copy | Action::CopyOnHost | Action::Upload | Action::Download => {
+                    copied += bytes(&track.bindings[done.bindings][0]);
+                }
+                _ => {}
+            }
             if !matches!(done.action, Action::Launch { .. } | Action::Copy) {
-                let action = mem::replace(&mut done.action, Action::Skip);
+                let bindings = &track.bindings[done.bindings];
+                let shown = self.trace.and_then(|_| timing::host_slice(track, done));
+                let span = Span::begin(self.trace.filter(|_| shown.is_some()));
+                let action = mem::replace(&mut track.instructions[0].action, Action::Skip);
                 // SAFETY: the planner has ordered each against all that conflicts with it, and keeps
                 // its memory until it has finished.
-                let grave = unsafe { conclude(action, &track.bindings[done.bindings], has_run) };
-                self.graves.extend(grave);
+                self.graves.extend(unsafe { conclude(action, bindings, has_run) });
+                shown.inspect(|&slice| span.end(move || slice));
             }
             track.instructions.pop_front();
             feed.issued -= 1;
             self.planner.unfinished -= 1;
+        }
+        if has_run {
+            self.counts.launches.add(launches);
+            self.counts.bytes_copied.add(copied as u64);
         }
         track.finished = last;
         track.tidy();
@@ -189,16 +220,19 @@ impl Engine {
         track.issued
     }
 
-    fn take_off(&mut self, id: TrackId, count: usize, ticket: Option<Ticket>) {
+    fn take_off(&mut self, id: TrackId, count: usize, ticket: Option<Ticket>, submitted: u64) {
         let last = self.note_issued(id, count);
-        self.feeds[id.index()].flights.push_back(Flight { last, ticket });
+        self.feeds[id.index()].flights.push_back(Flight { last, ticket, submitted });
     }
 
     /// The places of the next instructions that can go as one bulk, with their staging ready.
     fn gather(&mut self, id: TrackId, device: usize) -> Result<(Range<usize>, After), Mishap> {
         let start = self.feeds[id.index()].issued;
         let (mut end, mut after) = (start, After::new());
-        while end - start < MAX_BULK {
+        // The host sees only whole bulks end.
+        let is_timed_by_host =
+            self.trace.is_some() && self.planner.devices[device].driver().clock().is_none();
+        while end - start < if is_timed_by_host { 1 } else { MAX_BULK } {
             let track = &self.planner.tracks[id.index()];
             let Some(next) = track.instructions.get(end).filter(|it| !it.action.is_for_host())
             else {
@@ -257,7 +291,8 @@ impl Engine {
         };
         if let Action::Upload = transfer.action {
             // SAFETY: what writes the host's box has finished, and the staging is this upload's.
-            unsafe { run_on_host(Op::Copy { from: *from, to: for_host }, &Alone) }?;
+            let copy = || unsafe { run_on_host(Op::Copy { from: *from, to: for_host }, &Alone) };
+            traced(self.trace, || timing::staging_slice(transfer.origin.name, from), copy)?;
         }
         staged.copy_from_slice(&both);
         Ok(true)
@@ -281,18 +316,31 @@ impl Engine {
             backend::Instruction { op: op(track, it), barrier }
         });
         let (driver, lane) = (self.planner.devices[device].driver(), self.feeds[id.index()].lane);
+        let trace = self.trace;
+        let submitted = trace.map_or(0, |_| now());
         // SAFETY: each instruction's needs have been met or are in `after`, its barrier follows from
         // its accesses, and its blocks and program are kept until it has been retired.
-        match unsafe { driver.submit(lane, &mut instructions, after, &Alone) } {
+        let outcome = unsafe {
+            match trace.and_then(|_| driver.clock()) {
+                Some(clock) => clock.submit_timed(lane, &mut instructions, after),
+                None => driver.submit(lane, &mut instructions, after, &Alone),
+            }
+        };
+        if let Some(trace) = trace {
+            let slice = Slice::new("submit", "submit a bulk").with("device", device);
+            trace.add(slice.with("instructions", bulk.len()), submitted);
+        }
+        self.counts.bulks.add(1);
+        match outcome {
             Ok(ticket) => {
-                self.take_off(id, bulk.len(), Some(ticket));
+                self.take_off(id, bulk.len(), Some(ticket), submitted);
                 self.feeds[id.index()].has_just_failed = false;
                 Ok(())
             }
             Err(fault) => {
                 let finished = taken.max(1) - 1;
                 if finished > 0 && fault != Fault::Lost {
-                    self.take_off(id, finished, None);
+                    self.take_off(id, finished, None, submitted);
                 }
                 Err(self.give_up(id, bulk.start + finished, fault))
             }
@@ -331,6 +379,11 @@ unsafe fn conclude(action: Action, bindings: &[Binding], has_run: bool) -> Optio
         _ => {}
     }
     None
+}
+
+#[inline]
+pub(super) fn bytes(binding: &Binding) -> usize {
+    binding.rect.len() * binding.strides[2]
 }
 
 /// Whether a device can wait for a need by itself.

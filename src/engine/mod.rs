@@ -11,6 +11,7 @@ mod interop;
 mod reduce;
 mod replay;
 mod staging;
+mod timing;
 mod words;
 
 pub use {explain::Explanation, interop::Export};
@@ -24,8 +25,9 @@ pub(crate) use {
 };
 
 use crate::{
-    device::{Fleet, Graph},
+    device::Fleet,
     failure::{Cause, Failure},
+    observe::{Counts, Trace},
     plan::{Cut, Duty, Grave, Id, Need, Planner, Stage, TrackId},
 };
 use choose::Chooser;
@@ -35,6 +37,7 @@ use hairspring_core::{
     window::Seq,
 };
 use std::{collections::VecDeque, fmt::Write, sync::Arc, task::Waker, thread, time::Duration};
+use timing::Offset;
 
 /// With this many instructions unfinished, no further task is planned. One task may add any number.
 const MAX_UNFINISHED: usize = 2048;
@@ -45,9 +48,13 @@ const MAX_NAMED: usize = 8;
 
 pub(crate) struct Engine {
     fleet: Arc<Fleet>,
+    counts: Arc<Counts>,
+    trace: Option<&'static Trace>,
     pub(crate) planner: Planner,
     /// One for each track.
     feeds: Vec<Feed>,
+    /// One for each device.
+    offsets: Vec<Offset>,
     /// The entries that have been turned away, and what for.
     gates: Vec<(Need, Seq)>,
     /// Those that are being turned away, and cannot be resumed yet.
@@ -79,12 +86,15 @@ impl Engine {
     /// # Safety
     ///
     /// As for [`Planner::new`].
-    pub(crate) unsafe fn new(fleet: Arc<Fleet>) -> Self {
+    pub(crate) unsafe fn new(fleet: Arc<Fleet>, counts: Arc<Counts>) -> Self {
         Self {
+            trace: fleet.observer.trace,
             fleet,
+            counts,
             // SAFETY: the caller's promise.
             planner: unsafe { Planner::new() },
             feeds: vec![Feed::default(), Feed::default()],
+            offsets: Vec::new(),
             gates: Vec::new(),
             turning: Vec::new(),
             waiting: Vec::new(),
@@ -103,9 +113,7 @@ impl Engine {
     pub(crate) fn open(&mut self) {
         self.planner.forget_travellers();
         self.explanation = self.fleet.explains.then(Explanation::default);
-        if self.fleet.keeps_graph {
-            self.planner.restart_graph();
-        }
+        self.planner.start_graph(self.fleet.keeps_graph, self.fleet.observer.drawing);
     }
 
     /// Takes lanes on the runtime's devices, if it has any by now.
@@ -117,17 +125,13 @@ impl Engine {
                 let lanes = device.deal_lanes().into_iter();
                 let duties = [Duty::Compute, Duty::Inbound, Duty::Outbound];
                 self.feeds.extend(lanes.zip(duties).map(|(lane, duty)| Feed::new(lane, duty)));
+                self.offsets.push(Offset::default());
             }
         }
     }
 
     fn lane(&self, device: usize) -> Lane {
         self.feeds[TrackId::of(device, Duty::Compute).index()].lane
-    }
-
-    /// `None` unless the runtime keeps graphs.
-    pub(crate) fn graph(&mut self) -> Option<Graph> {
-        self.fleet.keeps_graph.then(|| self.planner.restart_graph())
     }
 
     /// For after a waker has been woken, perhaps for no reason.
@@ -230,6 +234,7 @@ impl Engine {
         let mut reason = self.planner.devices[device].explain(fault);
         if is_fatal {
             self.name_those_in_flight(device, &mut reason);
+            log::error!("a queue has lost device {device}: {reason}");
         }
         let cause = Cause::Device(if is_fatal { Fault::Lost } else { fault }, reason.into());
         let failure = Failure::new(origin.seq, origin.name, cause);

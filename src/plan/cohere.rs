@@ -222,19 +222,14 @@ impl Planner {
                 self.fetch(origin, Memory::Host, used.resource, used.rect);
             }
         });
-        let (mut first, mut bytes) = (None, 0);
-        if let Some(Kind::Send { .. } | Kind::Receive { .. }) = kind {
-            uses(&mut |it| (first, bytes) = (Some(it.rect), it.resource.bytes_in(&it.rect)));
-        }
         each(&mut |used| {
-            first.get_or_insert(used.rect);
             self.precede(Memory::Host, &used, None);
             if used.mode.writes() {
                 self.key.open(&used.resource).write(Memory::Host, used.rect);
             }
         });
-        if let Some((kind, rect)) = kind.zip(first) {
-            self.write_down(origin.name, (kind, Memory::Host, &rect), || bytes);
+        if let Some(kind) = kind.filter(|_| self.graph.is_some()) {
+            self.write_down_on_host(origin.name, kind, uses);
         }
         let unmet = self.needs.latest.iter().filter(|&&need| !self.has_reached(need));
         let last = unmet.max_by_key(|need| need.id).copied();

@@ -2,7 +2,7 @@
 
 use super::{
     Action, Grave, Id, Instruction, Need, Origin, Planner, Stage, TrackId,
-    graph::{Kind, Memory, Node},
+    graph::{Kind, Memory},
 };
 use crate::{data::Use, name::Name};
 use hairspring_core::{Rect, backend::Binding};
@@ -42,7 +42,7 @@ pub(super) struct Needs {
     /// Of each kind, the latest.
     pub(super) latest: Vec<Need>,
     /// If the graph is kept, all of them, also those that have been met.
-    all: Vec<Id>,
+    pub(super) all: Vec<Id>,
 }
 
 impl Needs {
@@ -155,6 +155,10 @@ impl Planner {
             self.precede(*memory, used, Some(end));
             self.remember(*memory, used, end);
         }
+        if let Some(scribe) = &mut self.graph {
+            let on_host = touches.iter().filter(|(memory, _)| *memory == Memory::Host);
+            scribe.follow(self.last_id + 1, &|visit| on_host.clone().for_each(|it| visit(it.1)));
+        }
         self.emit(draft, node, bindings, touches.iter().copied());
     }
 
@@ -163,15 +167,13 @@ impl Planner {
     pub(super) fn write_down(
         &mut self,
         task: Name,
-        (kind, memory, &rect): (Kind, Memory, &Rect),
+        node: (Kind, Memory, &Rect),
         bytes: impl FnOnce() -> usize,
     ) {
-        if let Some((graph, before)) = &mut self.graph {
-            let places = self.needs.all.drain(..).filter_map(|id| id.checked_sub(*before + 1));
-            let (after, task) = (places.map(|place| place as usize).collect(), task.to_string());
-            graph.nodes.push(Node { kind, task, memory, rect, bytes: bytes(), after });
-        }
         self.last_id += 1;
+        if self.graph.is_some() {
+            self.add_node(task, node, bytes());
+        }
     }
 
     /// Drops a value once all that has been planned has finished.

@@ -1,5 +1,11 @@
 //! The planned instructions, written down to be asked about.
 
+mod dot;
+mod scribe;
+
+pub(crate) use dot::Drawing;
+pub(super) use scribe::Scribe;
+
 use hairspring_core::Rect;
 
 /// Where data can be.
@@ -56,9 +62,9 @@ pub enum Kind {
     Replay,
     /// Combines the results that the pieces of a kernel have accumulated.
     Reduce,
-    /// Runs a closure, on data that has been on a device.
+    /// Runs a closure, a kernel or a block of ops on the CPU.
     HostTask,
-    /// Reads such data for the program itself.
+    /// Uses data for the program itself, as a read or a fence does.
     Fence,
     /// Sends a box to another rank.
     Send {
@@ -84,7 +90,7 @@ pub struct Node {
     pub task: String,
     /// Where it runs, or writes.
     pub memory: Memory,
-    /// Its box or, for a kernel, its indices, with axes of length one in front.
+    /// Its box, a host task's first, or a kernel's indices, with axes of length one in front.
     pub rect: Rect,
     /// The bytes that it allocates, copies, sends or receives.
     pub bytes: usize,
@@ -92,12 +98,10 @@ pub struct Node {
     pub after: Vec<usize>,
 }
 
-/// All that a queue has planned, from [`Queue::graph`](crate::Queue::graph).
-///
-/// Closures on the host are waited for before their dependants are planned, so no edge leaves them.
+/// A queue's tasks, and all that it has planned for them, from [`Queue::graph`](crate::Queue::graph).
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    pub(super) nodes: Vec<Node>,
+    nodes: Vec<Node>,
 }
 
 impl Graph {

@@ -37,7 +37,7 @@ use crate::{
     failure::Failure,
 };
 use emit::Needs;
-use graph::{Graph, Memory};
+use graph::{Memory, Scribe};
 use hairspring_core::{
     Rect,
     backend::{Binding, Element},
@@ -59,8 +59,8 @@ pub(crate) struct Planner {
     /// The resources that devices have been given, and some that have gone.
     travellers: Vec<Weak<Resource>>,
     pub(crate) last_id: Id,
-    /// If it is kept, the graph and the id before its first.
-    graph: Option<(Graph, Id)>,
+    /// Set if the graph is kept or drawn.
+    graph: Option<Scribe>,
     key: Key,
     precedents: Precedents,
     /// For each device, a block for bindings that have no elements.
@@ -122,12 +122,6 @@ impl Planner {
     /// Readies it for a queue that has none of the old one's resources.
     pub(crate) fn forget_travellers(&mut self) {
         self.travellers.clear();
-    }
-
-    /// Writes down what it plans from now on, and returns what it had written.
-    pub(crate) fn restart_graph(&mut self) -> Graph {
-        let old = self.graph.replace((Graph::default(), self.last_id));
-        old.map(|(graph, _)| graph).unwrap_or_default()
     }
 
     #[inline]

@@ -58,7 +58,7 @@ impl Shared {
 
     #[inline(never)]
     fn admit_to_host(&self, origin: Origin, why: &Why, uses: Each<'_>) -> bool {
-        if !(self.link.fleet.explains || concern_engine(uses)) {
+        if !(self.link.fleet.watches_all() || concern_engine(uses)) {
             self.leave_devices();
             return true;
         }
@@ -67,8 +67,7 @@ impl Shared {
         engine.wait_at_gate(origin, need, uses)
     }
 
-    /// As [`may_start`](Self::may_start), for an entry that talks to another rank. A graph shows
-    /// those that have a kind, even if their data has never left the host.
+    /// As [`may_start`](Self::may_start), for an entry that talks to another rank.
     pub(crate) fn may_transfer(
         &self,
         origin: Origin,
@@ -79,12 +78,7 @@ impl Shared {
             self.leave_devices();
             return true;
         };
-        if !self.link.fleet.keeps_graph {
-            return self.may_start(origin, &why, uses);
-        }
-        let (mut engine, uses) = (self.engine(), &erase(*uses));
-        let need = engine.admit_host(origin, &why, None, uses);
-        engine.wait_at_gate(origin, need, uses)
+        self.may_start(origin, &why, uses)
     }
 
     /// As [`may_start`](Self::may_start), for a kernel that no device can run.
@@ -137,7 +131,7 @@ impl Shared {
         };
         // Under the lock, so that the marks of a fault that shows meanwhile come after these.
         engine.report();
-        self.perform(origin.name, origin.seq, uses, || outcome);
+        self.settle(origin.name, origin.seq, uses, || outcome);
         *fate = Fate::Gone;
         engine.go_on();
         true
@@ -196,7 +190,8 @@ impl Shared {
     /// Waits until the host has the data of uses whose turn it is.
     #[inline]
     pub(super) fn bring_home(&self, origin: Origin, uses: &impl Uses) -> Result {
-        if self.link.is_active() && concern_engine(&erase(*uses)) {
+        if self.link.is_active() && (self.link.fleet.watches_all() || concern_engine(&erase(*uses)))
+        {
             self.check_process()?;
             self.wait_for_devices(|engine| {
                 engine.admit_host(origin, &Why::Read, None, &erase(*uses)).map_or(Ok(()), Err)

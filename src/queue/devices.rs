@@ -89,11 +89,12 @@ impl<B> Queue<B> {
         })
     }
 
-    /// Waits for the tasks, and returns the instructions that have been planned since the last call.
+    /// Waits for the tasks, and returns those since the last call, with all that was planned for them.
     /// It fails unless the runtime was built to [keep them](crate::Builder::keep_graph).
     pub fn graph(&mut self) -> Result<Graph> {
         self.station.drain()?;
-        let graph = self.station.shared().wait_for_devices(|engine| Ok(engine.graph()));
+        let graph =
+            self.station.shared().wait_for_devices(|engine| Ok(engine.planner.take_graph()));
         graph.ok_or_else(|| {
             Error::fixed(ErrorKind::Unsupported, "the runtime was not built to keep graphs")
         })
@@ -210,11 +211,16 @@ impl Station {
     /// That of one that only the CPU can run.
     #[inline]
     pub(crate) fn fate_with_no_device_body(&self, name: Name, obstacle: &str) -> Result<Fate> {
-        match self.is_pinned() {
-            false => Ok(Fate::Cpu),
-            true if self.shared().link.fleet.is_strict => Err(unportable(name, obstacle)),
-            true => Ok(Fate::Open(self.place)),
+        if !self.prefers_devices() {
+            return Ok(Fate::Cpu);
         }
+        let fleet = &self.shared().link.fleet;
+        if self.is_pinned() && fleet.is_strict {
+            return Err(unportable(name, obstacle));
+        }
+        self.shared().counts.unportable.add(1);
+        fleet.observer.tell_of_fallback(name, &obstacle);
+        Ok(if self.is_pinned() { Fate::Open(self.place) } else { Fate::Cpu })
     }
 
     /// Has the devices give up a buffer whose writers have finished, and then makes a change that no

@@ -6,6 +6,7 @@ use crate::{
     data::{ForWindow, Permit, Use, Uses},
     failure::Cause,
     name::Name,
+    observe::Traced,
     ops::Plan,
     plan::{Origin, Portable},
 };
@@ -85,7 +86,7 @@ impl Work<Shared> for Planned {
         let (Self { name, plan, fate }, (uses, args)) = (self, listed.parts());
         if fate != Fate::Gone {
             // SAFETY: `submit_job` vouches for what the trailer holds, and it is our turn.
-            let run = || unsafe { plan.run(uses, args, &turn) }.map_err(Cause::Fault);
+            let run = || unsafe { plan.run(uses, args, &Traced(&turn)) }.map_err(Cause::Fault);
             turn.host.perform(name, turn.seq, &listed, || {
                 fate.run(run, |time| plan.on(uses).note_time(time))
             });

@@ -17,6 +17,7 @@ use crate::{
     device::Fleet,
     engine::{Due, Engine, Rest},
     name::Name,
+    observe::{Slice, traced},
     plan::{Grave, Need, Origin},
 };
 use hairspring_core::window::{self, Activity, Host, Nanos};
@@ -172,6 +173,11 @@ impl Wake for Stir {
     }
 }
 
+/// A task for the pool. A trace calls it after this function.
+fn device_watch(queue: Arc<Shared>) -> impl FnOnce() {
+    move || driving(|| queue.look_after_devices())
+}
+
 /// The engine, locked. It is given back by one of the methods that take it by value.
 #[must_use]
 pub(super) struct Held<'a> {
@@ -200,8 +206,11 @@ impl<'a> Held<'a> {
     fn new(queue: &'a Shared, mut inside: MutexGuard<'a, Inside>) -> Self {
         let link = &queue.link;
         if !link.is_active() {
-            // SAFETY: a queue's checks keep other queues' resources out, and it has one engine.
-            let new = || Box::new(unsafe { Engine::new(Arc::clone(&link.fleet)) });
+            let new = || {
+                let (fleet, counts) = (Arc::clone(&link.fleet), Arc::clone(&queue.counts));
+                // SAFETY: a queue's checks keep other queues' resources out, and it has one engine.
+                Box::new(unsafe { Engine::new(fleet, counts) })
+            };
             inside.engine.get_or_insert_with(new).open();
             link.is_active.store(true, Ordering::Relaxed);
         }
@@ -375,8 +384,7 @@ impl Shared {
         self.link.is_stirred.store(true, Ordering::Release);
         // AcqRel: if a worker has been asked, its own swap comes later, and sees the store above.
         if !self.link.has_asked_worker.swap(true, Ordering::AcqRel) {
-            let queue = self.share();
-            self.spawner.defer(move || driving(|| queue.look_after_devices()));
+            self.spawner.defer(device_watch(self.share()));
         }
         self.vigil.ring();
     }
@@ -417,8 +425,13 @@ impl Shared {
     /// Polls the devices, and then sleeps, until `ask` has an answer in place of a need.
     pub(super) fn wait_for_devices<R>(
         &self,
-        mut ask: impl FnMut(&mut Held<'_>) -> Result<R, Need>,
+        ask: impl FnMut(&mut Held<'_>) -> Result<R, Need>,
     ) -> R {
+        let trace = self.trace.filter(|_| !self.link.fleet.devices().is_empty());
+        traced(trace, || Slice::new("wait", "wait for devices"), || self.poll_devices(ask))
+    }
+
+    fn poll_devices<R>(&self, mut ask: impl FnMut(&mut Held<'_>) -> Result<R, Need>) -> R {
         let (began, patience) = (self.now(), self.spin_time().saturating_mul(SPIN_FACTOR));
         let mut engine = self.engine();
         let mut moved_at = began;

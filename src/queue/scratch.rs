@@ -1,7 +1,7 @@
 //! What a running kernel is lent: threads, and memory for its partial results.
 
 use super::Shared;
-use crate::failure::Cause;
+use crate::{failure::Cause, observe::Traced};
 use hairspring_core::{
     backend::{Fault, Team},
     prefetch,
@@ -99,7 +99,7 @@ impl Team for Helpers<'_> {
             let offsets = (0..size_of_val(body)).step_by(prefetch::LINE).take(8);
             offsets.map(move |offset| ptr::from_ref(body).cast::<u8>().wrapping_add(offset))
         };
-        self.0.for_each(parts, &move |part| {
+        Traced(self.0).for_each(parts, &move |part| {
             lines().for_each(prefetch::to_read);
             host.enter(seq);
             body(part);

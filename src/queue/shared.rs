@@ -7,6 +7,7 @@ use crate::{
     device::Fleet,
     failure::{Attempt, Cause, Failure, Setback},
     name::Name,
+    observe::{Counters, Counts, Slice, Span, Trace, begin_task, end_task},
     pool::Spawner,
 };
 use hairspring_core::window::{self, Activity, Goal, Host, Nanos, Pace, Seq, Window};
@@ -47,6 +48,8 @@ pub(crate) struct Shared {
     pub(super) spawner: Spawner,
     pub(super) link: Link,
     any_failed: AtomicBool,
+    pub(crate) trace: Option<&'static Trace>,
+    pub(crate) counts: Arc<Counts>,
     /// The [`Owner`] of the queue that has the window, or had it last.
     tenant: AtomicU64,
     /// Tells this window from most others, in a frozen buffer's set of readers.
@@ -91,6 +94,8 @@ impl Shared {
             Boxed { entries: settings.window, seats, feeds_devices: fleet.has_prospects() };
         Arc::new_cyclic(|me| Self {
             window: Window::allocate(&storage, attendants).with_barrier(spawner.barrier()),
+            trace: fleet.observer.trace,
+            counts: Arc::default(),
             link: Link::new(fleet, me.clone()),
             vigil: Vigil::new(),
             unseen: Unseen::default(),
@@ -130,8 +135,24 @@ impl Shared {
     }
 
     /// Runs the task at `seq`. If it fails, the failure waits here for someone to see it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn perform(
+        &self,
+        name: Name,
+        seq: Seq,
+        uses: &impl Uses,
+        body: impl FnOnce() -> Result<(), Cause>,
+    ) {
+        let start = if self.trace.is_some() { begin_task(name) } else { 0 };
+        self.settle(name, seq, uses, body);
+        if let Some(trace) = self.trace {
+            end_task(trace, name, start);
+        }
+    }
+
+    /// As `perform`, for a body that a trace does not show as a task.
+    #[inline(always)]
+    pub(crate) fn settle(
         &self,
         name: Name,
         seq: Seq,
@@ -142,6 +163,10 @@ impl Shared {
         if let Err(Setback::Failed(failure)) = self.attempt(name, seq).run(uses, body) {
             self.unseen.add(failure);
         }
+    }
+
+    pub(crate) fn counters(&self) -> Counters {
+        self.counts.read(self.window.tail().since(Seq::FIRST))
     }
 
     #[inline]
@@ -235,11 +260,13 @@ impl Shared {
         mut good_enough: impl FnMut() -> bool,
     ) -> Result {
         let seat = self.seat_to_wait(goal)?;
+        let span = Span::begin(self.trace);
         while !self.drive(|| window::help(self, seat, pace, goal, self.tending(|_| true)))
             && !good_enough()
         {
             window::doze(self, seat, goal);
         }
+        span.end(|| Slice::new("wait", "wait for tasks"));
         Ok(())
     }
 
@@ -289,6 +316,21 @@ impl Shared {
     }
 }
 
+/// A task for the pool. A trace calls it after this function.
+fn attendant(queue: Arc<Shared>) -> impl FnOnce() {
+    move || queue.attend()
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // In the child of a fork, a thread that no longer exists may hold the lock.
+        if !self.spawner.is_forked() {
+            let mut past = self.link.fleet.observer.past();
+            *past = *past + self.counters();
+        }
+    }
+}
+
 // SAFETY: the window is a field of ours.
 unsafe impl Host for Shared {
     type Storage = Boxed;
@@ -300,8 +342,7 @@ unsafe impl Host for Shared {
 
     fn recruit(&self) {
         if !self.spawner.is_forked() {
-            let shared = self.share();
-            self.spawner.defer(move || shared.attend());
+            self.spawner.defer(attendant(self.share()));
         }
     }
 

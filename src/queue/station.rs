@@ -86,8 +86,8 @@ impl Station {
         (self.permit.queue, self.permit.runtime) = (Owner::new_queue(), runtime);
         (self.next_name, self.place) = (None, self.shared.link.fleet.place);
         self.shared.let_to(self.permit.queue);
-        if self.shared.link.fleet.explains {
-            // From now on every task goes by the engine, which keeps the explanation.
+        if self.shared.link.fleet.watches_all() {
+            // From now on every task goes by the engine, which keeps the explanation and the graph.
             self.shared.engine().pause();
         }
     }

@@ -8,6 +8,7 @@ use crate::{
     engine::Why,
     failure::Cause,
     name::Name,
+    observe::{Slice, Span},
     plan::Origin,
 };
 use hairspring_core::window::{self, Footprint, Goal, Progress, Seq, Turn, Work};
@@ -129,7 +130,27 @@ impl Station {
         let name = Name::or_caller(None);
         // SAFETY: it uses and borrows nothing.
         let seq = unsafe { self.append(name, NO_TRAILER, |_| ((), DevicesIdle(name))) }?;
+        self.shared().counts.own_entries.add(1);
         self.publish().map(|()| seq)
+    }
+
+    /// Adds an entry that only takes a place in the order.
+    ///
+    /// # Safety
+    ///
+    /// The uses have been checked.
+    #[inline]
+    pub(crate) unsafe fn hold_place(
+        &mut self,
+        name: Name,
+        uses: impl Uses,
+        is_for_host: bool,
+    ) -> Result {
+        let entry = Placeholder { sends_for: is_for_host.then_some(name), uses: PhantomData };
+        // SAFETY: the caller's promise, and there is nothing else.
+        unsafe { self.append(name, NO_TRAILER, |_| (uses, entry)) }?;
+        self.shared().counts.own_entries.add(1);
+        Ok(())
     }
 
     /// Waits until the tasks that conflict with some checked uses have run, or have been planned for
@@ -145,9 +166,8 @@ impl Station {
         let origin = Origin { name, seq: self.tail() };
         if !self.is_idle() {
             self.shared().seat_to_wait(Goal::Entry(origin.seq))?;
-            let entry = Placeholder { sends_for: is_for_host.then_some(name), uses: PhantomData };
-            // SAFETY: the uses are checked, and there is nothing else.
-            unsafe { self.append(name, NO_TRAILER, |_| (uses, entry)) }?;
+            // SAFETY: the uses are checked.
+            unsafe { self.hold_place(name, uses, is_for_host) }?;
             self.publish()?;
             self.wait(Goal::Entry(origin.seq))?;
         }
@@ -307,7 +327,10 @@ impl<B> Queue<B> {
         let Origin { seq, .. } = station.wait_for_turn(name, uses, true)?;
         // SAFETY: the earlier tasks that conflict are done, and `&mut self` keeps later ones out.
         let body = || Ok(call(unsafe { uses.data() }));
-        let result = station.shared().attempt(name, seq).run(&uses, body);
-        result.map_err(|setback| station.shared().unseen.reveal(setback.into_failure()))
+        let shared = station.shared();
+        let span = Span::begin(shared.trace);
+        let result = shared.attempt(name, seq).run(&uses, body);
+        span.end(move || Slice::new("call", name));
+        result.map_err(|setback| shared.unseen.reveal(setback.into_failure()))
     }
 }

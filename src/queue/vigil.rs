@@ -5,7 +5,11 @@
 //! `review`. The alert's fences see to it that one of the two notices.
 
 use super::{Shared, shared::driving};
-use crate::{failure::survive, plan::Grave};
+use crate::{
+    failure::survive,
+    observe::{Slice, traced},
+    plan::Grave,
+};
 use hairspring_core::window::{self, Goal, Host};
 use std::{
     collections::VecDeque,
@@ -49,7 +53,12 @@ impl Vigil {
         queue.window().raise_alert();
         drop(lists);
         if !awake() {
-            drop(self.bell.wait_while(self.lists(), |lists| lists.rings == rings));
+            let sleep = || {
+                let lists = self.lists();
+                queue.counts.sleeps.add(u64::from(lists.rings == rings));
+                drop(self.bell.wait_while(lists, |lists| lists.rings == rings));
+            };
+            traced(queue.trace, || Slice::new("idle", "sleep"), sleep);
         }
     }
 

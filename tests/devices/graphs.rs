@@ -213,13 +213,13 @@ fn launch_options_decide_the_pieces() -> Result {
 }
 
 #[test]
-fn a_queue_that_stays_on_the_cpu_plans_nothing() -> Result {
+fn a_queue_that_stays_on_the_cpu_plans_nothing_but_its_tasks() -> Result {
     let q = &mut dry(2);
     q.pin(Place::Cpu)?;
     let x = q.buffer::<f32, 1>(1 << 20)?;
     q.ops(|g| g.set(&x, 1.0))?;
     assert_eq!(q.read(x.at(0..1))?, [1.0]);
-    assert!(q.graph()?.nodes().is_empty());
+    assert_eq!(kinds(&q.graph()?), [Kind::HostTask, Kind::Fence]);
     Ok(())
 }
 

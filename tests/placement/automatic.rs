@@ -216,7 +216,7 @@ fn lstms_settle_on_the_side_that_the_costs_favour() -> Result {
             let explanation = q.explain()?;
             assert_eq!(
                 explanation.moves(),
-                is_for_device.into(),
+                u32::from(is_for_device),
                 "{hidden} x {batch}: {explanation}"
             );
         }

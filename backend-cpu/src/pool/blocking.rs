@@ -1,6 +1,7 @@
 //! Threads for tasks that sleep more than they compute.
 
 use super::{builder::Threads, lock, shared::Shared};
+use crate::trace::{Slice, traced};
 use hairspring_core::pool::Task;
 use std::{
     collections::VecDeque,
@@ -75,7 +76,7 @@ impl Blocking {
                 return;
             };
             drop(state);
-            task.run();
+            traced(shared.host().trace, || Slice::new("pool", "blocking task"), || task.run());
             shared.rest();
             state = lock(&this.state);
             state.idle += 1;

@@ -9,11 +9,13 @@ use super::{
     os::{self, Affinity, Process},
     shared::{Scheduler, Shared},
 };
+use crate::trace::Trace;
 use hairspring_core::pool::Seat;
 use std::{
     fmt::Display,
     io, iter,
     num::NonZeroUsize,
+    path::PathBuf,
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -36,6 +38,15 @@ pub struct Builder {
     stack_size: Option<usize>,
     cores: Vec<usize>,
     spin_time: Duration,
+    tracing: Tracing,
+}
+
+#[derive(Clone, Debug)]
+enum Tracing {
+    /// To this file, or else as the environment says.
+    File(Option<PathBuf>),
+    /// As a runtime has decided.
+    Given(Option<&'static Trace>),
 }
 
 impl Default for Builder {
@@ -49,6 +60,7 @@ impl Default for Builder {
             stack_size: None,
             cores: Vec::new(),
             spin_time: Duration::from_micros(100),
+            tracing: Tracing::File(None),
         }
     }
 }
@@ -111,11 +123,22 @@ impl Builder {
         self
     }
 
+    /// Writes a trace of what each thread does to this file, for Perfetto. Unless this is called,
+    /// the environment variable `HAIRSPRING_TRACE` may name one.
+    pub fn trace_to(mut self, file: impl Into<PathBuf>) -> Self {
+        self.tracing = Tracing::File(Some(file.into()));
+        self
+    }
+
+    pub(crate) fn traced(self, trace: Option<&'static Trace>) -> Self {
+        Self { tracing: Tracing::Given(trace), ..self }
+    }
+
     /// Starts the pool.
     ///
     /// # Errors
     ///
-    /// If a setting is out of range, or a thread cannot be started.
+    /// If a setting is out of range, a thread cannot be started, or the trace cannot be written.
     pub fn build(self) -> io::Result<Pool> {
         let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let threads = self.workers.unwrap_or((cores - 1).clamp(1, MAX_SEATS));
@@ -144,6 +167,13 @@ impl Builder {
         };
         let pins = self.cores.iter().map(pin).collect::<io::Result<Vec<_>>>()?;
 
+        let trace = match self.tracing {
+            Tracing::File(path) => {
+                Trace::open(path.as_deref())?.map(|file| Trace::within(file, None))
+            }
+            Tracing::Given(trace) => trace,
+        };
+
         let barrier = (workers > 0).then(os::barrier).flatten();
         let seats = iter::repeat_with(|| Seat::with_barrier(barrier)).take(workers + guests);
         let host = Host {
@@ -152,6 +182,7 @@ impl Builder {
             strays: Default::default(),
             spin_time: self.spin_time,
             crowded: workers >= cores,
+            trace,
         };
         let starter = Threads { name: self.name, stack_size: self.stack_size, unpinned };
         let shared = Shared {

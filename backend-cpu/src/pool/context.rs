@@ -4,6 +4,7 @@ use super::{
     frame::{Frame, Waiting},
     shared::{Shared, Worker},
 };
+use crate::trace::Trace;
 use std::{cell::Cell, iter, ptr};
 
 thread_local! {
@@ -20,6 +21,8 @@ pub(super) struct Context<'a> {
     pub(super) frame: Cell<Option<&'a Frame>>,
     /// Counts that this thread holds in the scope of `frame`, without tasks to go with them.
     pub(super) credits: Cell<usize>,
+    /// The pool's, where a task finds it with one load.
+    pub(super) trace: Option<&'static Trace>,
     /// The first frame of this seat that is not in use.
     spare: Cell<&'a Frame>,
     outer: *const Context<'static>,
@@ -44,6 +47,7 @@ impl<'a> Context<'a> {
             shared,
             frame: Cell::new(None),
             credits: Cell::new(0),
+            trace: shared.host().trace,
             spare: Cell::new(&shared.host().desks[worker.seat()].frames),
             worker,
             outer: CURRENT.get(),

@@ -30,7 +30,10 @@ impl Context<'_> {
                 if done() {
                     return Some(None);
                 }
-                let stolen = scheduler.steal(is_ours).taken();
+                let stolen = scheduler
+                    .steal(is_ours)
+                    .taken()
+                    .inspect(|_| host.note_steal(self.worker.seat()));
                 stolen.or_else(|| host.strays.take(is_ours)).map(Some)
             });
             match found {

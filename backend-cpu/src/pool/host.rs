@@ -5,6 +5,7 @@ use super::{
     frame::Frame,
     parker::Parker,
 };
+use crate::trace::{Counter, Slice, Trace, traced};
 use crossbeam_utils::CachePadded;
 use hairspring_core::pool::{Platform, Task, Waiter};
 use std::{
@@ -28,6 +29,7 @@ pub(super) struct Host {
     pub(super) spin_time: Duration,
     /// Whether the pool has more threads than cores, so that spinners should yield at every look.
     pub(super) crowded: bool,
+    pub(super) trace: Option<&'static Trace>,
 }
 
 /// What a seat has on a host, besides its run queue.
@@ -38,18 +40,28 @@ pub(super) struct Desk {
     pub(super) helper: Waiter,
     /// The first of its frames.
     pub(super) frames: Frame,
+    pub(super) steals: Counter,
+    pub(super) sleeps: Counter,
 }
 
 impl Desk {
     pub(super) fn new() -> Self {
-        Self { parker: Parker::new(), helper: Waiter::new(), frames: Frame::chain() }
+        Self {
+            parker: Parker::new(),
+            helper: Waiter::new(),
+            frames: Frame::chain(),
+            steals: Counter::default(),
+            sleeps: Counter::default(),
+        }
     }
 }
 
 impl Platform for Host {
     fn park(&self, seat: usize) {
         let lead = if self.crowded { Duration::ZERO } else { self.spin_time };
-        self.desks[seat].parker.park(lead);
+        let desk = &self.desks[seat];
+        desk.sleeps.add(1);
+        traced(self.trace, || Slice::new("idle", "sleep"), || desk.parker.park(lead));
     }
 
     fn unpark(&self, seat: usize) {
@@ -77,6 +89,11 @@ impl Platform for Host {
                 next_yield = spent + YIELD_EVERY;
             }
         }
+    }
+
+    #[inline]
+    fn note_steal(&self, seat: usize) {
+        self.desks[seat].steals.add(1);
     }
 
     #[inline]

@@ -1,8 +1,10 @@
 //! Turning closures into tasks, and what becomes of their panics.
 
+use super::context::Context;
+use crate::trace::{Label, Slice, Trace, traced};
 use hairspring_core::pool::Task;
 use std::{
-    any::Any,
+    any::{Any, type_name},
     mem,
     panic::{self, AssertUnwindSafe},
     thread,
@@ -30,9 +32,24 @@ pub(super) unsafe fn borrowing<F: FnOnce() + Send>(closure: F) -> Task {
 
 /// A task that nobody waits for, whose panic is logged.
 #[inline(always)]
-pub(super) fn detached(closure: impl FnOnce() + Send + 'static) -> Task {
+pub(super) fn detached<F: FnOnce() + Send + 'static>(closure: F) -> Task {
+    let run = move || {
+        // SAFETY: we keep the context only for this line, and give it no frame.
+        let outcome = match unsafe { Context::innermost() }.and_then(|context| context.trace) {
+            None => catch(closure),
+            Some(trace) => traced_as::<F, _>(trace, || catch(closure)),
+        };
+        outcome.unwrap_or_else(log_unseen);
+    };
     // SAFETY: the closure borrows nothing.
-    unsafe { borrowing(move || catch(closure).unwrap_or_else(log_unseen)) }
+    unsafe { borrowing(run) }
+}
+
+/// Runs a task that was spawned as an `F`. It is a path apart, so that the usual one calls nothing.
+#[cold]
+#[inline(never)]
+pub(super) fn traced_as<F, R>(trace: &'static Trace, run: impl FnOnce() -> R) -> R {
+    traced(Some(trace), || Slice::new("pool", Label::Closure(type_name::<F>())), run)
 }
 
 /// Catches a panic, for the caller to pass on or log. Nobody carries on with the closure's state

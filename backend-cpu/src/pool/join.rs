@@ -11,6 +11,7 @@ use super::{
     job::{self, Payload},
     shared::Shared,
 };
+use crate::trace::{Slice, Span};
 use hairspring_core::{
     pool::{Mark, Task},
     prefetch,
@@ -136,7 +137,9 @@ impl<F: FnOnce(bool) -> B, B> Ticket<'_, F, B> {
         // SAFETY: the half lives until `done`, and winning the task gave us its closure.
         let closure = unsafe { ManuallyDrop::take(&mut *(*half).closure.get()) };
         let frame = context.push_frame(waiting, self.parent);
+        let span = Span::begin(context.trace);
         let result = context.working_for(frame, || job::catch(|| closure(true)));
+        span.end(|| Slice::new("pool", "stolen half"));
         context.pop_frame(frame);
         // SAFETY: the waiter reads the result only after `done`, which is the last that we touch.
         unsafe {

@@ -48,7 +48,7 @@ impl Pool {
     ///
     /// # Errors
     ///
-    /// If a thread cannot be started.
+    /// If a thread cannot be started, or `HAIRSPRING_TRACE` names a file that cannot be written.
     pub fn new() -> io::Result<Self> {
         Self::builder().build()
     }
@@ -118,6 +118,7 @@ impl Drop for Owner {
             fence(SeqCst);
             shared.finish_if_closed();
             shared.blocking.close();
+            shared.host().trace.inspect(|trace| trace.write());
         };
         if !is_inside {
             finish();

@@ -21,6 +21,7 @@ mod backlog;
 mod blocking;
 mod builder;
 mod context;
+mod counters;
 mod frame;
 mod handle;
 mod help;
@@ -36,14 +37,17 @@ mod shared;
 mod spawner;
 
 pub use builder::Builder;
+pub use counters::Counters;
 pub use handle::Handle;
 pub use lifecycle::Pool;
 pub use scope::Scope;
 pub use spawner::Spawner;
 
+pub(crate) use os::Process;
+
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Locks a mutex. None of the pool's is held while a task runs, so poison means nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

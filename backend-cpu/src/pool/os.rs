@@ -12,10 +12,10 @@ static FORKS: AtomicUsize = AtomicUsize::new(0);
 
 /// The process that something was made in.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Process(usize);
+pub(crate) struct Process(usize);
 
 impl Process {
-    pub(super) fn current() -> Self {
+    pub(crate) fn current() -> Self {
         #[cfg(all(unix, not(miri)))]
         {
             extern "C" fn count_fork() {
@@ -32,7 +32,7 @@ impl Process {
 
     /// Whether the caller is in a forked copy of it, where its other threads do not exist.
     #[inline(always)]
-    pub(super) fn is_forked(self) -> bool {
+    pub(crate) fn is_forked(self) -> bool {
         FORKS.load(Relaxed) != self.0
     }
 

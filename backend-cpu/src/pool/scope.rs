@@ -152,14 +152,17 @@ unsafe impl Send for Counted<'_, '_> {}
 impl<'scope, 'env> Counted<'scope, 'env> {
     /// Runs a task of the scope, and gives up the count.
     #[inline(always)]
-    fn run(self, task: impl FnOnce()) {
+    fn run<F>(self, task: impl FnOnce()) {
         // SAFETY: the count keeps the scope alive. Its tasks are queued only if it has a frame, and
         // are taken only by threads in a seat of its pool.
         unsafe {
             let context = Context::innermost().unwrap_unchecked();
             let frame = (*self.0).frame.unwrap_unchecked();
             let scope = self.0;
-            let task = move || (*scope).attempt(task);
+            let task = move || match context.trace {
+                None => (*scope).attempt(task),
+                Some(trace) => job::traced_as::<F, _>(trace, move || (*scope).attempt(task)),
+            };
             if context.works_for(frame) {
                 task();
                 context.credits.set(context.credits.get() + 1);
@@ -244,13 +247,13 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     ///
     /// The caller hands over one count, and queues the task in the scope's pool.
     #[inline(always)]
-    unsafe fn counted(&self, task: impl FnOnce() + Send + 'scope) -> Task {
+    unsafe fn counted<F: FnOnce() + Send + 'scope>(&self, task: F) -> Task {
         let scope = Counted(ptr::from_ref(self));
         // A reference among a call's arguments must stay valid until the call returns, and ours
         // return after the scope may have ended. `MaybeUninit` hides the task's references.
         let task = MaybeUninit::new(task);
         // SAFETY: the task is initialised, and the scope does not end before it gives up its count.
-        unsafe { job::borrowing(move || scope.run(move || task.assume_init()())) }
+        unsafe { job::borrowing(move || scope.run::<F>(move || task.assume_init()())) }
     }
 
     /// Runs `task`, and keeps its panic for the waiter.

@@ -4,6 +4,7 @@
 //! threads for the length of one `join`, `scope` or `parallel_for`.
 
 use super::{blocking::Blocking, context::Context, host::Host, lifecycle::Life, os::Process};
+use crate::trace::{Slice, Span};
 use crossbeam_utils::CachePadded;
 use hairspring_core::pool::{self, Barrier, EventCount, Label, Seat, Steal, Task};
 use std::{
@@ -68,10 +69,13 @@ impl Shared {
     #[inline(never)]
     pub(super) fn as_guest<'a, R>(&'a self, body: impl FnOnce(Option<&Context<'a>>) -> R) -> R {
         let guests = self.workers..self.host().desks.len();
-        match self.take_seat(guests).filter(|_| !self.process.is_forked()) {
+        let span = Span::begin(self.host().trace);
+        let result = match self.take_seat(guests).filter(|_| !self.process.is_forked()) {
             Some(worker) => Context::enter(self, worker, |context| body(Some(context))),
             None => body(None),
-        }
+        };
+        span.end(|| Slice::new("pool", "join, scope or loop"));
+        result
     }
 
     /// Queues a detached task at one of `seats`, or else runs it at once.

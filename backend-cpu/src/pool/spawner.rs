@@ -1,6 +1,7 @@
 //! Giving a pool tasks that nobody waits for, and giving it threads.
 
 use super::{blocking::Blocking, context::Context, job, shared::Shared};
+use crate::trace::{Slice, Trace, traced};
 use hairspring_core::pool::{Barrier, Label, Platform};
 use std::{cell::Cell, fmt, io, iter, sync::Arc, time::Duration};
 
@@ -90,7 +91,7 @@ impl Spawner {
         }
         let tasks = iter::from_fn(|| self.shared.take_detached()).take(budget);
         tasks.fold(0, |count, task| {
-            task.run();
+            traced(self.trace(), || Slice::new("pool", "polled task"), || task.run());
             count + 1
         })
     }
@@ -147,25 +148,33 @@ impl Spawner {
     }
 
     /// About how many [deferred](Self::defer) tasks are waiting.
+    #[doc(hidden)]
     pub fn deferred(&self) -> usize {
         self.shared.host().line.len()
     }
 
     /// The way to fence every thread of the process, if the system has one.
+    #[doc(hidden)]
     pub fn barrier(&self) -> Option<Barrier> {
         self.shared.barrier
     }
 
     /// How long a thread with nothing to do looks for work before it sleeps.
     #[inline]
+    #[doc(hidden)]
     pub fn spin_time(&self) -> Duration {
         self.shared.host().spin_time
     }
 
     /// Whether this process is the child of a `fork` since the pool was built, and so has no workers.
     #[inline]
+    #[doc(hidden)]
     pub fn is_forked(&self) -> bool {
         self.shared.process.is_forked()
+    }
+
+    pub(crate) fn trace(&self) -> Option<&'static Trace> {
+        self.shared.host().trace
     }
 }
 

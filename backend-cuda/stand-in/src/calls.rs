@@ -2,13 +2,14 @@
 
 use crate::state::{CONTEXTS, Call, Driver, Launch, Object, PROGRESS, driver};
 use cudarc::driver::sys::{
-    CUDA_KERNEL_NODE_PARAMS, CUDA_MEMCPY3D, CUdevice_attribute, CUlaunchConfig,
+    CUDA_KERNEL_NODE_PARAMS, CUDA_MEMCPY3D, CUdevice_attribute, CUevent_flags, CUlaunchConfig,
     CUresult::{self, *},
 };
 use std::{
     ffi::{CStr, CString, c_char, c_void},
     ptr, slice,
     sync::{MutexGuard, PoisonError},
+    time::Instant,
 };
 
 pub(crate) type Find = extern "C" fn(*const c_char) -> *const ();
@@ -86,8 +87,13 @@ calls! { d;
     fn cuDeviceGetUuid(uuid: *mut [u8; 16], device: i32) { *uuid = [device as u8 + 1; 16] }
     fn cuDeviceTotalMem(bytes: *mut usize, _: i32) { *bytes = d.free_memory }
     fn cuDeviceGetAttribute(value: *mut i32, attribute: CUdevice_attribute, _: i32) {
-        let major = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
-        *value = if attribute == major { d.capability / 10 } else { d.capability % 10 }
+        use CUdevice_attribute::*;
+        *value = match attribute {
+            CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => d.capability / 10,
+            CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => d.capability % 10,
+            CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK => 1024,
+            _ => 0,
+        }
     }
     fn cuDeviceCanAccessPeer(can: *mut i32, _: i32, _: i32) { *can = d.has_peers.into() }
     fn cuDevicePrimaryCtxRetain(context: *mut usize, device: i32) { *context = device as usize + 1 }
@@ -137,12 +143,21 @@ calls! { d;
     fn cuStreamDestroy(stream: usize) { d.destroy(stream) }
     fn cuStreamSynchronize(stream: usize) on stream => { wait(d, |d| d.is_paused)? }
     fn cuStreamWaitEvent(stream: usize, event: usize, _: u32) on stream => { d.is_pending(event) }
-    fn cuEventCreate(event: *mut usize, _: u32) {
-        *event = d.create(Object::Event { is_pending: false })
+    fn cuEventCreate(event: *mut usize, flags: u32) {
+        let is_timed = flags & CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 == 0;
+        *event = d.create(Object::Event { is_pending: false, is_timed, time: None })
     }
     fn cuEventDestroy(event: usize) { d.destroy(event) }
     fn cuEventRecord(event: usize, stream: usize) on stream => {
-        *d.object(event) = Object::Event { is_pending: d.is_paused }
+        let is_paused = d.is_paused;
+        let Object::Event { is_pending, is_timed, time } = d.object(event) else {
+            panic!("that is not an event")
+        };
+        (*is_pending, *time) = (is_paused, is_timed.then(Instant::now))
+    }
+    fn cuEventElapsedTime(milliseconds: *mut f32, start: usize, end: usize) {
+        let (start, end) = (d.time(start)?, d.time(end)?);
+        *milliseconds = 1e3 * ((end - start).as_secs_f32() - (start - end).as_secs_f32())
     }
     fn cuEventQuery(event: usize) { require(!d.is_pending(event), CUDA_ERROR_NOT_READY)? }
     fn cuEventSynchronize(event: usize) { wait(d, |d| d.is_pending(event))? }
@@ -253,7 +268,15 @@ impl Driver {
     }
 
     fn is_pending(&mut self, event: usize) -> bool {
-        matches!(self.object(event), Object::Event { is_pending: true })
+        matches!(self.object(event), Object::Event { is_pending: true, .. })
+    }
+
+    fn time(&mut self, event: usize) -> Result<Instant, CUresult> {
+        require(!self.is_pending(event), CUDA_ERROR_NOT_READY)?;
+        match self.object(event) {
+            Object::Event { time: Some(time), .. } => Ok(*time),
+            _ => Err(CUDA_ERROR_INVALID_HANDLE),
+        }
     }
 
     fn nodes(&mut self, graph: usize) -> &mut Vec<(usize, Option<Launch>)> {

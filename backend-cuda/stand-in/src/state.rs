@@ -5,6 +5,7 @@ use std::{
     cell::RefCell,
     collections::BTreeMap,
     sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError},
+    time::Instant,
 };
 
 static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(Mutex::default);
@@ -106,6 +107,9 @@ pub(crate) enum Object {
     Stream,
     Event {
         is_pending: bool,
+        is_timed: bool,
+        /// When it was recorded, if it is timed.
+        time: Option<Instant>,
     },
     Module {
         ptx: Option<String>,
@@ -185,7 +189,7 @@ impl Driver {
     pub fn resume(&mut self) {
         self.is_paused = false;
         for object in self.objects.values_mut() {
-            if let Object::Event { is_pending } = object {
+            if let Object::Event { is_pending, .. } = object {
                 *is_pending = false;
             }
         }

@@ -42,7 +42,7 @@ fn use_everything(device: &Device) -> Result<(), Fault> {
 fn whichever_call_fails_the_cause_is_told_and_the_device_works_or_is_lost() {
     let is_reported = |name: &str| {
         let gives_back = ["Destroy", "Free", "Unload", "Unregister", "Pop"];
-        let is_not_made = ["cuGet", "cublas", "Peer", "Synchronize"];
+        let is_not_made = ["cuGet", "cublas", "Elapsed", "Peer", "Synchronize"];
         !gives_back.iter().chain(&is_not_made).any(|part| name.contains(part))
     };
     let names: Vec<_> = FUNCTIONS.iter().filter(|name| is_reported(name)).collect();

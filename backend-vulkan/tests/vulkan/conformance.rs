@@ -23,6 +23,7 @@ fn a_device_passes_with_its_memory_separate() {
         "kernels::",
         "accumulations::of_f32",
         "records::",
+        "clock::",
     ] {
         Suite::new().only(cases).run(&rig.vulkan).assert_passed();
     }

@@ -100,11 +100,6 @@ impl Call<'_> {
         pod_read_unaligned(self.args)
     }
 
-    /// The bytes of the launch's arguments.
-    pub fn arg_bytes(&self) -> &[u8] {
-        self.args
-    }
-
     /// Reads an element.
     pub fn get<T: Pod, const D: usize>(&self, parameter: usize, index: [usize; D]) -> T {
         let is_allowed = self.parameters[parameter].accumulation.is_none();

@@ -17,6 +17,7 @@ use std::{
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
     task::{Poll, Waker},
     thread,
+    time::Instant,
 };
 
 /// What a device, its thread and its controls share.
@@ -50,6 +51,8 @@ pub(super) struct State {
     lanes: Vec<Queue>,
     submitted: Clock,
     finished: Clock,
+    /// When its own clock read zero.
+    born: Instant,
 }
 
 #[derive(Debug)]
@@ -57,10 +60,13 @@ struct Queue {
     bulks: VecDeque<Bulk>,
     /// For each bulk that the caller is not known to have seen finish, itself and all it follows.
     pasts: BTreeMap<u64, Clock>,
+    /// The readings so far of each timed bulk, until they are taken.
+    times: BTreeMap<u64, Vec<u64>>,
 }
 
 #[derive(Debug)]
 struct Bulk {
+    serial: u64,
     follows: Clock,
     /// The instructions that have not started, cut at the barriers.
     groups: VecDeque<Vec<Admitted>>,
@@ -69,7 +75,8 @@ struct Bulk {
 impl Shared {
     pub fn new(settings: Settings, lanes: usize) -> Self {
         let told = Mutex::new(Clock::new(lanes));
-        let queue = |_| Queue { bulks: VecDeque::new(), pasts: BTreeMap::new() };
+        let queue =
+            |_| Queue { bulks: VecDeque::new(), pasts: BTreeMap::new(), times: BTreeMap::new() };
         let state = State {
             identity: Arc::new(Identity { told, has_peers: settings.peers }),
             rng: fastrand::Rng::with_seed(settings.seed),
@@ -88,6 +95,7 @@ impl Shared {
             lanes: (0..lanes).map(queue).collect(),
             submitted: Clock::new(lanes),
             finished: Clock::new(lanes),
+            born: Instant::now(),
         };
         Self { settings, state: Mutex::new(state), bell: Condvar::new() }
     }
@@ -189,6 +197,7 @@ impl State {
         lane: Lane,
         bulk: Vec<Admitted>,
         after: &[Ticket],
+        is_timed: bool,
     ) -> Result<Ticket, Fault> {
         let number = usize::from(lane.0);
         if bulk.is_empty() || number >= self.lanes.len() {
@@ -219,7 +228,8 @@ impl State {
         past.tick(number);
         self.counters.bulks += 1;
         self.lanes[number].pasts.insert(ticket.serial, past);
-        self.lanes[number].bulks.push_back(Bulk { follows, groups });
+        self.lanes[number].times.extend(is_timed.then(|| (ticket.serial, Vec::new())));
+        self.lanes[number].bulks.push_back(Bulk { serial: ticket.serial, follows, groups });
         Ok(ticket)
     }
 
@@ -292,6 +302,7 @@ impl State {
     fn take(&mut self) -> (usize, Admitted) {
         let open = self.open_lanes();
         let lane = open[self.rng.usize(..open.len())];
+        self.read_clock(lane, |times| times.is_empty());
         let groups = &mut self.lanes[lane].bulks[0].groups;
         let choice = self.rng.usize(..groups[0].len());
         let instruction = groups[0].swap_remove(choice);
@@ -299,8 +310,25 @@ impl State {
         (lane, instruction)
     }
 
+    /// Adds a reading to those of a lane's first bulk, if that is timed and one `is_due`.
+    fn read_clock(&mut self, lane: usize, is_due: fn(&[u64]) -> bool) {
+        let Queue { bulks, times, .. } = &mut self.lanes[lane];
+        if let Some(times) = times.get_mut(&bulks[0].serial).filter(|times| is_due(times)) {
+            times.push(self.born.elapsed().as_nanos() as u64);
+        }
+    }
+
+    pub fn take_times(&mut self, ticket: Ticket) -> Vec<u64> {
+        if self.tell(ticket).is_pending() {
+            self.refuse(format!("the times of {ticket:?} are taken before it is ready"));
+        }
+        let lane = self.lanes.get_mut(usize::from(ticket.lane.0));
+        lane.and_then(|lane| lane.times.remove(&ticket.serial)).unwrap_or_default()
+    }
+
     /// Finishes a lane's first bulk, if all of it has run.
     fn retire(&mut self, lane: usize) {
+        self.read_clock(lane, |_| true);
         if self.lanes[lane].bulks.pop_front_if(|bulk| bulk.groups.is_empty()).is_some() {
             self.finished.tick(lane);
         }

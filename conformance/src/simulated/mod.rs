@@ -21,8 +21,8 @@ use admit::{Action, Prepared, Stored};
 use engine::{Shared, State};
 use hairspring_core::{
     backend::{
-        Backend, Block, Body, Element, Fault, Info, Instruction, Kernel, Lane, Parameter, Program,
-        Team, Ticket,
+        Backend, Block, Body, Clock, Element, Fault, Info, Instruction, Kernel, Lane, Parameter,
+        Program, Team, Ticket,
     },
     ops::{Precision, Routine},
 };
@@ -113,6 +113,31 @@ impl Simulated {
     fn live(&self) -> Result<MutexGuard<'_, State>, Fault> {
         let state = self.shared.state();
         if state.end.is_some() { Err(Fault::Lost) } else { Ok(state) }
+    }
+
+    fn start(
+        &self,
+        lane: Lane,
+        bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        after: &[Ticket],
+        is_timed: bool,
+    ) -> Result<Ticket, Fault> {
+        let mut taken = Vec::new();
+        let mut admit = |mut instruction: Instruction<'_>| {
+            instruction.barrier |= is_timed;
+            let admitted = self.live()?.admit(self.settings(), lane, instruction);
+            admitted.map(|it| taken.push(it))
+        };
+        let fault = bulk.map(&mut admit).find_map(Result::err);
+        if let Some(fault) = fault.filter(|_| taken.is_empty()) {
+            return Err(fault);
+        }
+        let ticket = self.live()?.enqueue(lane, taken, after, is_timed && fault.is_none())?;
+        self.shared.bell.notify_all();
+        match fault {
+            Some(fault) => self.shared.wait(ticket).and(Err(fault)),
+            None => Ok(ticket),
+        }
     }
 
     fn allocate(&self, kind: Kind, layout: Layout) -> Result<Block, Fault> {
@@ -247,21 +272,7 @@ unsafe impl Backend for Simulated {
         after: &[Ticket],
         _team: &dyn Team,
     ) -> Result<Ticket, Fault> {
-        let mut taken = Vec::new();
-        let mut admit = |instruction| {
-            let admitted = self.live()?.admit(self.settings(), lane, instruction);
-            admitted.map(|it| taken.push(it))
-        };
-        let fault = bulk.map(&mut admit).find_map(Result::err);
-        if let Some(fault) = fault.filter(|_| taken.is_empty()) {
-            return Err(fault);
-        }
-        let ticket = self.live()?.enqueue(lane, taken, after)?;
-        self.shared.bell.notify_all();
-        match fault {
-            Some(fault) => self.shared.wait(ticket).and(Err(fault)),
-            None => Ok(ticket),
-        }
+        self.start(lane, bulk, after, false)
     }
 
     fn poll(&self, ticket: Ticket, waker: &Waker) -> Poll<Result<(), Fault>> {
@@ -279,9 +290,30 @@ unsafe impl Backend for Simulated {
         self.shared.state().tell(ticket)
     }
 
+    fn clock(&self) -> Option<&dyn Clock> {
+        Some(self)
+    }
+
     fn explain(&self, log: &mut dyn fmt::Write) -> fmt::Result {
         let cause = self.shared.state().cause.clone();
         log.write_str(&cause)
+    }
+}
+
+// SAFETY: a timed bulk takes the same path as any other.
+unsafe impl Clock for Simulated {
+    unsafe fn submit_timed(
+        &self,
+        lane: Lane,
+        bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        after: &[Ticket],
+    ) -> Result<Ticket, Fault> {
+        self.start(lane, bulk, after, true)
+    }
+
+    unsafe fn take_times(&self, ticket: Ticket, each: &mut dyn FnMut(u64)) {
+        let times = self.shared.state().take_times(ticket);
+        times.into_iter().for_each(each);
     }
 }
 

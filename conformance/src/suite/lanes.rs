@@ -23,7 +23,7 @@ cases![
 ];
 
 /// Copies among a few blocks, each of which depends on the last in one of the three ways.
-fn shuffle(rig: &mut Rig<'_>, len: usize, count: usize) -> Checked<Vec<Job>> {
+pub(super) fn shuffle(rig: &mut Rig<'_>, len: usize, count: usize) -> Checked<Vec<Job>> {
     let blocks: Vec<Block> = (0..4).map(|_| rig.noisy(4 * len)).collect::<Checked<_>>()?;
     let mut last = 0;
     let copy = |_| {

@@ -17,6 +17,7 @@ macro_rules! cases {
 }
 
 mod accumulations;
+mod clock;
 mod draft;
 mod generate;
 mod kernels;
@@ -43,6 +44,7 @@ const GROUPS: &[(&str, &[Case])] = &[
     ("accumulations", accumulations::CASES),
     ("ops", ops::CASES),
     ("records", records::CASES),
+    ("clock", clock::CASES),
 ];
 
 /// Why a case did not pass.
@@ -82,7 +84,7 @@ impl From<Fault> for Stop {
 /// [`Unsupported`](hairspring_core::backend::Fault::Unsupported).
 ///
 /// They are named `GROUP::what_holds`, in the groups `memory`, `lanes`, `kernels`, `accumulations`,
-/// `ops` and `records`. Their kernels are in WGSL, CUDA C++ and [Rust](crate::Closure).
+/// `ops`, `records` and `clock`. Their kernels are in WGSL, CUDA C++ and [Rust](crate::Closure).
 #[derive(Clone, Debug, Default)]
 pub struct Suite {
     seed: u64,

@@ -74,7 +74,7 @@ pub(super) struct Rig<'a> {
     blocks: Vec<(Block, Vec<u8>)>,
     /// The memory of the pinned blocks.
     pages: Vec<Vec<u8>>,
-    tickets: Vec<Ticket>,
+    pub tickets: Vec<Ticket>,
 }
 
 impl<'a> Rig<'a> {

@@ -1,7 +1,9 @@
 //! What a backend provides: memory, and lanes that run bulks of instructions.
 
+mod clock;
 mod kernel;
 
+pub use clock::Clock;
 pub use kernel::{Accumulation, Body, Element, Kernel, Operator, Parameter};
 
 use crate::{
@@ -187,6 +189,11 @@ pub unsafe trait Backend: Sync {
     /// As [`poll`](Self::poll), for a caller that is about to ask again, and needs no waking.
     fn query(&self, ticket: Ticket) -> Poll<Result<(), Fault>> {
         self.poll(ticket, Waker::noop())
+    }
+
+    /// The device's own clock, if it has one. Without it, a trace shows when the host saw work end.
+    fn clock(&self) -> Option<&dyn Clock> {
+        None
     }
 
     /// Says what the driver gave as the cause of the latest fault, if anything.

@@ -133,7 +133,7 @@ impl Wait<'_> {
     pub fn cancel(self) {}
 
     /// Whether the wait is over, for a waiter that polls instead of parking.
-    pub fn is_notified(&self) -> bool {
+    pub(super) fn is_notified(&self) -> bool {
         !self.waiter.waiting.load(Acquire)
     }
 }

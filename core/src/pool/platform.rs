@@ -19,6 +19,10 @@ pub trait Platform {
         look()
     }
 
+    /// Hears that the worker at `seat` has just taken tasks from another seat.
+    #[inline(always)]
+    fn note_steal(&self, _seat: usize) {}
+
     /// Whether [`take_backlog`](Self::take_backlog) has anything to give.
     #[inline]
     fn has_backlog(&self) -> bool {

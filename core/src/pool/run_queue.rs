@@ -64,7 +64,7 @@ impl<const N: usize, const OWN: usize> RunQueue<N, OWN> {
 
     /// Takes up to half of the tasks, all with one label. Returns the oldest, and pushes the others
     /// on `thief`, as far as it has room.
-    pub fn steal_half(&self, thief: &Owner<'_, OWN>) -> Steal {
+    pub(super) fn steal_half(&self, thief: &Owner<'_, OWN>) -> Steal {
         let mut label = Label::DETACHED;
         let first = self.deque.steal(self.barrier(), |oldest| {
             label = oldest;

@@ -51,6 +51,7 @@ impl Task {
     }
 
     /// Whether a task can hold a closure of type `F`.
+    #[doc(hidden)]
     pub const fn fits<F>() -> bool {
         size_of::<F>() <= Self::CAPACITY && align_of::<F>() <= align_of::<Self>()
     }
@@ -61,6 +62,7 @@ impl Task {
     ///
     /// `F` [fits](Self::fits), and the task is not run or dropped after the closure's borrows end.
     #[inline(always)]
+    #[doc(hidden)]
     pub unsafe fn new_unchecked<F: FnOnce() + Send>(closure: F) -> Self {
         unsafe fn consume<F: FnOnce()>(storage: *const Storage, fate: Fate) {
             // SAFETY: this function is paired with storage that holds an `F`, and is called once.

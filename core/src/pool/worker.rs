@@ -169,6 +169,7 @@ impl<'a, P: Platform, S: AsRef<[Seat<N, OWN>]>, const N: usize, const OWN: usize
                     && let Some(Seat { queue, .. }) = seats.get(victim)
                     && let Some(task) = self.take(|| queue.steal_half(&self.owner))
                 {
+                    self.scheduler.platform().note_steal(self.index);
                     return Some(task);
                 }
             }

@@ -23,7 +23,7 @@ use crate::{
     failure::Each,
     name::Name,
     plan::pieces,
-    queue::{NO_TRAILER, Shared, Station, Task},
+    queue::{Shared, Station},
 };
 use hairspring_core::{Mode, Rect, window::Seq};
 use rustc_hash::FxHasher;
@@ -249,9 +249,8 @@ impl Member {
         }
         if self.place == Some(station.tail()) {
             // Each step needs a place of its own, for failures to be put in order by.
-            let nothing = Task::new(name, |(), _| Ok(()));
-            // SAFETY: it uses and borrows nothing.
-            unsafe { station.append(name, NO_TRAILER, |_| ((), nothing)) }?;
+            // SAFETY: it uses nothing.
+            unsafe { station.hold_place(name, (), false) }?;
         }
         if self.steps > BATCH && self.steps.is_multiple_of(BATCH) {
             self.submit(station, name, Errand::Check { steps: self.steps - BATCH }, None)?;

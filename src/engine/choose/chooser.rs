@@ -143,6 +143,8 @@ impl Chooser {
 
     fn change_sides(&mut self) {
         self.is_on_device = !self.is_on_device;
+        let side = if self.is_on_device { "device" } else { "CPU" };
+        log::info!("automatic placement moves a queue to the {side}");
         (self.regret, self.moves) = (0.0, self.moves.saturating_add(1));
         (self.spell, self.rest) = (Spell::default(), None);
         self.stopwatch.restart(self.is_on_device);

@@ -1,0 +1,21 @@
+//! Counting at no cost to other cores.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// A count that one thread at a time adds to, and so with no locked instruction. Any may read it.
+#[derive(Debug, Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    /// Adds to it. Whatever makes the writers take turns orders this against the last.
+    #[inline]
+    pub fn add(&self, more: u64) {
+        self.0.store(self.get() + more, Relaxed);
+    }
+
+    /// A recent value.
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}

@@ -1,0 +1,65 @@
+//! A row of a trace, and the slices that it has yet to write.
+
+use super::{FORM, Slice, Trace, now};
+use crate::pool::lock;
+use serde_json::json;
+use std::{io, ops::Range, ptr, sync::Mutex};
+
+/// The most slices that are held back, which take about 1 MB.
+const MAX_HELD: usize = 8192;
+/// A slice has those before it written if they are this many nanoseconds older, so that little is
+/// lost when the process is killed.
+const MAX_AGE: u64 = 1_000_000_000;
+
+/// A row of a trace. Its slices may lie within each other, but not overlap in any other way.
+#[derive(Debug)]
+pub struct Track {
+    trace: &'static Trace,
+    number: usize,
+    name: String,
+    held: Mutex<Vec<(Slice, Range<u64>)>>,
+}
+
+impl Track {
+    pub(super) fn new(trace: &'static Trace, number: usize, name: String) -> Self {
+        Self { trace, number, name, held: Mutex::default() }
+    }
+
+    pub(super) fn is_of(&self, trace: &Trace) -> bool {
+        ptr::eq(self.trace, trace)
+    }
+
+    /// Adds a slice, with times as [`now`] gives them.
+    pub fn add(&self, slice: Slice, time: Range<u64>) {
+        let (mut held, end) = (lock(&self.held), time.end);
+        held.push((slice, time));
+        if held.len() >= MAX_HELD || end > held[0].1.end + MAX_AGE {
+            drop(held);
+            let start = now();
+            self.write();
+            self.trace.add(Slice::new("trace", "write the trace"), start);
+        }
+    }
+
+    pub(super) fn write(&self) {
+        let mut held = lock(&self.held);
+        if !held.is_empty() && self.trace.document.is_open() {
+            self.trace.document.append(&self.encode(&held).expect("a vector takes any bytes"));
+        }
+        held.clear();
+    }
+
+    /// The names go with each batch, since another rank may have emptied the file after the first.
+    fn encode(&self, slices: &[(Slice, Range<u64>)]) -> io::Result<Vec<u8>> {
+        let ((pid, group), tid) = (&self.trace.group, self.number);
+        let naming = |what: &str, name: &str| json!({ "ph": "M", "pid": pid, "tid": tid, "name": what, "args": { "name": name } });
+        let (group, own) = (naming("process_name", group), naming("thread_name", &self.name));
+        let mut json = format!("{group}{}{own}", FORM.separator).into_bytes();
+        let track = format!(r#""pid":{pid},"tid":{tid}"#);
+        for (slice, time) in slices {
+            json.extend_from_slice(FORM.separator.as_bytes());
+            slice.encode(time.clone(), &track, &mut json)?;
+        }
+        Ok(json)
+    }
+}
