@@ -352,6 +352,8 @@ impl Engine {
         let failed = &mut self.planner.tracks[id.index()].instructions[place];
         let action = mem::replace(&mut failed.action, Action::Skip);
         let is_repeat = mem::replace(&mut self.feeds[id.index()].has_just_failed, true);
+        // It may have been noted for an instruction that is no longer the next.
+        self.feeds[id.index()].stuck_at = Need::MET;
         let loses_source = is_repeat && matches!(action, Action::Download | Action::Copy);
         let harm =
             if fault == Fault::Lost { Harm::Device } else { Harm::Instruction { loses_source } };
