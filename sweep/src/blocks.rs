@@ -37,9 +37,9 @@ pub fn sweep(sweep: &mut Sweep) -> Result<()> {
         }
     }
     for shapes in [4, 50, 900, 5000] {
-        for columns in [16, 300] {
-            let name = format_args!("{shapes} lengths of about 100x{columns}");
-            sweep.case("changing shapes", name, |case| changing_shapes(case, shapes, columns))?;
+        for least in [1600, 30_000] {
+            let name = format_args!("{shapes} lengths from {least}");
+            sweep.case("changing shapes", name, |case| changing_shapes(case, shapes, least))?;
         }
     }
     Ok(())
@@ -69,20 +69,24 @@ fn long_block(
 }
 
 /// `exp(x) / 2` on the first elements of an array, whose number goes round `shapes` values.
-fn changing_shapes(case: Case<'_>, shapes: usize, columns: usize) -> Result<Row> {
-    let most = 100 * columns + shapes;
-    let lengths = || (100 * columns..most).cycle();
+fn changing_shapes(case: Case<'_>, shapes: usize, least: usize) -> Result<Row> {
+    let most = least + shapes;
+    let lengths = || (least..most).cycle();
     let input = Array2::from_shape_simple_fn([1, most], fastrand::f32);
-    let q = case.runtime.queue();
+    let mut q = case.runtime.queue();
     let x = q.buffer_from(most, &Vec::from_iter(input.iter().copied()))?;
     let y = q.buffer::<f32, 1>(most)?;
+    let step = |q: &mut Queue, length| {
+        q.ops(|g| g.set(y.at(0..length), g.get(x.at(0..length)).exp() * 0.5))
+    };
+    // Enough rounds for the plans of earlier cases to have made way.
+    lengths().take(20_000).try_for_each(|length| step(&mut q, length))?;
+    q.ops(|g| g.set(&y, 0.0))?;
     let ours = Side::new(
         "hairspring",
         (q, lengths()),
         |(q, lengths), count| {
-            for length in lengths.take(count) {
-                q.ops(|g| g.set(y.at(0..length), g.get(x.at(0..length)).exp() * 0.5))?;
-            }
+            lengths.take(count).try_for_each(|length| step(q, length))?;
             Ok(q.finish()?)
         },
         |(q, _)| Ok(q.read(&y)?.into_iter().map(f64::from).collect()),

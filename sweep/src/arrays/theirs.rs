@@ -47,8 +47,15 @@ fn side<'a, T: Number, D: RemoveAxis + Copy + 'a>(
         if problem.is_inset {
             output.slice_axis_inplace(Axis(output.ndim() - 1), Slice::new(1, Some(-1), 1));
         }
-        for _ in 0..count {
-            share(problem.op, black_box(output.view_mut()), &operands, threads);
+        let mut repeat = || {
+            (0..count)
+                .for_each(|_| share(problem.op, black_box(output.view_mut()), &operands, threads))
+        };
+        // Inside rayon's pool, no thread sleeps between one repetition and the next.
+        if threads > 1 {
+            rayon::scope(|_| repeat())
+        } else {
+            repeat()
         }
         Ok(())
     };
