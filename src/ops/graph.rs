@@ -10,6 +10,10 @@ use hairspring_core::ops::{Precision, SCALAR_BYTES};
 use std::{cell::RefCell, marker::PhantomData, panic::Location};
 
 /// An element type that array ops work on: `f32` or `f64`.
+#[diagnostic::on_unimplemented(
+    message = "array ops work on `f32` and `f64`, not on `{Self}`",
+    note = "use a task or a kernel for other element types"
+)]
 pub trait Float: Element + for<'g> Operand<'g, Self> + sealed::Float {}
 
 pub(super) mod sealed {
@@ -99,6 +103,11 @@ impl<'g> Graph<'g, '_> {
 }
 
 /// What an op takes: a [`Value`], a `&Buffer`, a `&Frozen`, a [`Part`] of either, or a scalar.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an operand of an array op on `{T}`",
+    note = "an operand is a `Value`, a `&Buffer`, a `&Frozen`, a box of either, or a scalar, all \
+            of one element type; upload a slice to a buffer first"
+)]
 pub trait Operand<'g, T>: sealed::Operand {
     #[doc(hidden)]
     fn value(self, context: Context<'g>) -> Value<'g, T>;
