@@ -2,10 +2,10 @@
 
 use super::{plan::Plan, tape::Tape, trace::Trace};
 use crate::{Result, name::Name};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use std::{
     borrow::Borrow,
-    collections::HashSet,
-    hash::{Hash, Hasher},
+    hash::{BuildHasher, Hash, Hasher},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -81,8 +81,11 @@ pub(crate) struct Plans(Mutex<Kept>);
 
 #[derive(Debug, Default)]
 struct Kept {
-    plans: HashSet<ByTape>,
+    plans: FxHashSet<ByTape>,
+    /// The same plans, to draw from.
+    list: Vec<Arc<Plan>>,
     weight: usize,
+    dropped: usize,
 }
 
 impl Plans {
@@ -92,7 +95,7 @@ impl Plans {
             return Ok(Arc::clone(plan));
         }
         let plan = Arc::new(Plan::new(trace, name)?);
-        self.lock().keep(ByTape(Arc::clone(&plan)));
+        self.lock().keep(&plan);
         Ok(plan)
     }
 
@@ -102,31 +105,26 @@ impl Plans {
 }
 
 impl Kept {
-    /// Makes room by dropping arbitrary plans. Dropping the oldest would make a loop that is just
+    /// Makes room by dropping plans at random. Dropping the oldest would make a loop that is just
     /// too long miss every time.
-    fn keep(&mut self, new: ByTape) {
-        let weight = new.weight();
-        let mut victims = self.plans.extract_if(|_| true);
-        while self.weight + weight > BUDGET
-            && let Some(victim) = victims.next()
-        {
-            self.weight -= victim.weight();
+    fn keep(&mut self, new: &Arc<Plan>) {
+        let weight = |plan: &Plan| plan.tape.nodes.len().max(LEAST_WEIGHT);
+        while self.weight + weight(new) > BUDGET && !self.list.is_empty() {
+            self.dropped = self.dropped.wrapping_add(1);
+            let drawn = FxBuildHasher.hash_one(self.dropped) as usize % self.list.len();
+            let victim = self.list.swap_remove(drawn);
+            self.plans.remove(&victim.tape);
+            self.weight -= weight(&victim);
         }
-        drop(victims);
-        if self.plans.insert(new) {
-            self.weight += weight;
+        if self.plans.insert(ByTape(Arc::clone(new))) {
+            self.list.push(Arc::clone(new));
+            self.weight += weight(new);
         }
     }
 }
 
 #[derive(Debug)]
 struct ByTape(Arc<Plan>);
-
-impl ByTape {
-    fn weight(&self) -> usize {
-        self.0.tape.nodes.len().max(LEAST_WEIGHT)
-    }
-}
 
 impl Borrow<Tape> for ByTape {
     fn borrow(&self) -> &Tape {
