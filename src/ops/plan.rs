@@ -120,17 +120,24 @@ impl Plan {
     /// The buffer and the box of each of the tape's slots, for one submission's uses.
     #[inline(always)]
     pub(super) fn slots(&self, uses: &[Use]) -> impl Iterator<Item = (ResourceRef, Rect)> {
-        self.tape.slots.iter().zip(&self.anchors).map(|(slot, &position)| {
-            let Use { resource, rect, .. } = uses[position];
-            let start = relative(rect, self.accesses.list[position].rect.start).start;
-            (resource, Rect { start, end: array::from_fn(|axis| start[axis] + slot.shape[axis]) })
-        })
+        (0..self.tape.slots.len()).map(|slot| self.slot(slot, uses))
+    }
+
+    #[inline(always)]
+    fn slot(&self, slot: usize, uses: &[Use]) -> (ResourceRef, Rect) {
+        let (position, shape) = (self.anchors[slot], self.tape.slots[slot].shape);
+        let Use { resource, rect, .. } = uses[position];
+        let start = relative(rect, self.accesses.list[position].rect.start).start;
+        (resource, Rect { start, end: array::from_fn(|axis| start[axis] + shape[axis]) })
     }
 
     /// Visits the routine's bindings for one submission's uses.
     #[inline(always)]
     fn each_binding(&self, uses: &[Use], mut visit: impl FnMut(Binding)) {
-        self.slots(uses).for_each(|(resource, rect)| visit(resource.binding(rect)));
+        for slot in 0..self.tape.slots.len() {
+            let (resource, rect) = self.slot(slot, uses);
+            visit(resource.binding(rect));
+        }
         for (slot, panels) in &self.layouts {
             let frozen = uses[self.anchors[*slot]].resource;
             visit(frozen.layouts.find(panels).expect("`bind` has made the layouts"));

@@ -2,7 +2,7 @@
 
 use super::dataflow::{Dataflow, Edge};
 use hairspring_core::{Access, Mode, Rect};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 /// Boxes of slots, counted from their corners.
 #[derive(Debug)]
@@ -17,7 +17,7 @@ pub(in crate::ops) struct Accesses {
 impl Accesses {
     pub(super) fn new(flow: &Dataflow) -> Self {
         let mut list = Vec::new();
-        let mut numbers = HashMap::new();
+        let mut numbers = FxHashMap::default();
         let mut of_arrays = Vec::<Vec<u64>>::new();
         let mut sources = |edges: &[Edge], of_arrays: &[Vec<u64>]| {
             let mut bits = Vec::new();

@@ -214,12 +214,19 @@ impl Fuser<'_> {
             array.expr,
             Expr::Concat(..) | Expr::Product(_) | Expr::PanelProduct { .. } | Expr::Reduce(..)
         );
-        if makes_memory
-            && self.uses[value.array] == 1
-            && let Some(back) = value.map.inverse(array.shape)
-        {
-            self.wants[value.array].place = Some(back.view(to));
-            return;
+        let back = value.map.inverse(array.shape).filter(|_| self.uses[value.array] == 1);
+        if let Some(place) = back.map(|back| back.view(to)) {
+            if makes_memory {
+                self.wants[value.array].place = Some(place);
+                return;
+            }
+            // Its place is reshaped instead, and nothing is left of the merge.
+            if let Expr::Merge(edge) = array.expr
+                && let Some(place) = reshape_view(place, array.shape, edge.map.shape)
+            {
+                self.uses[value.array] = 0;
+                return self.write(edge, place, first_group);
+            }
         }
         let (shape, precision) = (value.map.shape, array.precision);
         let has_room = |&group: &usize| {

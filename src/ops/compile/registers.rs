@@ -5,7 +5,7 @@
 
 use super::dataflow::{Dataflow, Edge, Expr};
 use hairspring_core::ops::{REGISTERS, Register, Step, View};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 /// Appends the steps that compute `ops`, which come users first, and then store the roots.
 /// `views` says where the arrays are that are not among `ops`.
@@ -25,7 +25,8 @@ pub(super) fn emit(
             .collect()
     };
     let values: Vec<_> = roots.iter().map(|&(value, _)| value).collect();
-    let mut file = File { flow, views, steps, held: [None; REGISTERS], uses_left: HashMap::new() };
+    let mut file =
+        File { flow, views, steps, held: [None; REGISTERS], uses_left: FxHashMap::default() };
     for value in ops.iter().flat_map(operands).chain(values.iter().copied()) {
         *file.uses_left.entry(value).or_default() += 1;
     }
@@ -55,7 +56,7 @@ struct File<'a> {
     views: &'a [View],
     steps: &'a mut Vec<Step>,
     held: [Option<Held>; REGISTERS],
-    uses_left: HashMap<Edge, usize>,
+    uses_left: FxHashMap<Edge, usize>,
 }
 
 impl File<'_> {

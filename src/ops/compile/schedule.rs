@@ -2,10 +2,8 @@
 
 use super::{affine::elements, dataflow::Dataflow, fuse::Draft};
 use hairspring_core::ops::{Memory, Segment, Shape, Step, View, Work};
-use std::{
-    collections::{BTreeMap, HashMap},
-    ops::Range,
-};
+use rustc_hash::FxHashMap;
+use std::{collections::BTreeMap, ops::Range};
 
 /// The alignment of each temporary.
 const CACHE_LINE: usize = 64;
@@ -74,7 +72,7 @@ impl Draft {
 /// overwrite. Such an output goes to a temporary, and is copied last. Returns their sizes.
 fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
     let first = flow.arrays.len();
-    let mut reads = HashMap::<usize, Vec<_>>::new();
+    let mut reads = FxHashMap::<usize, Vec<_>>::default();
     let mut writes = vec![Vec::new(); flow.outputs.len()];
     draft.for_each_view(|position, touch| {
         let walk = touch.in_step.then_some((position, touch.view.offset, touch.view.strides));
@@ -137,7 +135,7 @@ fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
 fn assign_stages(draft: &mut Draft) -> Lifetimes {
     let mut lifetimes = Lifetimes::new();
     let product_gap = draft.segments.len() as u64 + 1;
-    let (mut written_by, mut read_by) = (HashMap::new(), HashMap::new());
+    let (mut written_by, mut read_by) = (FxHashMap::default(), FxHashMap::default());
     for segment in &mut draft.segments {
         let touched: Vec<_> = touches(segment, &mut draft.steps)
             .iter()
@@ -172,10 +170,10 @@ fn assign_stages(draft: &mut Draft) -> Lifetimes {
 
 /// Places each temporary in the first gap that is free for all its life. Returns where each
 /// starts, and the total size.
-fn pack(lifetimes: Lifetimes, sizes: &[usize]) -> (HashMap<usize, usize>, usize) {
+fn pack(lifetimes: Lifetimes, sizes: &[usize]) -> (FxHashMap<usize, usize>, usize) {
     let mut by_birth: Vec<_> = lifetimes.into_iter().collect();
     by_birth.sort_by_key(|(_, life)| life.start);
-    let (mut starts, mut total) = (HashMap::new(), 0);
+    let (mut starts, mut total) = (FxHashMap::default(), 0);
     // The bytes that are taken, in order, and the stage at which each comes free.
     let mut taken = Vec::<(Range<usize>, u64)>::new();
     for (temporary, life) in by_birth {
