@@ -34,8 +34,8 @@ impl Cpu {
     }
 
     /// The CPU held to each set of vector instructions that it has in turn, the widest first.
-    #[cfg(feature = "std")]
-    pub fn instruction_sets() -> impl Iterator<Item = Self> {
+    #[cfg(all(test, feature = "std"))]
+    pub(crate) fn instruction_sets() -> impl Iterator<Item = Self> {
         let widest = Level::new();
         #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
         let levels = [Some(widest)];

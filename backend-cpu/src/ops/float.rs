@@ -30,6 +30,8 @@ pub(super) trait Float:
     /// The nearest number to `value`.
     fn nearest(value: f64) -> Self;
     fn pow(self, power: Self) -> Self;
+    fn sine(self) -> Self;
+    fn cosine(self) -> Self;
 }
 
 impl Float for f32 {
@@ -53,6 +55,14 @@ impl Float for f32 {
     fn pow(self, power: Self) -> Self {
         self.powf(power)
     }
+
+    fn sine(self) -> Self {
+        self.sin()
+    }
+
+    fn cosine(self) -> Self {
+        self.cos()
+    }
 }
 
 impl Float for f64 {
@@ -75,5 +85,13 @@ impl Float for f64 {
 
     fn pow(self, power: Self) -> Self {
         self.powf(power)
+    }
+
+    fn sine(self) -> Self {
+        self.sin()
+    }
+
+    fn cosine(self) -> Self {
+        self.cos()
     }
 }

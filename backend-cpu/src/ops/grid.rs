@@ -1,21 +1,20 @@
-//! Index spaces: merging their axes, and cutting them into blocks.
+//! Index spaces, cut into blocks.
 
-use hairspring_core::ops::{AXES, Shape, View};
+use hairspring_core::ops::{AXES, Shape};
 use std::{array, ops::Range};
 
-/// An index space whose last two axes are cut into blocks, numbered in row-major order.
+/// An index space that is cut into blocks, numbered in row-major order.
 pub(super) struct Grid {
     pub shape: Shape,
-    /// The rows and columns of a block. Those at the far edges may have fewer.
-    pub block: [usize; 2],
+    /// The size of a block. Those at the far edges may be smaller.
+    pub block: Shape,
     counts: Shape,
 }
 
 impl Grid {
     /// An empty axis has one empty block.
-    pub fn new(shape: Shape, block: [usize; 2]) -> Self {
-        let count = |axis: usize| shape[2 + axis].div_ceil(block[axis]).max(1);
-        let counts = [shape[0], shape[1], count(0), count(1)];
+    pub fn new(shape: Shape, block: Shape) -> Self {
+        let counts = array::from_fn(|axis| shape[axis].div_ceil(block[axis]).max(1));
         Self { shape, block, counts }
     }
 
@@ -49,14 +48,13 @@ pub(super) struct Visit<'a> {
 }
 
 impl Iterator for Visit<'_> {
-    type Item = ([usize; AXES], [usize; 2]);
+    type Item = ([usize; AXES], Shape);
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         self.left = self.left.checked_sub(1)?;
         let Grid { shape, block, counts } = self.grid;
-        let [a, b, row, column] = self.next;
-        let (row, column) = (row * block[0], column * block[1]);
+        let index: [usize; AXES] = array::from_fn(|axis| self.next[axis] * block[axis]);
         for axis in (0..AXES).rev() {
             self.next[axis] += 1;
             if self.next[axis] < counts[axis] {
@@ -64,8 +62,7 @@ impl Iterator for Visit<'_> {
             }
             self.next[axis] = 0;
         }
-        let size = [block[0].min(shape[2] - row), block[1].min(shape[3] - column)];
-        Some(([a, b, row, column], size))
+        Some((index, array::from_fn(|axis| block[axis].min(shape[axis] - index[axis]))))
     }
 }
 
@@ -80,48 +77,12 @@ pub(super) fn pieces(len: usize, step: usize) -> impl Iterator<Item = (usize, us
     })
 }
 
-/// A shape, and the views that are walked over it together.
-pub(super) struct Walk<'a> {
-    pub shape: Shape,
-    pub views: Vec<&'a mut View>,
-}
-
-impl Walk<'_> {
-    /// Moves an axis to another position, keeping the order of the rest.
-    pub fn move_axis(&mut self, from: usize, to: usize) {
-        let mut order: Vec<_> = (0..AXES).filter(|&axis| axis != from).collect();
-        order.insert(to, from);
-        self.shape = array::from_fn(|axis| self.shape[order[axis]]);
-        for view in &mut self.views {
-            view.strides = array::from_fn(|axis| view.strides[order[axis]]);
-        }
-    }
-
-    /// Among the first `axes` axes, merges the neighbours that every view walks as one, and moves
-    /// those of length one to the front.
-    pub fn merge(&mut self, axes: usize) {
-        let mut inner = axes - 1;
-        for _ in 1..axes {
-            let outer = inner - 1;
-            let len = self.shape[inner];
-            let follows = |view: &&mut View| {
-                view.strides[inner].checked_mul(len.cast_signed()) == Some(view.strides[outer])
-            };
-            if len == 1 {
-                self.move_axis(inner, 0);
-            } else if self.shape[outer] == 1 || self.views.iter().all(follows) {
-                self.shape[inner] *= std::mem::replace(&mut self.shape[outer], 1);
-                self.move_axis(outer, 0);
-            } else {
-                inner = outer;
-            }
-        }
-    }
-
-    /// The axis along which some view is contiguous, if that view jumps along the last axis.
-    pub fn transposed_axis(&self) -> Option<usize> {
-        let mut jumping = self.views.iter().filter(|view| view.strides[3].abs() > 1);
-        jumping
-            .find_map(|view| (0..3).find(|&axis| self.shape[axis] > 1 && view.strides[axis] == 1))
+/// A step of at most `most` that cuts `len` into pieces of about one length. It is a multiple of
+/// `grain` if there is room for that.
+pub(super) fn even_step(len: usize, most: usize, grain: usize) -> usize {
+    let most = if len > most && most >= grain { most - most % grain } else { most.max(1) };
+    match len.div_ceil(most) {
+        0 | 1 => len.max(1),
+        count => len.div_ceil(count).next_multiple_of(grain).min(most),
     }
 }

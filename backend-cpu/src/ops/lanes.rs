@@ -11,6 +11,14 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 /// The bytes in the widest register.
 pub(super) const WIDEST: usize = 64;
 
+/// The most elements in a register.
+pub(super) const MOST_LANES: usize = WIDEST / size_of::<f32>();
+
+/// The elements in a register of `level`.
+pub(super) fn lanes<T>(level: Level) -> usize {
+    register_bytes(level) / size_of::<T>()
+}
+
 /// The bytes in a register of `level`.
 pub(super) fn register_bytes(level: Level) -> usize {
     #[inline(always)]
@@ -20,7 +28,25 @@ pub(super) fn register_bytes(level: Level) -> usize {
     dispatch!(level, simd => bytes(simd))
 }
 
-type Native<S, T> = <T as SimdFloatElement>::Native<S>;
+pub(super) type Native<S, T> = <T as SimdFloatElement>::Native<S>;
+
+/// # Safety
+///
+/// A vector's worth of elements can be read at `from`.
+#[inline(always)]
+pub(super) unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, from: *const V::Element) -> V {
+    // SAFETY: the array is those elements, and needs only their alignment.
+    V::load_array(simd, unsafe { from.cast::<V::Array>().read() })
+}
+
+/// # Safety
+///
+/// A vector's worth of elements can be written at `to`.
+#[inline(always)]
+pub(super) unsafe fn store<S: Simd, V: SimdBase<S>>(vector: V, to: *mut V::Element) {
+    // SAFETY: the array is those elements, and needs only their alignment.
+    unsafe { to.cast::<V::Array>().write(vector.to_array()) }
+}
 
 /// As many elements as one register holds.
 #[derive(Clone, Copy)]
@@ -39,10 +65,8 @@ impl<S: Simd, T: Float> Lanes<S, T> {
     /// `LEN` elements can be read at `from`.
     #[inline(always)]
     pub unsafe fn load(simd: S, from: *const T) -> Self {
-        // SAFETY: the array is `LEN` elements, and needs only their alignment.
-        Self(SimdBase::load_array(simd, unsafe {
-            from.cast::<<Native<S, T> as SimdBase<S>>::Array>().read()
-        }))
+        // SAFETY: the caller's promise.
+        Self(unsafe { load(simd, from) })
     }
 
     /// # Safety
@@ -50,8 +74,8 @@ impl<S: Simd, T: Float> Lanes<S, T> {
     /// `LEN` elements can be written at `to`.
     #[inline(always)]
     pub unsafe fn store(self, to: *mut T) {
-        // SAFETY: the array is `LEN` elements, and needs only their alignment.
-        unsafe { to.cast::<<Native<S, T> as SimdBase<S>>::Array>().write(self.0.to_array()) }
+        // SAFETY: the caller's promise.
+        unsafe { store(self.0, to) }
     }
 
     /// `self * factor + term`, rounded once where the instruction set can.

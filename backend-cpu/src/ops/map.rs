@@ -2,41 +2,29 @@
 
 use super::{
     float::Float,
-    grid::{Grid, Walk},
-    lanes::{WIDEST, register_bytes},
+    grid::Grid,
+    lanes::lanes,
     pass::{Frame, Pass},
-    steps::{Steps, TILE_BYTES, views},
+    steps::Steps,
+    walk::Walk,
 };
 use fearless_simd::Level;
 use hairspring_core::ops::{AXES, Shape, Step};
-use std::{marker::PhantomData, ops::Range};
+use std::ops::Range;
 
-/// A pass whose units are tiles.
+/// A pass whose units are the blocks that its steps run on.
 pub(super) struct Map<T> {
-    level: Level,
     grid: Grid,
-    steps: Steps,
-    element: PhantomData<T>,
+    steps: Steps<T>,
 }
 
 impl<T: Float> Map<T> {
     pub fn new(level: Level, shape: Shape, mut steps: Vec<Step>) -> Self {
-        let mut walk = Walk { shape, views: views(&mut steps).collect() };
+        let capacity = Steps::<T>::capacity(&steps);
+        let mut walk = Walk::new(shape, &mut steps, None);
         walk.merge(AXES);
-        let elements = TILE_BYTES / size_of::<T>();
-        let mut widest = elements;
-        if let Some(axis) = walk.transposed_axis() {
-            // With a cache line's worth of rows, a tile uses all of each line that it touches.
-            walk.move_axis(axis, 2);
-            widest /= walk.shape[2].min(WIDEST / size_of::<T>());
-        }
-        let columns = walk.shape[3].min(widest);
-        Self {
-            level,
-            grid: Grid::new(walk.shape, [elements / columns, columns]),
-            steps: Steps::new(&steps),
-            element: PhantomData,
-        }
+        let grid = Grid::new(walk.shape, walk.block::<T>(capacity, lanes::<T>(level)));
+        Self { steps: Steps::new(level, &steps, grid.block), grid }
     }
 }
 
@@ -47,14 +35,13 @@ impl<T: Float> Pass for Map<T> {
 
     fn cycles(&self) -> f64 {
         self.steps.cycles() * self.grid.elements()
-            / (register_bytes(self.level) / size_of::<T>()) as f64
     }
 
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
         frame.with_room(|registers| {
             for (index, size) in self.grid.visit(units) {
-                // SAFETY: the grid's blocks are tiles of the shape, and these are the caller's alone.
-                unsafe { self.steps.run::<T>(self.level, frame, registers, index, size) };
+                // SAFETY: the grid's blocks are within the capacity, and these are the caller's alone.
+                unsafe { self.steps.run(frame, registers, index, size) };
             }
         });
     }

@@ -184,12 +184,12 @@ pub(super) fn ln_1p<S: Simd, T: Float>(x: Lanes<S, T>) -> Lanes<S, T> {
 
 #[inline(always)]
 pub(super) fn sin<S: Simd, T: Float>(x: Lanes<S, T>) -> Lanes<S, T> {
-    Real::select(x.eq(x.constant(0.0)), x, turned_sine(x, 0.0, f64::sin))
+    Real::select(x.eq(x.constant(0.0)), x, turned_sine(x, 0.0, T::sine))
 }
 
 #[inline(always)]
 pub(super) fn cos<S: Simd, T: Float>(x: Lanes<S, T>) -> Lanes<S, T> {
-    turned_sine(x, 1.0, f64::cos)
+    turned_sine(x, 1.0, T::cosine)
 }
 
 /// The sine of `x` and some quarter turns. Huge angles go to `scalar`, the same function.
@@ -197,7 +197,7 @@ pub(super) fn cos<S: Simd, T: Float>(x: Lanes<S, T>) -> Lanes<S, T> {
 fn turned_sine<S: Simd, T: Float>(
     x: Lanes<S, T>,
     quarters: f64,
-    scalar: fn(f64) -> f64,
+    scalar: fn(T) -> T,
 ) -> Lanes<S, T> {
     let n = nearest_integer(x, FRAC_2_PI);
     let mut r = x;
@@ -216,11 +216,7 @@ fn turned_sine<S: Simd, T: Float>(
     let result = Lanes(SimdFloat::from_bits(unsigned ^ ((quadrant >> 1) << top)));
 
     let huge = x.constant(T::ANGLE_RANGE).lt(x.abs());
-    if huge.any_true() {
-        Real::select(huge, x.by_lane(|_, x| T::nearest(scalar(x.into()))), result)
-    } else {
-        result
-    }
+    if huge.any_true() { Real::select(huge, x.by_lane(|_, x| scalar(x)), result) } else { result }
 }
 
 #[inline(always)]

@@ -7,9 +7,10 @@
 //! Elementwise steps are interpreted a tile at a time (`steps`), for maps and for reductions.
 //! Products have kernels of their own (`product`). All vector code is written once, over `Lanes`.
 
+mod copy;
 mod float;
-mod fold;
 mod grid;
+mod instruction;
 mod lanes;
 mod map;
 mod math;
@@ -23,5 +24,6 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod walk;
 
 pub(crate) use {product::panel, program::Program};

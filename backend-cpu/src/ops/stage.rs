@@ -2,6 +2,8 @@
 //!
 //! The passes lie end to end on a line whose length is their cost, and each part is an equal piece
 //! of the line: the same piece every time, so that a thread finds its weights in its own cache.
+//! Passes whose results are woven together, such as the parts of a padded row, lie side by side
+//! instead, so that one thread writes all of a cache line while it has it.
 
 use super::pass::{Frame, Pass, Side};
 use hairspring_core::backend::Team;
@@ -25,6 +27,7 @@ thread_local! {
 pub(super) struct Stage {
     passes: Vec<Placed>,
     cycles: f64,
+    is_woven: bool,
 }
 
 struct Placed {
@@ -36,15 +39,15 @@ struct Placed {
 }
 
 impl Stage {
-    pub fn push(&mut self, pass: Box<dyn Pass>) {
-        let (units, cycles) = (pass.units(), pass.cycles().max(1.0));
-        self.passes.push(Placed {
-            pass,
-            units,
-            start: self.cycles,
-            units_per_cycle: units as f64 / cycles,
-        });
-        self.cycles += cycles;
+    /// Puts a pass after the last, or beside it if their results are woven together.
+    pub fn push(&mut self, pass: Box<dyn Pass>, is_woven: bool) {
+        let start = self.passes.last().filter(|_| is_woven).map_or(self.cycles, |last| last.start);
+        self.cycles += pass.cycles().max(1.0);
+        self.is_woven |= is_woven;
+        self.passes.push(Placed { units: pass.units(), pass, start, units_per_cycle: 0.0 });
+        for placed in self.passes.iter_mut().rev().take_while(|placed| placed.start == start) {
+            placed.units_per_cycle = placed.units as f64 / (self.cycles - start);
+        }
     }
 
     pub fn is_self_contained(&self) -> bool {
@@ -87,11 +90,12 @@ impl Stage {
     ///
     /// As for [`Pass::run`].
     unsafe fn run_part(&self, frame: &Frame<'_>, part: usize, parts: usize) {
-        let backward = self.cycles / parts as f64 > CACHE_FILLING_PART
-            && !WENT_BACKWARD.replace(!WENT_BACKWARD.get());
-        let slices = if backward { SLICES } else { 1 };
+        let is_large = self.cycles / parts as f64 > CACHE_FILLING_PART;
+        let backward = is_large && !WENT_BACKWARD.replace(!WENT_BACKWARD.get());
+        let slices = if backward || (is_large && self.is_woven) { SLICES } else { 1 };
         let count = parts * slices;
-        for slice in (part * slices..(part + 1) * slices).rev() {
+        for step in 0..slices {
+            let slice = part * slices + if backward { slices - 1 - step } else { step };
             for placed in &self.passes {
                 // It never falls as `slice` grows, and is the same for equal fractions of the line.
                 // The cast takes what is negative to zero.

@@ -180,6 +180,64 @@ fn reductions_follow_any_strides_and_keep_nan() {
 }
 
 #[test]
+fn the_bits_of_a_sum_depend_neither_on_strides_nor_on_fusion() {
+    fn test<T: Float>(cpu: Cpu, rng: &mut Rng) {
+        // Around the lengths at which strands and chunks change, with few totals and with many.
+        let special = [[8195, 1], [1025, 3], [2051, 17], [300, 600], [15, 70], [16, 16], [513, 5]];
+        for case in 0..70 {
+            let (shape, axis) = match special.get(case / 4) {
+                Some(&[len, totals]) if case % 2 == 0 => ([1, 1, len, totals], 2),
+                Some(&[len, totals]) => ([1, 1, totals, len], 3),
+                None => (random_shape(rng), rng.usize(..AXES)),
+            };
+            let totals = array::from_fn(|other| if other == axis { 1 } else { shape[other] });
+            let mut to = View::dense(Memory::Binding(1), totals);
+            to.strides[axis] = 0;
+            let values = Vec::from_iter(Rect::of_shape(shape).indices().map(|_| rng.f64()));
+            let sums = [1, 2, 1, 2].map(|steps| {
+                let (from, mut xs) = scattered::<T>(rng, 0, shape, false);
+                for (index, &value) in Rect::of_shape(shape).indices().zip(&values) {
+                    xs[from.place(index)] = T::nearest(value);
+                }
+                let mut out = vec![T::default(); totals.iter().product()];
+                let work = Work::Reduce { steps: 0..steps, reduction: Reduction::Sum, axis, to };
+                let abs = Step::Apply { op: Elementwise::Abs, operands: [0; 3], to: 0 };
+                launch(
+                    cpu,
+                    shape,
+                    work,
+                    &[Step::Load { from, to: 0 }, abs],
+                    &mut [&mut xs, &mut out],
+                );
+                out
+            });
+            assert!(sums.iter().all(|it| *it == sums[0]), "{cpu:?} {shape:?} along {axis}");
+        }
+    }
+    everywhere!(test);
+}
+
+#[test]
+fn copies_follow_any_strides() {
+    fn test<T: Float>(cpu: Cpu, rng: &mut Rng) {
+        for case in 0..200 {
+            let short = array::from_fn(|_| rng.usize(1..10));
+            let shape = if case % 2 == 0 { short } else { random_shape(rng) };
+            let [(from, mut xs), (to, mut out)] =
+                array::from_fn(|slot| scattered::<T>(rng, slot, shape, slot == 0));
+            let mut expected = out.clone();
+            for index in Rect::of_shape(shape).indices() {
+                expected[to.place(index)] = xs[from.place(index)];
+            }
+            let steps = [Step::Load { from, to: 0 }, Step::Store { from: 0, to }];
+            launch(cpu, shape, Work::Map { steps: 0..2 }, &steps, &mut [&mut xs, &mut out]);
+            assert!(out == expected, "{cpu:?} {shape:?} {steps:?}");
+        }
+    }
+    everywhere!(test);
+}
+
+#[test]
 fn products_are_right_and_their_bits_do_not_depend_on_strides() {
     fn test<T: Float>(cpu: Cpu, rng: &mut Rng) {
         let special = [
@@ -192,13 +250,19 @@ fn products_are_right_and_their_bits_do_not_depend_on_strides() {
             [7, 300, 257],
             [2, 203, 5],
             [9, 203, 21],
+            [2, 300, 11],
+            [1, 16_384, 1],
+            [3, 17_011, 6],
+            [700, 3, 3],
+            [2, 5, 2],
+            [3, 3, 1],
         ];
         for case in 0..60 {
             let [rows, depth, columns] = special
                 .get(case)
                 .copied()
                 .unwrap_or_else(|| [rng.usize(1..40), rng.usize(1..80), rng.usize(1..140)]);
-            let batch = 1 + usize::from(case % 7 == 6);
+            let batch = if rows * depth < 12 { 301 } else { 1 + usize::from(case % 7 == 4) };
             let shapes =
                 [[1, batch, rows, depth], [1, batch, depth, columns], [1, batch, rows, columns]];
             let value = |[_, b, i, j]: [usize; AXES]| {

@@ -1,7 +1,6 @@
-//! Small two-dimensional pieces of arrays, and the one routine that moves them about.
+//! Small pieces of arrays, and room for them. `copy` moves them about.
 
-use super::{float::Float, grid::pieces, lanes::Lanes};
-use fearless_simd::{dispatch, prelude::*};
+use hairspring_core::ops::{AXES, Shape};
 use std::mem::MaybeUninit;
 
 /// Uninitialised room, aligned to a cache line.
@@ -42,7 +41,7 @@ pub(super) struct Tile<T> {
     pub strides: [isize; 2],
 }
 
-impl<T: Float> Tile<T> {
+impl<T: Copy> Tile<T> {
     /// Rows of `columns` elements, one directly after another.
     #[inline(always)]
     pub fn packed(start: *mut T, columns: usize) -> Self {
@@ -53,12 +52,6 @@ impl<T: Float> Tile<T> {
     pub fn is_packed(self, [rows, columns]: [usize; 2]) -> bool {
         (columns == 1 || self.strides[1] == 1)
             && (rows == 1 || self.strides[0] == columns.cast_signed())
-    }
-
-    /// Whether all its elements are the same one.
-    #[inline(always)]
-    pub fn is_uniform(self, [rows, columns]: [usize; 2]) -> bool {
-        (columns == 1 || self.strides[1] == 0) && (rows == 1 || self.strides[0] == 0)
     }
 
     #[inline(always)]
@@ -77,108 +70,38 @@ impl<T: Float> Tile<T> {
     pub fn transposed(self) -> Self {
         Self { strides: [self.strides[1], self.strides[0]], ..self }
     }
+}
 
-    /// Copies `size` elements to `to`.
-    ///
-    /// # Safety
-    ///
-    /// This tile can be read and `to` written, at that size, and they do not overlap.
+/// As a [`Tile`], with four axes.
+#[derive(Clone, Copy)]
+pub(super) struct Brick<T> {
+    pub start: *mut T,
+    pub strides: [isize; AXES],
+}
+
+impl<T: Copy> Brick<T> {
+    /// Rows that are `down` elements apart, in row-major order.
     #[inline(always)]
-    pub unsafe fn copy_to<S: Simd>(self, simd: S, to: Self, size: [usize; 2]) {
-        /// One copy of the code serves every caller.
-        #[inline(never)]
-        unsafe fn shared<T: Float>(
-            level: fearless_simd::Level,
-            from: Tile<T>,
-            to: Tile<T>,
-            size: [usize; 2],
-        ) {
-            // SAFETY: the caller's promise.
-            dispatch!(level, simd => unsafe { copy(simd, from, to, size) });
-        }
-        // SAFETY: the caller's promise.
-        unsafe { shared(simd.level(), self, to, size) }
+    pub fn of_rows(start: *mut T, down: isize, size: Shape) -> Self {
+        let plane = down * size[2].cast_signed();
+        Self { start, strides: [plane * size[1].cast_signed(), plane, down, 1] }
     }
-}
 
-/// # Safety
-///
-/// As for [`Tile::copy_to`]. Every access below is to a row and column within `size`.
-#[inline(always)]
-unsafe fn copy<S: Simd, T: Float>(
-    simd: S,
-    mut from: Tile<T>,
-    mut to: Tile<T>,
-    [mut rows, mut columns]: [usize; 2],
-) {
-    let lanes = Lanes::<S, T>::LEN;
-    // Walk along the rows of `to` if they hold a vector, and otherwise along the longer axis.
-    if (to.strides[1] != 1 || columns < lanes) && rows > columns {
-        (from, to, rows, columns) = (from.transposed(), to.transposed(), columns, rows);
+    /// Elements in row-major order, one directly after another.
+    #[inline(always)]
+    pub fn packed(start: *mut T, size: Shape) -> Self {
+        Self::of_rows(start, size[3].cast_signed(), size)
     }
-    // SAFETY: see above. The last vector of a row is moved back so as to end with the row.
-    unsafe {
-        macro_rules! by_vector {
-            (|$row:ident, $column:ident| $vector:expr) => {
-                for $row in 0..rows {
-                    for (start, _) in pieces(columns, lanes) {
-                        let $column = start.min(columns - lanes);
-                        Lanes::<S, T>::store($vector, to.at($row, 0).add($column));
-                    }
-                }
-            };
-        }
-        let vectors = to.strides[1] == 1 && columns >= lanes;
-        match from.strides {
-            [_, 1] if vectors => {
-                by_vector!(|row, column| Lanes::load(simd, from.at(row, 0).add(column)))
-            }
-            [_, 0] if vectors => by_vector!(|row, _column| Lanes::splat(simd, *from.at(row, 0))),
-            [_, -1] if vectors => by_vector!(|row, column| {
-                Lanes(Lanes::load(simd, from.at(row, 0).sub(column + lanes - 1)).0.reverse())
-            }),
-            [1, _] if vectors && rows >= lanes => {
-                for (column, _) in pieces(columns, lanes) {
-                    for (row, _) in pieces(rows, lanes) {
-                        let (row, column) = (row.min(rows - lanes), column.min(columns - lanes));
-                        transpose_square(simd, from.from(row, column), to.from(row, column));
-                    }
-                }
-            }
-            _ => {
-                for row in 0..rows {
-                    for column in 0..columns {
-                        *to.at(row, column) = *from.at(row, column);
-                    }
-                }
-            }
-        }
-    }
-}
 
-/// Copies a square, a vector on each side, from contiguous columns to contiguous rows.
-///
-/// # Safety
-///
-/// As for [`Tile::copy_to`].
-#[inline(always)]
-unsafe fn transpose_square<S: Simd, T: Float>(simd: S, from: Tile<T>, to: Tile<T>) {
-    let lanes = Lanes::<S, T>::LEN;
-    let mut vectors = [Lanes::<S, T>::splat(simd, T::default()); 16];
-    for (column, vector) in vectors[..lanes].iter_mut().enumerate() {
-        // SAFETY: the column is in the square.
-        *vector = unsafe { Lanes::load(simd, from.at(0, column)) };
+    /// Whether its strides are these, on the axes where that matters.
+    #[inline(always)]
+    pub fn has_strides(self, strides: [isize; AXES], size: Shape) -> bool {
+        (0..AXES).all(|axis| size[axis] == 1 || self.strides[axis] == strides[axis])
     }
-    // A perfect shuffle moves one bit of an element's column number into its lane number.
-    for _ in 0..lanes.ilog2() {
-        let before = vectors;
-        for i in 0..lanes / 2 {
-            let (low, high) = before[i].0.interleave(before[i + lanes / 2].0);
-            (vectors[2 * i], vectors[2 * i + 1]) = (Lanes(low), Lanes(high));
-        }
-    }
-    for (row, vector) in vectors[..lanes].iter().enumerate() {
-        // SAFETY: the row is in the square.
-        unsafe { vector.store(to.at(row, 0)) };
+
+    /// Its first matrix.
+    #[inline(always)]
+    pub fn tile(self) -> Tile<T> {
+        Tile { start: self.start, strides: [self.strides[2], self.strides[3]] }
     }
 }

@@ -13,8 +13,8 @@ use fearless_simd::{Level, dispatch, prelude::*};
 use hairspring_core::ops::Shape;
 use std::{marker::PhantomData, ops::Range};
 
-/// The most columns that this method takes.
-pub(super) const COLUMNS: usize = 4;
+/// The most columns of a unit.
+const COLUMNS: usize = 8;
 /// The rows of a unit.
 const ROWS: usize = 16;
 /// The size of a stretch of one row.
@@ -23,7 +23,7 @@ const STRETCH_BYTES: usize = 2048;
 /// Room for a stretch of each factor.
 type Rooms = (Room<{ ROWS * STRETCH_BYTES }>, Room<{ COLUMNS * STRETCH_BYTES }>);
 
-/// A pass whose units are a few whole rows of the product.
+/// A pass whose units are a few rows and columns of the product.
 pub(super) struct Dots<T> {
     level: Level,
     grid: Grid,
@@ -33,7 +33,7 @@ pub(super) struct Dots<T> {
 
 impl<T: Float> Dots<T> {
     pub fn new(level: Level, shape: Shape, factors: Factors) -> Self {
-        Self { level, grid: Grid::new(shape, [ROWS, COLUMNS]), factors, element: PhantomData }
+        Self { level, grid: Grid::new(shape, [1, 1, ROWS, COLUMNS]), factors, element: PhantomData }
     }
 
     /// # Safety
@@ -47,7 +47,7 @@ impl<T: Float> Dots<T> {
         (left_room, right_room): &mut Rooms,
         units: Range<usize>,
     ) {
-        for (index, [rows, columns]) in self.grid.visit(units) {
+        for (index, [.., rows, columns]) in self.grid.visit(units) {
             let [left, right, to] = self.factors.tiles::<T>(frame, index);
             let mut sums = [[T::default(); ROWS]; COLUMNS];
             // SAFETY: each stretch lies in the factors and fits in the rooms. The block of `to` is

@@ -32,7 +32,7 @@ impl<T: Float> Library<T> {
         // threads. A side gets about the square root of its length in 64s as blocks.
         let side =
             |len: usize| len.div_ceil((len / 64).isqrt().next_multiple_of(2)).next_multiple_of(16);
-        let grid = Grid::new(shape, [side(shape[2]), side(shape[3])]);
+        let grid = Grid::new(shape, [1, 1, side(shape[2]), side(shape[3])]);
         Self { grid, factors, element: PhantomData }
     }
 }
@@ -53,7 +53,7 @@ impl<T: Float> Pass for Library<T> {
 
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
         let depth = self.factors.depth;
-        for (index, [rows, columns]) in self.grid.visit(units) {
+        for (index, [.., rows, columns]) in self.grid.visit(units) {
             let [left, right, to] = self.factors.tiles::<T>(frame, index);
             // SAFETY: the factors are readable at these sizes, and the block of `to`, whose
             // elements are distinct, is this unit's alone.

@@ -1,18 +1,23 @@
-//! Matrix products. On one processor, their size alone picks one of three methods, and with it the
+//! Matrix products. On one processor, their size alone picks one of four methods, and with it the
 //! order of summing.
 
+mod batch;
 mod dots;
 mod library;
 mod panels;
 
 use super::{
     float::Float,
-    lanes::register_bytes,
+    lanes::{MOST_LANES, register_bytes},
     pass::{Frame, Pass},
     tile::Tile,
 };
 use fearless_simd::Level;
 use hairspring_core::ops::{AXES, Precision, Shape, View};
+
+/// The least depth of each part of a deep product, and the most parts.
+const PART_DEPTH: usize = 8192;
+const PARTS: usize = 32;
 
 enum Method {
     /// Few columns: vectors run along the depth.
@@ -25,7 +30,8 @@ enum Method {
 
 impl Method {
     fn of(level: Level, [rows, depth, columns]: [usize; 3]) -> Self {
-        if columns <= dots::COLUMNS && depth >= 16 * columns {
+        let few = if rows <= 2 { 15 } else { 4 };
+        if columns <= few && depth >= 16 * columns {
             Self::Dots
         } else if rows > 64
             && columns >= 64
@@ -44,10 +50,16 @@ impl Method {
 pub(crate) fn panel(level: Level, precision: Precision, size: [usize; 3]) -> Option<usize> {
     let lanes = register_bytes(level) / precision.bytes();
     let width = lanes * size[2].div_ceil(lanes).min(panels::VECTORS);
-    matches!(Method::of(level, size), Method::Panels).then_some(width)
+    (matches!(Method::of(level, size), Method::Panels) && parts(size) == 1).then_some(width)
+}
+
+/// Into how many parts the depth of a product is cut, if its result is too small to share.
+fn parts([rows, depth, columns]: [usize; 3]) -> usize {
+    if rows <= 32 && columns <= 32 { (depth / PART_DEPTH).clamp(1, PARTS) } else { 1 }
 }
 
 /// The arrays of a product.
+#[derive(Clone, Copy)]
 pub(super) struct Factors {
     pub depth: usize,
     pub left: View,
@@ -76,8 +88,37 @@ impl Factors {
         })
     }
 
+    /// If the product is best summed in parts, how many sums that makes of each element.
+    pub fn sums(&self, [a, _, rows, columns]: Shape) -> Option<usize> {
+        let parts = parts([rows, self.depth, columns]);
+        (a == 1 && parts > 1).then(|| self.depth.div_ceil(self.part_depth(parts)))
+    }
+
+    /// Parts start on cache lines. What they leave over makes a short one.
+    fn part_depth(&self, parts: usize) -> usize {
+        self.depth / parts / MOST_LANES * MOST_LANES
+    }
+
+    /// The products that write those [`sums`](Self::sums) along the first axis of `to`: the full
+    /// parts, and then any short one.
+    pub fn in_parts(self, shape: Shape, to: View) -> impl Iterator<Item = (Self, Shape)> {
+        let [_, b, rows, columns] = shape;
+        let each = self.part_depth(parts([rows, self.depth, columns]));
+        let (full, rest) = (self.depth / each, self.depth % each);
+        let mut parts = Self { depth: each, to, ..self };
+        parts.left.strides[0] = self.left.strides[3] * each.cast_signed();
+        parts.right.strides[0] = self.right.strides[2] * each.cast_signed();
+        let [left, right, to] = [parts.left, parts.right, to]
+            .map(|view| View { offset: view.place([full, 0, 0, 0]), ..view });
+        let short = (rest > 0).then_some((Self { depth: rest, left, right, to, ..self }, shape));
+        [(parts, [full, b, rows, columns])].into_iter().chain(short)
+    }
+
     /// The pass that computes a product of this shape.
     pub fn pass<T: Float>(self, level: Level, shape: Shape) -> Box<dyn Pass> {
+        if let Some(batch) = batch::Batch::<T>::new(level, shape, self) {
+            return Box::new(batch);
+        }
         match Method::of(level, [shape[2], self.depth, shape[3]]) {
             Method::Dots => Box::new(dots::Dots::<T>::new(level, shape, self)),
             Method::Panels => Box::new(panels::Panels::<T>::new(level, shape, self)),
@@ -93,7 +134,7 @@ impl Factors {
 
     /// The rows of `left`, the columns of `right`, and the part of `to`, from `index` on.
     #[inline(always)]
-    fn tiles<T>(
+    fn tiles<T: Copy>(
         &self,
         frame: &Frame<'_>,
         index @ [a, b, row, column]: [usize; AXES],

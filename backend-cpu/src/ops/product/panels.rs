@@ -62,7 +62,7 @@ impl<T: Float> Panels<T> {
         } else {
             (1, factors.depth)
         };
-        let grid = Grid::new(shape, [rows, panels * width]);
+        let grid = Grid::new(shape, [1, 1, rows, panels * width]);
         Self { level, grid, factors, stretch, run, element: PhantomData }
     }
 
@@ -94,10 +94,10 @@ impl<T: Float> Panels<T> {
         let lanes = Lanes::<S, T>::LEN;
         let width = VECTORS * lanes;
         let [sums, lost] =
-            totals.each_mut().map(|room| Tile::packed(room.start::<T>(), self.grid.block[1]));
+            totals.each_mut().map(|room| Tile::packed(room.start::<T>(), self.grid.block[3]));
         let gathered = Tile::packed(gathered.start::<T>(), width);
         let (depth, zero) = (self.factors.depth, Lanes::splat(simd, T::default()));
-        for (index, [rows, columns]) in self.grid.visit(units) {
+        for (index, [.., rows, columns]) in self.grid.visit(units) {
             let [left, right, to] = self.factors.tiles::<T>(frame, index);
             // SAFETY: `sums` and `lost` hold a block, filled up to whole panels. A panel is read in place
             // only as far as it is `readable`. The block of `to` is this unit's alone.

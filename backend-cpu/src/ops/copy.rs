@@ -1,0 +1,233 @@
+//! Copies between any two layouts.
+
+use super::{
+    float::Float,
+    grid::pieces,
+    lanes::{MOST_LANES, Native, load, store},
+    tile::{Brick, Tile},
+};
+use fearless_simd::{Level, dispatch, prelude::*};
+use hairspring_core::ops::{AXES, Shape};
+use std::cmp::Reverse;
+
+/// A row this long is worth a call of `memcpy`, which aligns its stores.
+const LONG_ROW_BYTES: usize = 1024;
+
+/// The narrowest vector, of 16 bytes.
+type Narrow<S, T> = <Native<S, T> as SimdBase<S>>::Block;
+
+impl<T: Float> Brick<T> {
+    /// As [`Tile::copy_to`].
+    #[inline(always)]
+    pub unsafe fn copy_to<S: Simd>(self, simd: S, to: Self, size: Shape) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match size {
+                [1, 1, rows, columns] => self.tile().copy_to(simd, to.tile(), [rows, columns]),
+                _ => self.copy_by_tiles(simd, to, size),
+            }
+        }
+    }
+
+    /// Copies a tile at a time, along the two axes that make the best tiles.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Tile::copy_to`].
+    #[inline(never)]
+    unsafe fn copy_by_tiles<S: Simd>(self, simd: S, to: Self, mut size: Shape) {
+        let mut inner = AXES - 1;
+        for outer in (0..AXES - 1).rev() {
+            let follows = |it: Self| it.strides[outer] == it.strides[inner] * size[inner] as isize;
+            if follows(self) && follows(to) {
+                size[inner] *= std::mem::replace(&mut size[outer], 1);
+            } else if size[outer] > 1 {
+                inner = outer;
+            }
+        }
+        let mut axes = [0, 1, 2, 3];
+        axes.sort_unstable_by_key(|&axis| {
+            let is_contiguous = self.strides[axis] == 1 || to.strides[axis] == 1;
+            Reverse((is_contiguous && size[axis] >= Narrow::<S, T>::LEN.max(4), size[axis]))
+        });
+        let [first, second, a, b] = axes;
+        let [row, column] = [first.min(second), first.max(second)];
+        for i in 0..size[b].cast_signed() {
+            for j in 0..size[a].cast_signed() {
+                let [from, to] = [self, to].map(|Self { start, strides }| Tile {
+                    start: start.wrapping_offset(i * strides[b] + j * strides[a]),
+                    strides: [strides[row], strides[column]],
+                });
+                // SAFETY: the tiles are parts of the bricks.
+                unsafe { from.copy_to(simd, to, [size[row], size[column]]) };
+            }
+        }
+    }
+}
+
+impl<T: Float> Tile<T> {
+    /// Copies `size` elements to `to`.
+    ///
+    /// # Safety
+    ///
+    /// This can be read and `to` written, at that size, and they do not overlap.
+    #[inline(always)]
+    pub unsafe fn copy_to<S: Simd>(self, simd: S, to: Self, size: [usize; 2]) {
+        /// One copy of the code serves every caller.
+        #[inline(never)]
+        unsafe fn shared<T: Float>(level: Level, from: Tile<T>, to: Tile<T>, size: [usize; 2]) {
+            // SAFETY: the caller's promise.
+            dispatch!(level, simd => unsafe { Copying { from, to, size }.run(simd) });
+        }
+        // SAFETY: the caller's promise.
+        unsafe { shared(simd.level(), self, to, size) }
+    }
+}
+
+/// A copy of a tile. Its methods are safe if [`Tile::copy_to`] is.
+#[derive(Clone, Copy)]
+struct Copying<T> {
+    from: Tile<T>,
+    to: Tile<T>,
+    size: [usize; 2],
+}
+
+impl<T: Float> Copying<T> {
+    #[inline(always)]
+    fn transposed(self) -> Self {
+        let [rows, columns] = self.size;
+        Self { from: self.from.transposed(), to: self.to.transposed(), size: [columns, rows] }
+    }
+
+    #[inline(always)]
+    unsafe fn run<S: Simd>(mut self, simd: S) {
+        if self.size[1] == 1 || (self.size[0] > 1 && self.to.strides[0] == 1) {
+            self = self.transposed();
+        }
+        let Self { from, to, size: [rows, columns] } = self;
+        let follows = |it: Tile<T>| it.strides[0] == it.strides[1] * columns.cast_signed();
+        if follows(from) && follows(to) {
+            self.size = [1, rows * columns];
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            if to.strides[1] != 1
+                || !(self.by_vectors::<S, Native<S, T>>(simd)
+                    || self.by_vectors::<S, Narrow<S, T>>(simd))
+            {
+                self.by_elements();
+            }
+        }
+    }
+
+    /// Copies to contiguous rows, if vectors of `V` suit. The last vector of a row is moved back so
+    /// as to end with the row. Short rows are taken a column at a time.
+    #[inline(always)]
+    unsafe fn by_vectors<S: Simd, V: SimdBase<S, Element = T>>(self, simd: S) -> bool {
+        let Self { from, to, size: [rows, columns] } = self;
+        if columns < V::LEN {
+            return false;
+        }
+        let is_narrow = V::LEN == Narrow::<S, T>::LEN;
+        let is_short = is_narrow && columns < MOST_LANES && columns < rows;
+        let starts = |len: usize| pieces(len, V::LEN).map(move |(at, _)| at.min(len - V::LEN));
+        // SAFETY: every access is to a row and to columns within the size.
+        unsafe {
+            macro_rules! each {
+                (|$row:ident, $column:ident| $vector:expr) => {
+                    if is_short {
+                        for $column in starts(columns) {
+                            for $row in 0..rows {
+                                store::<S, V>($vector, to.at($row, 0).add($column));
+                            }
+                        }
+                    } else {
+                        for $row in 0..rows {
+                            let mut $column = 0;
+                            while $column < columns - V::LEN {
+                                store::<S, V>($vector, to.at($row, 0).add($column));
+                                $column += V::LEN;
+                            }
+                            $column = columns - V::LEN;
+                            store::<S, V>($vector, to.at($row, 0).add($column));
+                        }
+                    }
+                };
+            }
+            match from.strides {
+                [_, 1] if columns * size_of::<T>() >= LONG_ROW_BYTES => {
+                    for row in 0..rows {
+                        from.at(row, 0).copy_to_nonoverlapping(to.at(row, 0), columns);
+                    }
+                }
+                [_, 1] => each!(|row, column| load(simd, from.at(row, 0).add(column))),
+                [_, 0] => each!(|row, _column| V::splat(simd, *from.at(row, 0))),
+                [_, -1] => each!(|row, column| {
+                    load::<S, V>(simd, from.at(row, 0).sub(column + V::LEN - 1)).reverse()
+                }),
+                [1, _] if rows >= V::LEN => {
+                    for column in starts(columns) {
+                        for row in starts(rows) {
+                            transpose::<S, V>(simd, from.from(row, column), to.from(row, column));
+                        }
+                    }
+                }
+                [_, step] if is_narrow => each!(|row, column| {
+                    let first = from.at(row, column);
+                    // Volatile, or the compiler makes this a gather instruction, which is slower.
+                    V::from_fn(simd, |lane| first.offset(lane as isize * step).read_volatile())
+                }),
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    /// Goes along the longer axis.
+    #[inline(always)]
+    unsafe fn by_elements(self) {
+        const AT_ONCE: usize = 4;
+        let Self { from, to, size: [rows, columns] } =
+            if self.size[0] > self.size[1] { self.transposed() } else { self };
+        for row in 0..rows {
+            let (mut from, mut to) = (from.from(row, 0), to.from(row, 0));
+            // SAFETY: the two loops together take `columns` elements.
+            unsafe {
+                for _ in 0..columns / AT_ONCE {
+                    (0..AT_ONCE).for_each(|column| *to.at(0, column) = *from.at(0, column));
+                    (from, to) = (from.from(0, AT_ONCE), to.from(0, AT_ONCE));
+                }
+                (0..columns % AT_ONCE).for_each(|column| *to.at(0, column) = *from.at(0, column));
+            }
+        }
+    }
+}
+
+/// Copies a square, a vector on each side, from contiguous columns to contiguous rows.
+///
+/// # Safety
+///
+/// As for [`Tile::copy_to`].
+#[inline(always)]
+unsafe fn transpose<S: Simd, V: SimdBase<S, Element: Float>>(
+    simd: S,
+    from: Tile<V::Element>,
+    to: Tile<V::Element>,
+) {
+    let mut vectors = [V::splat(simd, Default::default()); MOST_LANES];
+    for (column, vector) in vectors[..V::LEN].iter_mut().enumerate() {
+        // SAFETY: the column is in the square.
+        *vector = unsafe { load(simd, from.at(0, column)) };
+    }
+    // A perfect shuffle moves one bit of an element's column number into its lane number.
+    for _ in 0..V::LEN.ilog2() {
+        let before = vectors;
+        for i in 0..V::LEN / 2 {
+            (vectors[2 * i], vectors[2 * i + 1]) = before[i].interleave(before[i + V::LEN / 2]);
+        }
+    }
+    for (row, &vector) in vectors[..V::LEN].iter().enumerate() {
+        // SAFETY: the row is in the square.
+        unsafe { store(vector, to.at(row, 0)) };
+    }
+}

@@ -1,0 +1,111 @@
+//! Steps, with the copies to and from registers left out where that is safe.
+
+use hairspring_core::ops::{Elementwise, REGISTERS, Register, Step, View};
+
+/// A [`Step`] as the interpreter runs it.
+pub(super) enum Instruction {
+    Scalar {
+        index: usize,
+        to: Register,
+    },
+    Load {
+        from: View,
+        to: Register,
+        /// Whether `from` may serve as the register, if it is laid out like one.
+        may_stay: bool,
+    },
+    Apply {
+        op: Elementwise,
+        operands: [Register; 3],
+        to: Register,
+        /// Where the result will be stored, if that may serve as the register.
+        home: Option<View>,
+    },
+    Store {
+        from: Register,
+        to: View,
+    },
+    /// A load and a store in one.
+    Move {
+        from: View,
+        to: View,
+    },
+}
+
+/// What becomes of the value that a step makes.
+#[derive(Clone, Copy, Default)]
+struct Fate {
+    /// The position of the last step that reads it.
+    last_read: usize,
+    is_operand: bool,
+    stored_to: Option<View>,
+}
+
+impl Instruction {
+    pub fn list(steps: &[Step]) -> Box<[Self]> {
+        let mut fates = vec![Fate::default(); steps.len()];
+        let mut makers = [0; REGISTERS];
+        // The position of each store, the view that it writes, and the step that made its value.
+        let mut stores = Vec::new();
+        for (at, &step) in steps.iter().enumerate() {
+            match step {
+                Step::Load { to, .. } | Step::Scalar { to, .. } => makers[usize::from(to)] = at,
+                Step::Apply { operands, to, .. } => {
+                    for operand in operands {
+                        let fate = &mut fates[makers[usize::from(operand)]];
+                        (fate.last_read, fate.is_operand) = (at, true);
+                    }
+                    makers[usize::from(to)] = at;
+                }
+                Step::Store { from, to } => {
+                    let maker = makers[usize::from(from)];
+                    fates[maker].last_read = at;
+                    fates[maker].stored_to.get_or_insert(to);
+                    stores.push((at, to, maker));
+                }
+            }
+        }
+        let is_written = |view: &View| stores.iter().any(|(_, to, _)| to.memory == view.memory);
+        let is_read_after = |at: usize, view: &View| {
+            steps.iter().zip(&fates).any(|(step, fate)| {
+                matches!(step, Step::Load { from, .. } if from.memory == view.memory)
+                    && fate.last_read > at
+            })
+        };
+        // What a step loads, if that can go straight to where it is stored.
+        let moved = |at: usize| match (steps[at], fates[at]) {
+            (Step::Load { from, .. }, Fate { is_operand: false, stored_to: Some(_), .. }) => {
+                Some(from).filter(|from| !is_written(from))
+            }
+            _ => None,
+        };
+        let instruction = |(at, (&step, fate)): (usize, (&Step, &Fate))| match step {
+            Step::Scalar { index, to } => Some(Self::Scalar { index, to }),
+            Step::Load { .. } if moved(at).is_some() => None,
+            // A store must not change what a later store has still to read.
+            Step::Load { from, to } => {
+                let may_stay = fate.stored_to.is_none() || !is_written(&from);
+                Some(Self::Load { from, to, may_stay })
+            }
+            Step::Apply { op, operands, to } => {
+                let home = fate.stored_to.filter(|home| !is_read_after(at, home));
+                Some(Self::Apply { op, operands, to, home })
+            }
+            Step::Store { from, to } => {
+                let source = stores.iter().find(|store| store.0 == at).and_then(|it| moved(it.2));
+                Some(source.map_or(Self::Store { from, to }, |from| Self::Move { from, to }))
+            }
+        };
+        steps.iter().zip(&fates).enumerate().filter_map(instruction).collect()
+    }
+
+    /// The memory that it reads and writes.
+    pub fn views(&self) -> impl Iterator<Item = &View> {
+        let views = match self {
+            Self::Load { from: view, .. } | Self::Store { to: view, .. } => [Some(view), None],
+            Self::Move { from, to } => [Some(from), Some(to)],
+            Self::Scalar { .. } | Self::Apply { .. } => [None; 2],
+        };
+        views.into_iter().flatten()
+    }
+}

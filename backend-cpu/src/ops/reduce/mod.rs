@@ -1,0 +1,232 @@
+//! Reductions.
+//!
+//! The order of summing follows from the shape (`order`). Strides decide only how it is computed
+//! (`cuts`). If the axis is contiguous, the strands are the lanes of vectors that run *along* it.
+//! Otherwise the vectors lie *across* it, and hold one strand each of neighbouring totals. Neither
+//! way transposes the elements.
+
+mod cuts;
+mod fold;
+mod order;
+
+pub(super) use order::Order;
+
+use super::{
+    float::Float,
+    grid::{Grid, pieces},
+    lanes::{Lanes, lanes},
+    pass::{Frame, Pass},
+    steps::{Registers, Steps},
+    tile::{Brick, Room, Tile},
+};
+use cuts::{Cuts, STRAND_BYTES};
+use fearless_simd::{Level, dispatch, prelude::*};
+use fold::{CHAINS, Fold};
+use hairspring_core::ops::{AXES, Reduction, Shape, Step, View};
+use std::ops::Range;
+
+type Rooms = (Registers, Room<STRAND_BYTES>);
+
+/// One round of a reduction. A unit reduces one chunk for a block of totals.
+pub(super) struct Reduce<T> {
+    level: Level,
+    grid: Grid,
+    steps: Steps<T>,
+    reduction: Reduction,
+    strands: usize,
+    /// As in [`Cuts`].
+    axis: usize,
+    piece: Shape,
+    /// What is reduced, if it can be read where it lies.
+    in_place: Option<View>,
+    to: View,
+}
+
+impl<T: Float> Reduce<T> {
+    /// `to` has one index along `axis` for each of the [`Order`]'s chunks.
+    pub fn new(
+        level: Level,
+        shape: Shape,
+        mut steps: Vec<Step>,
+        reduction: Reduction,
+        axis: usize,
+        mut to: View,
+    ) -> Self {
+        let order = Order::of::<T>(level, shape, axis);
+        let Cuts { grid, axis, piece, is_in_place } =
+            Cuts::new::<T>(level, shape, &mut steps, axis, &mut to);
+        let steps = Steps::new(level, &steps, piece);
+        let steps = if axis == 0 { steps.packing() } else { steps };
+        let in_place = steps.only_load().copied().filter(|_| is_in_place);
+        Self { level, grid, steps, reduction, strands: order.strands, axis, piece, in_place, to }
+    }
+
+    /// The results of the steps for a piece, as rows along the reduced axis or across it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Steps::run`], but for the capacity if the elements are read in place.
+    #[inline(always)]
+    unsafe fn fetch(
+        &self,
+        frame: &Frame<'_>,
+        registers: &mut Registers,
+        index: [usize; AXES],
+        size: Shape,
+    ) -> Tile<T> {
+        if let Some(view) = &self.in_place {
+            return frame.tile(view, index);
+        }
+        // SAFETY: the caller's promise.
+        let tile = unsafe { self.steps.run(frame, registers, index, size) };
+        if self.axis == 0 { Tile::packed(tile.start, self.width(size)) } else { tile }
+    }
+
+    /// The totals in a block whose vectors lie across the reduced axis.
+    #[inline(always)]
+    fn width(&self, size: Shape) -> usize {
+        if self.axis == 0 { size[1] * size[2] * size[3] } else { size[3] }
+    }
+
+    /// Leaves the totals of a unit at the start of `totals`, with `N` vectors of strands each.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Pass::run`], and `totals` has room for the unit's strands.
+    #[inline(always)]
+    unsafe fn along<S: Simd, const N: usize>(
+        &self,
+        fold: Fold<S, T>,
+        (frame, registers, totals): (&Frame<'_>, &mut Registers, *mut T),
+        [a, b, top, left]: [usize; AXES],
+        [.., rows, len]: Shape,
+    ) {
+        let strands = N * Lanes::<S, T>::LEN;
+        // SAFETY: each piece lies in the shape, whose rows are no shorter than the strands.
+        unsafe {
+            for (row, height) in pieces(rows, self.piece[2]) {
+                for (start, len) in pieces(len, self.piece[3]) {
+                    let before = strands.saturating_sub(len);
+                    let index = [a, b, top + row, left + start - before];
+                    let tile = self.fetch(frame, registers, index, [1, 1, height, before + len]);
+                    let (totals, tile) = (totals.add(row * strands), tile.from(0, before));
+                    if tile.strides[1] == 1 {
+                        fold.rows::<N, false>(totals, start == 0, tile, [height, len]);
+                    } else {
+                        fold.rows::<N, true>(totals, start == 0, tile, [height, len]);
+                    }
+                }
+            }
+            fold.finish_rows::<N>(totals, rows);
+        }
+    }
+
+    /// Leaves the totals of a unit at the start of `totals`, where each strand is a row.
+    ///
+    /// # Safety
+    ///
+    /// As for [`along`](Self::along).
+    #[inline(always)]
+    unsafe fn across<S: Simd>(
+        &self,
+        fold: Fold<S, T>,
+        (frame, registers, totals): (&Frame<'_>, &mut Registers, *mut T),
+        mut index: [usize; AXES],
+        mut size: Shape,
+    ) {
+        let Self { axis, strands, .. } = *self;
+        let (first, len, width) = (index[axis], size[axis], self.width(size));
+        let (turns, all) = (len & !(strands - 1), Tile::packed(totals, width));
+        // SAFETY: each piece lies in the unit. It is whole turns, or lies within one.
+        unsafe {
+            if turns == 0 {
+                fold.columns(totals, true, all, [0, strands * width]);
+            }
+            let mut start = 0;
+            while start < len {
+                let (end, shift) = if start < turns { (turns, 0) } else { (len, len - turns) };
+                let rows = self.piece[axis].min(end - start);
+                (index[axis], size[axis]) = (first + start, rows);
+                let tile = self.fetch(frame, registers, index, size);
+                let totals = all.from((start + strands - shift) & (strands - 1), 0);
+                let (count, layers) =
+                    (rows.min(strands), (rows >> strands.trailing_zeros()).max(1));
+                let is_first = start < strands.min(turns);
+                // Packed rows are as good as one long one.
+                let (count, width) = if tile.strides[0] == all.strides[0] {
+                    (1, count * width)
+                } else {
+                    (count, width)
+                };
+                for strand in 0..count {
+                    let down = tile.strides[0] * strands.cast_signed();
+                    let tile = Tile { start: tile.at(strand, 0), strides: [down, 1] };
+                    fold.columns(totals.at(strand, 0), is_first, tile, [layers, width]);
+                }
+                start += rows;
+            }
+            for half in (0..strands.trailing_zeros()).rev().map(|level| 1 << level) {
+                fold.columns(totals, false, all.from(half, 0), [1, half * width]);
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Pass::run`], with `reduction` this pass's own.
+    #[inline(always)]
+    unsafe fn run_as<S: Simd>(
+        &self,
+        simd: S,
+        reduction: Reduction,
+        frame: &Frame<'_>,
+        (registers, totals): &mut Rooms,
+        units: Range<usize>,
+    ) {
+        let (fold, totals, axis) = (Fold::new(simd, reduction), totals.start::<T>(), self.axis);
+        for (mut index, mut size) in self.grid.visit(units) {
+            let memory = (frame, &mut *registers, totals);
+            // SAFETY: the caller's promise. The units were cut to fit the room, and the unit's
+            // part of `to` is its alone.
+            unsafe {
+                if axis < 3 {
+                    self.across(fold, memory, index, size);
+                } else if self.strands == Lanes::<S, T>::LEN {
+                    self.along::<S, 1>(fold, memory, index, size);
+                } else {
+                    self.along::<S, CHAINS>(fold, memory, index, size);
+                }
+                if index[axis] > 0 {
+                    index[axis] /= self.grid.block[axis];
+                }
+                size[axis] = 1;
+                Brick::packed(totals, size).copy_to(simd, frame.brick(&self.to, index), size);
+            }
+        }
+    }
+}
+
+impl<T: Float> Pass for Reduce<T> {
+    fn units(&self) -> usize {
+        self.grid.blocks()
+    }
+
+    fn cycles(&self) -> f64 {
+        let folding = 1.0 + 2.0 * self.strands as f64 / self.grid.block[self.axis] as f64;
+        let fetching = self.in_place.map_or(self.steps.cycles(), |_| 0.0);
+        (fetching + (0.5 + folding) / lanes::<T>(self.level) as f64) * self.grid.elements()
+    }
+
+    unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
+        frame.with_room(|rooms| {
+            // SAFETY: the caller's promise. Each arm is compiled for its own reduction.
+            dispatch!(self.level, simd => unsafe {
+                match self.reduction {
+                    Reduction::Sum => self.run_as(simd, Reduction::Sum, frame, rooms, units),
+                    Reduction::Min => self.run_as(simd, Reduction::Min, frame, rooms, units),
+                    Reduction::Max => self.run_as(simd, Reduction::Max, frame, rooms, units),
+                }
+            });
+        });
+    }
+}
