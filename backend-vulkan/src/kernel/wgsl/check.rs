@@ -145,7 +145,11 @@ impl Checker<'_> {
         };
         if self.module.types[base].inner != TypeInner::Scalar(scalar) {
             let wanted = glue::number_type(parameter.element);
-            return self.refuse(span, format!("the elements of `{name}` are `{wanted}`"));
+            let message = format!(
+                "the elements of `{name}` are `{wanted}`, but it is declared with `{}`",
+                declared.ty
+            );
+            return self.refuse(span, message);
         }
         Ok(())
     }

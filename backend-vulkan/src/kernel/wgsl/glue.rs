@@ -60,7 +60,10 @@ impl<'a> Glue<'a> {
             glue.stub(Stub::Args, "() -> hs_Args { return hs_Args(); }");
         }
         let index = index_type(kernel.axes.into());
-        glue.section(declarations.kernel, format!("expected `fn kernel(index: {index})`"));
+        glue.section(
+            declarations.kernel,
+            format!("for the axes of its range, it must be `fn kernel(index: {index})`"),
+        );
         glue.entry_point(declarations, kernel.axes.into(), frame, group);
         glue
     }

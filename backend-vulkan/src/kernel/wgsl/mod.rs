@@ -88,7 +88,10 @@ pub fn compile(
 fn ensure_types_exist(kernel: &Kernel<'_>) -> Result<(), Refusal> {
     let mut sizes = kernel.parameters.iter().map(|it| it.element.bytes()).chain([kernel.args]);
     if let Some(bytes) = sizes.find(|bytes| !bytes.is_multiple_of(4)) {
-        return Err(Refusal::unsupported(format!("WGSL has no type of {bytes} bytes")));
+        return Err(Refusal::unsupported(format!(
+            "WGSL has no type of {bytes} bytes: pad elements and arguments to a multiple of 4, \
+             and declare a pixel of `[u8; 4]` as a `u32`, for `unpack4x8unorm`"
+        )));
     }
     let mut accumulated = kernel.parameters.iter().filter(|it| it.accumulation.is_some());
     if accumulated.any(|it| matches!(it.element, Element::Opaque(_))) {

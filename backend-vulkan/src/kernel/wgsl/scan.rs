@@ -49,13 +49,23 @@ pub fn scan<'a>(source: &'a str, kernel: &Kernel<'_>) -> Result<Declarations<'a>
     }
 
     let function = function.ok_or_else(|| mistake(source, 0, "there is no `fn kernel`"))?;
-    for (found, wanted, what) in [
-        (&buffers, kernel.parameters.len(), "buffers"),
-        (&uniforms, usize::from(kernel.args > 0), "uniforms, for its arguments"),
-    ] {
+    let has_args = kernel.args > 0;
+    let launched = [
+        (&buffers, "buffer", kernel.parameters.len(), kernel.parameters.len().to_string()),
+        (
+            &uniforms,
+            "uniform",
+            has_args.into(),
+            if has_args { "arguments, which take one" } else { "no arguments" }.into(),
+        ),
+    ];
+    for (found, noun, wanted, given) in launched {
         if found.len() != wanted {
             let offset = found.get(wanted).map_or(function, |extra| extra.offset);
-            let message = format!("the launch needs {wanted} {what}, not {}", found.len());
+            let (count, plural) = (found.len(), if found.len() == 1 { "" } else { "s" });
+            let message = format!(
+                "the kernel declares {count} {noun}{plural}, but was launched with {given}"
+            );
             return Err(mistake(source, offset, message));
         }
     }
