@@ -21,7 +21,7 @@ pub const AWKWARD: [&str; 8] = [
     "\0\u{1b}[0m\u{7f}\u{ffff}",
     "<b>&amp; &#65;</b> {a|b}",
     "naïve 任务 🦀",
-    "\"]; x -> y; }",
+    "\"]; x -> y; } \\\" \\\\",
 ];
 
 /// A path whose file is removed when this goes.

@@ -33,6 +33,7 @@ fn tasks_have_their_names_or_their_lines_and_keep_their_order() -> Result {
     let slices = output.slices();
     let (tasks, shown) = (all(&slices, "task"), names(&slices, "task"));
     assert_eq!(shown[..8], AWKWARD);
+    assert!(output.text().contains(r#""ends in \u005c""#), "Perfetto would refuse it");
     assert!(shown[8].starts_with(&format!("{}:{line}:", file!())), "{}", shown[8]);
     assert_eq!(shown[9..], ["step", "step", "save"]);
     assert!(tasks.is_sorted_by(|a, b| a.time.end <= b.time.start + 1));

@@ -34,10 +34,14 @@ impl fmt::Display for Label {
     }
 }
 
-impl Label {
-    fn encode(self, json: &mut Vec<u8>) -> io::Result<()> {
-        Ok(serde_json::to_writer(json, &format_args!("{self}"))?)
+/// Writes any text as a string.
+pub(super) fn encode_text(text: impl fmt::Display, json: &mut Vec<u8>) -> io::Result<()> {
+    serde_json::to_writer(&mut *json, &format_args!("{text}"))?;
+    // Perfetto 52 takes a quote after any backslash as escaped, and then refuses the whole file.
+    if json.ends_with(br#"\""#) {
+        json.splice(json.len() - 2.., *br#"u005c""#);
     }
+    Ok(())
 }
 
 /// What a viewer shows of a stretch of time on a track. Its category and keys are plain words.
@@ -82,7 +86,7 @@ impl Slice {
             r#"{{"ph":"X",{track},"ts":{start},"dur":{length},"cat":"{}","name":"#,
             self.category
         )?;
-        self.name.encode(json)?;
+        encode_text(self.name, json)?;
         let mut lead = r#","args":{"#;
         for (key, number) in self.numbers.iter().flatten() {
             write!(json, r#"{lead}"{key}":{number}"#)?;
@@ -90,7 +94,7 @@ impl Slice {
         }
         if let Some(task) = self.task {
             write!(json, r#"{lead}"task":"#)?;
-            task.encode(json)?;
+            encode_text(task, json)?;
             lead = ",";
         }
         json.write_all(if lead == "," { b"}}" } else { b"}" })

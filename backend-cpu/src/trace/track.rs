@@ -1,9 +1,13 @@
 //! A row of a trace, and the slices that it has yet to write.
 
-use super::{FORM, Slice, Trace, now};
+use super::{FORM, Slice, Trace, now, slice::encode_text};
 use crate::pool::lock;
-use serde_json::json;
-use std::{io, ops::Range, ptr, sync::Mutex};
+use std::{
+    io::{self, Write},
+    ops::Range,
+    ptr,
+    sync::Mutex,
+};
 
 /// The most slices that are held back, which take about 1 MB.
 const MAX_HELD: usize = 8192;
@@ -52,10 +56,12 @@ impl Track {
     /// The names go with each batch, since another rank may have emptied the file after the first.
     fn encode(&self, slices: &[(Slice, Range<u64>)]) -> io::Result<Vec<u8>> {
         let ((pid, group), tid) = (&self.trace.group, self.number);
-        let naming = |what: &str, name: &str| json!({ "ph": "M", "pid": pid, "tid": tid, "name": what, "args": { "name": name } });
-        let (group, own) = (naming("process_name", group), naming("thread_name", &self.name));
-        let mut json = format!("{group}{}{own}", FORM.separator).into_bytes();
-        let track = format!(r#""pid":{pid},"tid":{tid}"#);
+        let (track, mut json) = (format!(r#""pid":{pid},"tid":{tid}"#), Vec::new());
+        for (lead, what, name) in [("", "process", group), (FORM.separator, "thread", &self.name)] {
+            write!(json, r#"{lead}{{"ph":"M",{track},"name":"{what}_name","args":{{"name":"#)?;
+            encode_text(name, &mut json)?;
+            json.extend_from_slice(b"}}");
+        }
         for (slice, time) in slices {
             json.extend_from_slice(FORM.separator.as_bytes());
             slice.encode(time.clone(), &track, &mut json)?;
