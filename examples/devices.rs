@@ -4,11 +4,11 @@ use hairspring::{Api, Device, Runtime};
 
 fn main() -> hairspring::Result {
     let workers = Runtime::new()?.pool().workers();
-    println!("cpu: {} threads, counting the one that submits", workers + 1);
+    println!("the CPU runs {} threads, counting the one that submits", workers + 1);
     for api in Api::ALL {
         match api.first_gpu() {
-            Ok(index) => println!("{api}: its first GPU is device {index}"),
-            Err(why) => println!("{api}: {why}"),
+            Ok(index) => println!("{api} has a GPU: {api}:{index}"),
+            Err(why) => println!("{why}"),
         }
         for (index, adapter) in api.adapters().unwrap_or_default().iter().enumerate() {
             println!("  {api}:{index} is {adapter}");

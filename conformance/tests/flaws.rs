@@ -2,7 +2,7 @@
 
 use hairspring_conformance::{Settings, Simulated, Suite};
 use hairspring_core::{
-    backend::{Backend, Block, Fault, Info, Instruction, Lane, Op, Program, Team, Ticket},
+    backend::{Backend, Block, Clock, Fault, Info, Instruction, Lane, Op, Program, Team, Ticket},
     ops::Routine,
 };
 use std::{
@@ -11,7 +11,7 @@ use std::{
     task::{Poll, Waker},
 };
 
-/// A device that changes each instruction before it runs it.
+/// A device that changes each instruction before it runs it, and whose clock counts microseconds.
 struct Flawed(Simulated, fn(&mut Instruction<'_>));
 
 // SAFETY: it breaks the contract on purpose, but its device runs one instruction at a time, none
@@ -51,6 +51,10 @@ unsafe impl Backend for Flawed {
         self.0.poll(ticket, waker)
     }
 
+    fn clock(&self) -> Option<&dyn Clock> {
+        Some(self)
+    }
+
     unsafe fn free(&self, block: Block) {
         // SAFETY: the caller's promise.
         unsafe { self.0.free(block) }
@@ -62,11 +66,31 @@ unsafe impl Backend for Flawed {
     }
 }
 
+// SAFETY: its device runs the bulks as they are.
+unsafe impl Clock for Flawed {
+    unsafe fn submit_timed(
+        &self,
+        lane: Lane,
+        bulk: &mut dyn Iterator<Item = Instruction<'_>>,
+        after: &[Ticket],
+    ) -> Result<Ticket, Fault> {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.submit_timed(lane, bulk, after) }
+    }
+
+    unsafe fn take_times(&self, ticket: Ticket, each: &mut dyn FnMut(u64)) {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.take_times(ticket, &mut |time| each(time / 1000)) }
+    }
+}
+
+fn device() -> Simulated {
+    Simulated::new(Settings { unified: true, copy_lanes: 0, ..Settings::default() })
+}
+
 #[track_caller]
 fn fails(case: &str, flaw: fn(&mut Instruction<'_>)) {
-    let settings = Settings { unified: true, copy_lanes: 0, ..Settings::default() };
-    let failures =
-        |flaw| Suite::new().only(case).run(&Flawed(Simulated::new(settings), flaw)).failed().len();
+    let failures = |flaw| Suite::new().only(case).run(&Flawed(device(), flaw)).failed().len();
     assert_eq!([failures(|_| ()), failures(flaw)], [0, 1], "{case}");
 }
 
@@ -79,6 +103,12 @@ fn ignoring_barriers_fails() {
     ] {
         fails(case, |instruction| instruction.barrier = false);
     }
+}
+
+#[test]
+fn a_clock_in_other_units_fails() {
+    let report = Suite::new().only("clock::").run(&Flawed(device(), |_| ()));
+    assert_eq!(report.failed(), ["clock::the_clock_keeps_pace_with_the_hosts"]);
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! The suite that every backend passes.
 
-use crate::rig::{Rig, has_device};
+use crate::{
+    application::Application,
+    rig::{Rig, has_device},
+};
 use hairspring_conformance::Suite;
 use hairspring_vulkan::Vulkan;
 
@@ -9,6 +12,15 @@ fn a_device_passes_with_its_memory_as_it_is() {
     if has_device() {
         Suite::new().run(&Vulkan::open(0).unwrap()).assert_passed();
     }
+}
+
+/// It resets its queries in another way.
+#[test]
+fn the_clock_of_an_applications_device_passes() {
+    let Some(application) = Application::open() else { return };
+    let report = Suite::new().only("clock::").run(&application.rig.vulkan);
+    report.assert_passed();
+    assert!(report.skipped().is_empty());
 }
 
 /// What shaders compute does not depend on where memory is, so those cases are only sampled. Array
