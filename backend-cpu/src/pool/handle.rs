@@ -1,10 +1,14 @@
 //! The result of one task.
 
 use super::{Spawner, job, lock, os::Process};
+use hairspring_core::pool::Platform;
 use std::{
     fmt, mem, panic,
     pin::Pin,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     task::{Context, Poll, Wake, Waker},
     thread::{self, Thread},
 };
@@ -24,7 +28,11 @@ impl Spawner {
             stage: Stage::Queued(Box::new(task)),
             waker: None,
         })));
-        let handle = Handle { promise: Arc::clone(&promise), process: Process::current() };
+        let handle = Handle {
+            promise: Arc::clone(&promise),
+            process: Process::current(),
+            pool: self.clone(),
+        };
         self.spawn(move || promise.fulfil());
         handle
     }
@@ -38,6 +46,7 @@ impl Spawner {
 pub struct Handle<T> {
     promise: Arc<Promise<T>>,
     process: Process,
+    pool: Spawner,
 }
 
 struct Promise<T>(Mutex<State<T>>);
@@ -92,9 +101,11 @@ impl<T> Handle<T> {
     ///
     /// If the task did, or if the process has forked since the task was submitted.
     pub fn wait(mut self) -> T {
-        struct Unpark(Thread);
+        /// Relaxed: the flag only ends a spin, and the result comes under its lock.
+        struct Unpark(Thread, AtomicBool);
         impl Wake for Unpark {
             fn wake(self: Arc<Self>) {
+                self.1.store(true, Relaxed);
                 self.0.unpark();
             }
         }
@@ -103,11 +114,13 @@ impl<T> Handle<T> {
         if let Poll::Ready(result) = self.poll_with(Waker::noop()) {
             return result;
         }
-        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        let unpark = Arc::new(Unpark(thread::current(), AtomicBool::new(false)));
+        let waker = Waker::from(Arc::clone(&unpark));
+        let woken = || unpark.1.load(Relaxed).then_some(());
         loop {
             match self.poll_with(&waker) {
                 Poll::Ready(result) => return result,
-                Poll::Pending => thread::park(),
+                Poll::Pending => self.pool.shared.host().spin(woken).unwrap_or_else(thread::park),
             }
         }
     }

@@ -22,6 +22,7 @@ mod blocking;
 mod builder;
 mod context;
 mod counters;
+mod divide;
 mod frame;
 mod handle;
 mod help;
@@ -30,7 +31,9 @@ mod job;
 mod join;
 mod lifecycle;
 mod os;
+mod pace;
 mod parallel_for;
+mod parallel_map;
 mod parker;
 mod scope;
 mod shared;
@@ -40,6 +43,8 @@ pub use builder::Builder;
 pub use counters::Counters;
 pub use handle::Handle;
 pub use lifecycle::Pool;
+#[doc(hidden)]
+pub use pace::{Trial, paced};
 pub use scope::Scope;
 pub use spawner::Spawner;
 

@@ -1,11 +1,7 @@
-//! Loops, cut in halves by `join`.
+//! Loops over ranges and slices.
 
-use super::{Spawner, shared::Shared};
+use super::{Spawner, divide::Items};
 use std::ops::Range;
-
-/// How many pieces a loop is cut into for each thread. A piece that is stolen shows that a thread
-/// ran out of work, so it is cut into at least as many again.
-const PIECES: usize = 4;
 
 impl Spawner {
     /// Calls `body` for each index, in parallel, and returns when all calls have.
@@ -30,7 +26,7 @@ impl Spawner {
         min_len: usize,
         body: impl Fn(Range<usize>) + Sync,
     ) {
-        Loop::run(&self.shared, indices, min_len, body);
+        self.shared.divide(indices, min_len, body, |(), ()| ());
     }
 
     /// Calls `body` with each item and its index, in parallel.
@@ -58,73 +54,30 @@ impl Spawner {
         min_len: usize,
         body: impl Fn(usize, &mut [T]) + Sync,
     ) {
-        Loop::run(&self.shared, (0, items), min_len, |(start, piece)| body(start, piece));
-    }
-}
-
-/// A part of a loop.
-trait Piece: Send + Sized {
-    fn len(&self) -> usize;
-    fn split_at(self, len: usize) -> (Self, Self);
-}
-
-impl Piece for Range<usize> {
-    fn len(&self) -> usize {
-        ExactSizeIterator::len(self)
+        let whole = Items { indices: 0..items.len(), items, width: 1 };
+        let body = |piece: Items<'_, T>| body(piece.indices.start, piece.items);
+        self.shared.divide(whole, min_len, body, |(), ()| ());
     }
 
-    fn split_at(self, len: usize) -> (Self, Self) {
-        (self.start..self.start + len, self.start + len..self.end)
-    }
-}
-
-impl<T: Send> Piece for (usize, &mut [T]) {
-    fn len(&self) -> usize {
-        self.1.len()
-    }
-
-    fn split_at(self, len: usize) -> (Self, Self) {
-        let (start, items) = self;
-        let (left, right) = items.split_at_mut(len);
-        ((start, left), (start + len, right))
-    }
-}
-
-struct Loop<'a, F> {
-    shared: &'a Shared,
-    min_len: usize,
-    body: F,
-}
-
-impl<'a, F: Sync> Loop<'a, F> {
+    /// Calls `body` with each chunk of `len` items and its number, in parallel: the rows of an image,
+    /// say. The last chunk may be shorter.
+    ///
+    /// # Panics
+    ///
+    /// If `len` is zero.
     #[inline]
-    fn run<P: Piece>(shared: &'a Shared, whole: P, min_len: usize, body: F)
-    where
-        F: Fn(P),
-    {
-        let min_len = min_len.max(1);
-        let pieces = match shared.workers {
-            0 => 1,
-            workers => PIECES * (workers + 1),
+    #[track_caller]
+    pub fn parallel_for_chunks<T: Send>(
+        &self,
+        items: &mut [T],
+        len: usize,
+        body: impl Fn(usize, &mut [T]) + Sync,
+    ) {
+        assert!(len > 0, "a chunk must have at least one item");
+        let whole = Items { indices: 0..items.len().div_ceil(len), items, width: len };
+        let body = |Items { indices, items, width }: Items<'_, T>| {
+            indices.zip(items.chunks_mut(width)).for_each(|(index, chunk)| body(index, chunk));
         };
-        if whole.len() > 0 {
-            Self { shared, min_len, body }.divide(whole, pieces);
-        }
-    }
-
-    fn divide<P: Piece>(&self, piece: P, pieces: usize)
-    where
-        F: Fn(P),
-    {
-        let half = piece.len() / 2;
-        if pieces < 2 || half < self.min_len {
-            return (self.body)(piece);
-        }
-        let (left, right) = piece.split_at(half);
-        let pieces = pieces.div_ceil(2);
-        self.shared.join(
-            move || self.divide(left, pieces),
-            move |stolen| self.divide(right, if stolen { pieces.max(PIECES) } else { pieces }),
-        );
+        self.shared.divide(whole, 1, body, |(), ()| ());
     }
 }

@@ -6,6 +6,7 @@ mod embedding;
 mod failure;
 mod forking;
 mod lifecycle;
+mod loops;
 mod spawning;
 mod support;
 mod waiting;

@@ -1,0 +1,159 @@
+//! Cutting a loop in halves, by `join`.
+//!
+//! The first few cuts always offer a half to other threads. Those below offer one only if all that
+//! this thread offered has gone, so a loop whose work lies in one corner is still shared. A loop
+//! inside another, while halves of that are on offer, makes sure of only one piece for each thread.
+
+use super::{
+    context::Context,
+    pace::{Trial, paced},
+    shared::Shared,
+};
+use std::{marker::PhantomData, ops::Range};
+
+/// How many pieces a loop is cut into for each thread. A piece that is stolen shows that a thread
+/// ran out of work, so it is cut into at least as many again.
+const PIECES: usize = 4;
+
+/// The most parts that a piece is run in, with a look for idle threads between them.
+const PARTS: usize = 8;
+
+/// The fewest indices in a part, so that the looks cost little even if the indices cost nothing.
+const PART_LEN: usize = 15;
+
+/// A part of a loop.
+pub(super) trait Piece: Send + Sized {
+    fn len(&self) -> usize;
+    fn split_at(self, len: usize) -> (Self, Self);
+
+    /// Its halves, unless they would be shorter than `min_len`, which is at least one.
+    #[inline]
+    fn halves(self, min_len: usize) -> Result<(Self, Self), Self> {
+        let half = self.len() / 2;
+        if half < min_len { Err(self) } else { Ok(self.split_at(half)) }
+    }
+}
+
+impl Piece for Range<usize> {
+    #[inline]
+    fn len(&self) -> usize {
+        ExactSizeIterator::len(self)
+    }
+
+    #[inline]
+    fn split_at(self, len: usize) -> (Self, Self) {
+        (self.start..self.start + len, self.start + len..self.end)
+    }
+}
+
+/// Items, `width` to each of some indices. The last index may have fewer.
+pub(super) struct Items<'a, T> {
+    pub(super) indices: Range<usize>,
+    pub(super) items: &'a mut [T],
+    pub(super) width: usize,
+}
+
+impl<T: Send> Piece for Items<'_, T> {
+    #[inline]
+    fn len(&self) -> usize {
+        Piece::len(&self.indices)
+    }
+
+    #[inline]
+    fn split_at(self, len: usize) -> (Self, Self) {
+        let Self { indices, items, width } = self;
+        let (indices, items) = (indices.split_at(len), items.split_at_mut(len * width));
+        (
+            Self { indices: indices.0, items: items.0, width },
+            Self { indices: indices.1, items: items.1, width },
+        )
+    }
+}
+
+impl Shared {
+    /// Calls `body` for pieces of `whole`, and `merge` for the results of each two halves. An empty
+    /// loop has no result.
+    #[inline]
+    pub(super) fn divide<P: Piece, R: Send>(
+        &self,
+        whole: P,
+        min_len: usize,
+        body: impl Fn(P) -> R + Sync,
+        merge: impl Fn(R, R) -> R + Sync,
+    ) -> Option<R> {
+        let (len, min_len) = (whole.len(), min_len.max(1));
+        if len / 2 < min_len || self.workers == 0 {
+            return (len > 0).then(|| body(whole));
+        }
+        let pieces = PIECES * (self.workers + 1);
+        let work = |parts| Loop { shared: self, min_len, parts, body, merge, piece: PhantomData };
+        if self.has_offers() {
+            return Some(work(PIECES).divide(whole, pieces));
+        }
+        let parts = 1 << (len / (pieces * PART_LEN)).clamp(1, PARTS).ilog2();
+        Some(work(parts).pace(whole, pieces))
+    }
+
+    /// Whether the calling thread has tasks that others could take.
+    #[inline]
+    fn has_offers(&self) -> bool {
+        let has_work = |context: &Context<'_>| self.scheduler.has_work_at(context.worker.seat());
+        Context::with(self, |context| context.is_some_and(has_work))
+    }
+}
+
+struct Loop<'a, P, F, M> {
+    shared: &'a Shared,
+    min_len: usize,
+    /// A half is always offered by what is to be cut into more parts than this.
+    parts: usize,
+    body: F,
+    merge: M,
+    piece: PhantomData<fn(P)>,
+}
+
+impl<P: Piece, R: Send, F: Fn(P) -> R + Sync, M: Fn(R, R) -> R + Sync> Loop<'_, P, F, M> {
+    #[inline]
+    fn pace(&self, whole: P, pieces: usize) -> R {
+        paced((Self::divide as *const ()).addr(), whole.len(), |trial| match trial {
+            None => self.divide(whole, pieces * self.parts),
+            Some(trial) => self.alone(whole, pieces, trial),
+        })
+    }
+
+    /// Runs the first piece, and then the rest too unless that was slow.
+    fn alone(&self, piece: P, pieces: usize, trial: &Trial) -> R {
+        let (left, right, each) = match self.cut(piece, pieces) {
+            Ok(halves) => halves,
+            Err(piece) => return (self.body)(piece),
+        };
+        let left = self.alone(left, each, trial);
+        let right = self.divide(right, if trial.is_quick() { 1 } else { each * self.parts });
+        (self.merge)(left, right)
+    }
+
+    /// The halves of what is to be run in this many parts, and the parts of each.
+    #[inline]
+    fn cut(&self, piece: P, parts: usize) -> Result<(P, P, usize), P> {
+        if parts < 2 {
+            return Err(piece);
+        }
+        piece.halves(self.min_len).map(|(left, right)| (left, right, parts.div_ceil(2)))
+    }
+
+    fn divide(&self, piece: P, parts: usize) -> R {
+        let (left, right, each) = match self.cut(piece, parts) {
+            Ok(halves) => halves,
+            Err(piece) => return (self.body)(piece),
+        };
+        let (left, right) = if parts <= self.parts && self.shared.has_offers() {
+            (self.divide(left, each), self.divide(right, each))
+        } else {
+            self.shared.join(
+                move || self.divide(left, each),
+                move |stolen| self.divide(right, if stolen { each.max(PIECES) } else { each }),
+            )
+        };
+        (self.merge)(left, right)
+    }
+}
