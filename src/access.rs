@@ -57,6 +57,10 @@ pub(crate) mod sealed {
     }
 
     /// A task's accesses with no lifetime, as they are kept while it is in flight.
+    #[diagnostic::on_unimplemented(
+        message = "a task has no chunks, so it cannot have a range mapper or a reduction",
+        note = "use `Queue::kernel`, or declare a fixed box with `.at(..)`"
+    )]
     pub trait Stored: Uses + 'static {
         type Data<'t>;
 
@@ -66,6 +70,11 @@ pub(crate) mod sealed {
         unsafe fn data<'t>(&self) -> Self::Data<'t>;
     }
 
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` does not say what a task reads and writes",
+        note = "give `x.read()`, `x.write()` or `x.overwrite()`, or a tuple or array of those",
+        note = "range mappers and reductions are only for `Queue::kernel`"
+    )]
     pub trait Store {
         type Stored: Stored;
 

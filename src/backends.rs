@@ -1,12 +1,17 @@
 //! The one place that names backends. The rest of the crate sees only the trait.
 
 use crate::device::{Adapter, Api, Device};
-use hairspring_core::backend::{Backend, Fault, Instruction, Lane, Op, Team};
+use hairspring_core::backend::{Backend, Block, Fault, Instruction, Lane, Op, Team};
 use hairspring_gpu::OpenError;
-use std::{iter, task::Poll};
+use std::{alloc::Layout, iter, task::Poll};
 
 /// The backend whose memory the host addresses.
 pub(crate) static HOST: &dyn Backend = &hairspring_cpu::Cpu::new();
+
+/// A block of the [`HOST`]'s that is not initialised.
+pub(crate) fn alloc_to_fill(layout: Layout) -> Result<Block, Fault> {
+    hairspring_cpu::Cpu::alloc_to_fill(layout)
+}
 
 /// Runs one instruction on the host, to its end.
 ///

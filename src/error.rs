@@ -1,7 +1,7 @@
 //! What can go wrong, and how it is told.
 
 use crate::failure::{Cause, Failure};
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, io, sync::Arc};
 
 /// The result of most calls in this crate.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -21,6 +21,7 @@ pub struct Error {
 enum Repr {
     Mistake { kind: ErrorKind, message: Cow<'static, str> },
     Failure(Failure),
+    Io(Arc<io::Error>),
 }
 
 /// The kinds of [`Error`].
@@ -59,6 +60,8 @@ pub enum ErrorKind {
     Diverged,
     /// The runtime or its backend cannot do what was asked.
     Unsupported,
+    /// The program's own [`io::Error`], which `?` has converted.
+    Io,
 }
 
 impl Error {
@@ -92,13 +95,15 @@ impl Error {
         match &self.repr {
             Repr::Mistake { kind, .. } => *kind,
             Repr::Failure(failure) => failure.cause.kind(),
+            Repr::Io(_) => ErrorKind::Io,
         }
     }
 
-    /// The error that the task returned, if it was an `E`.
+    /// The error that the task returned, or that this one was made from, if it was an `E`.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
         match &self.repr {
             Repr::Failure(Failure { cause: Cause::Error(error), .. }) => error.0.downcast_ref(),
+            Repr::Io(error) => (&**error as &dyn std::any::Any).downcast_ref(),
             _ => None,
         }
     }
@@ -115,6 +120,7 @@ impl fmt::Display for Error {
         match &self.repr {
             Repr::Mistake { message, .. } => f.write_str(message)?,
             Repr::Failure(failure) => failure.fmt(f)?,
+            Repr::Io(error) => error.fmt(f)?,
         }
         match self.other_count {
             0 => Ok(()),
@@ -130,6 +136,12 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::of(Repr::Io(Arc::new(error)))
+    }
+}
 
 /// An error, with the value that the call was given and could not use. `?` turns it into an [`Error`].
 pub struct Refused<T> {

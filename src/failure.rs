@@ -89,7 +89,21 @@ pub(crate) fn catch<R>(code: impl FnOnce() -> Result<R, Cause>) -> Result<R, Cau
 
 /// What a task may return: `()`, or a `Result<(), E>` with any error or message as `E`.
 ///
-/// Failing with a `&'static str` allocates nothing.
+/// Failing with a `&'static str` allocates nothing. A closure that uses `?` has to name its error:
+///
+/// ```
+/// let mut q = hairspring::Runtime::new()?.queue();
+/// let number = q.object(0);
+/// q.task(number.write(), |number| -> Result<(), std::num::ParseIntError> {
+///     *number = "7".parse()?;
+///     Ok(())
+/// })?;
+/// # Ok::<(), hairspring::Error>(())
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "a task returns `()` or a `Result<(), E>`, not `{Self}`",
+    note = "write the value to a buffer or an object, or use `Queue::call`, which waits and returns it"
+)]
 pub trait Outcome {
     #[doc(hidden)]
     fn into_result(self) -> Result<(), Cause>;

@@ -40,12 +40,12 @@ mod record;
 #[cfg(feature = "std")]
 mod runtime;
 
-pub use hairspring_core::Rect;
+pub use hairspring_core::{Indices, Rect};
 
 #[cfg(feature = "std")]
 #[doc(inline)]
 pub use {
-    data::{Buffer, Element, Frozen, Object, Part, Shape, View, ViewMut},
+    data::{Bounds, Buffer, Element, Frozen, Object, Part, Shape, Span, View, ViewMut},
     device::{Api, Device, Place},
     error::{Error, ErrorKind, Refused, Result, TryError},
     failure::Outcome,

@@ -15,5 +15,6 @@ pages! {
     devices,
     kernels,
     observing,
+    pool,
     tasks
 }

@@ -3,25 +3,22 @@
 use crate::{
     Buffer, Counters, Element, Error, ErrorKind, Frozen, Queue, Result, Shape,
     cluster::Cluster,
-    data::Owner,
+    data::{Owner, Resource},
     device::{Choices, Device, Fleet, Place},
     observe::{Files, Observer, Paths, Trace},
     ops::Plans,
     pool::Pool,
-    queue::{Settings, Shared, Station},
+    queue::{Settings, Station, Stations},
 };
 use hairspring_core::window::MAX_ENTRIES;
 use std::{
     fmt,
     path::PathBuf,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU32, Ordering},
     },
 };
-
-/// Dropped queues' windows are kept for new queues, up to this many.
-const MAX_SPARE_STATIONS: usize = 64;
 
 /// A pool of threads that runs the tasks of any number of [`Queue`]s.
 ///
@@ -39,14 +36,6 @@ struct Inner {
     fleet: Arc<Fleet>,
     cluster: Cluster,
     pool: Pool,
-}
-
-#[derive(Default)]
-struct Stations {
-    #[expect(clippy::vec_box, reason = "a queue takes one with its box")]
-    spare: Vec<Box<Station>>,
-    /// Every window, spare or in use, and some that have gone.
-    all: Vec<Weak<Shared>>,
 }
 
 impl Runtime {
@@ -71,7 +60,7 @@ impl Runtime {
     ///
     /// In a [cluster](crate::cluster), every rank makes the same queues in the same order.
     pub fn queue(&self) -> Queue {
-        let spare = self.stations().and_then(|mut stations| stations.spare.pop());
+        let spare = self.stations().and_then(|mut stations| stations.take_spare());
         let station = spare.unwrap_or_else(|| {
             // Relaxed: only variety matters.
             let bit = 1 << (self.0.stations_made.fetch_add(1, Ordering::Relaxed) % u64::BITS);
@@ -82,10 +71,7 @@ impl Runtime {
                 bit,
             );
             if let Some(mut stations) = self.stations() {
-                if stations.all.len() == stations.all.capacity() {
-                    stations.all.retain(|shared| shared.strong_count() > 0);
-                }
-                stations.all.push(Arc::downgrade(station.shared()));
+                stations.add(station.shared());
             }
             station
         });
@@ -130,7 +116,7 @@ impl Runtime {
         let pool = self.0.pool.counters();
         let pool = Counters { steals: pool.steals, sleeps: pool.sleeps, ..Counters::default() };
         let Some(stations) = self.stations() else { return pool };
-        let windows: Vec<_> = stations.all.iter().filter_map(Weak::upgrade).collect();
+        let windows = stations.windows(u64::MAX);
         drop(stations);
         let past = *self.0.fleet.observer.past();
         windows.iter().fold(pool + past, |sum, window| sum + window.counters())
@@ -152,26 +138,15 @@ impl Runtime {
 
     /// Keeps the idle window of a queue that has gone.
     pub(crate) fn recycle(&self, station: Box<Station>) {
-        if let Some(mut stations) =
-            self.stations().filter(|stations| stations.spare.len() < MAX_SPARE_STATIONS)
-        {
-            stations.spare.push(station);
-        }
+        drop(self.stations().and_then(|mut stations| stations.keep(station)));
     }
 
     /// Drops `remains` once each window in the set `readers` has finished what it has been given.
-    pub(crate) fn bury_in(&self, readers: u64, remains: impl Send + Sync + 'static) {
-        let queues: Vec<_> = self.stations().map_or_else(Vec::new, |stations| {
-            stations.all.iter().filter_map(Weak::upgrade).collect()
-        });
-        let remains = Arc::new(remains);
-        queues
-            .iter()
-            .filter(|queue| queue.bit & readers != 0)
-            .for_each(|queue| queue.bury(Arc::clone(&remains)));
-        if self.0.pool.is_forked() {
-            std::mem::forget(remains);
-        }
+    pub(crate) fn bury_in(&self, readers: u64, remains: Arc<Resource>) {
+        let Some(queues) = self.stations().map(|stations| stations.windows(readers)) else {
+            return std::mem::forget(remains);
+        };
+        queues.iter().for_each(|queue| queue.bury(Arc::clone(&remains)));
     }
 }
 
@@ -322,7 +297,7 @@ impl Builder {
         Ok(Runtime(Arc::new(Inner {
             owner: Owner::new_runtime(),
             settings,
-            stations: Mutex::default(),
+            stations: Mutex::new(Stations::new()),
             stations_made: AtomicU32::new(0),
             plans: Plans::default(),
             fleet,

@@ -25,6 +25,13 @@ pub struct Cpu {
 }
 
 impl Cpu {
+    /// As [`Backend::alloc`], for a block that the caller will fill: it is not initialised.
+    #[cfg(feature = "std")]
+    #[doc(hidden)]
+    pub fn alloc_to_fill(layout: Layout) -> Result<Block, Fault> {
+        crate::heap::alloc(layout).map(Block::Host)
+    }
+
     /// The CPU, with the widest vector instructions that it has.
     pub const fn new() -> Self {
         Self {

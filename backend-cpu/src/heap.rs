@@ -1,4 +1,4 @@
-//! Aligned, zeroed blocks that remember how to free themselves.
+//! Aligned blocks that remember how to free themselves.
 //!
 //! The system allocator hands out untouched zero pages only at its natural alignment; at a larger
 //! one it writes every byte. So a block is cut out of a larger, unaligned allocation, whose start
@@ -7,15 +7,31 @@
 use hairspring_core::backend::Fault;
 use std::{alloc::Layout, ptr::NonNull};
 
+/// A smaller block has no untouched pages, and asking for zeros would miss the allocator's caches.
+const PAGE: usize = 4096;
+
 /// Allocates a block of zeros.
 pub(crate) fn alloc_zeroed(layout: Layout) -> Result<NonNull<[u8]>, Fault> {
+    if layout.size() >= PAGE {
+        return cut(layout, std::alloc::alloc_zeroed);
+    }
+    // SAFETY: the block is ours.
+    alloc(layout).inspect(|block| unsafe { block.cast::<u8>().write_bytes(0, block.len()) })
+}
+
+/// Allocates a block that is not initialised.
+pub(crate) fn alloc(layout: Layout) -> Result<NonNull<[u8]>, Fault> {
+    cut(layout, std::alloc::alloc)
+}
+
+#[inline]
+fn cut(layout: Layout, allocate: unsafe fn(Layout) -> *mut u8) -> Result<NonNull<[u8]>, Fault> {
     let header = size_of::<NonNull<[u8]>>();
     let size = layout.size().checked_add(layout.align() + header);
     let outer = size.and_then(|size| Layout::array::<u8>(size).ok());
     let outer = outer.ok_or(Fault::OutOfMemory)?;
     // SAFETY: the header makes the size nonzero.
-    let whole =
-        NonNull::new(unsafe { std::alloc::alloc_zeroed(outer) }).ok_or(Fault::OutOfMemory)?;
+    let whole = NonNull::new(unsafe { allocate(outer) }).ok_or(Fault::OutOfMemory)?;
     let aligned = (whole.addr().get() + header).next_multiple_of(layout.align());
     // SAFETY: `aligned` lies at least a header, and less than a header and an alignment, into the
     // allocation, so the header fits in front of it and the block behind it.
@@ -31,7 +47,7 @@ pub(crate) fn alloc_zeroed(layout: Layout) -> Result<NonNull<[u8]>, Fault> {
 ///
 /// # Safety
 ///
-/// `block` came from [`alloc_zeroed`], and is not used again.
+/// `block` came from [`alloc`] or [`alloc_zeroed`], and is not used again.
 pub(crate) unsafe fn free(block: NonNull<[u8]>) {
     // SAFETY: the header in front of the block describes the allocation around it.
     unsafe {

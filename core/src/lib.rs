@@ -22,4 +22,4 @@ mod rect;
 mod sync;
 
 pub use access::{Access, Mode};
-pub use rect::Rect;
+pub use rect::{Indices, Rect};

@@ -62,6 +62,7 @@ impl<const D: usize> Rect<D> {
     }
 
     /// Whether two boxes that are not empty lie side by side, and make a box together.
+    #[doc(hidden)]
     #[inline]
     pub fn adjoins(&self, other: &Self) -> bool {
         let differs = |axis: usize| {
@@ -124,6 +125,7 @@ impl<const D: usize> Rect<D> {
     }
 
     /// The same indices in three dimensions, with axes of length one in front.
+    #[doc(hidden)]
     #[inline]
     pub fn to_3d(&self) -> Rect<3> {
         let mut lifted = Rect::of_shape([1; 3]);
@@ -133,6 +135,7 @@ impl<const D: usize> Rect<D> {
     }
 
     /// The last `D` axes of `rect`: the inverse of [`to_3d`](Self::to_3d).
+    #[doc(hidden)]
     #[inline]
     pub fn from_3d(rect: &Rect<3>) -> Self {
         Self {
@@ -142,30 +145,46 @@ impl<const D: usize> Rect<D> {
     }
 
     /// Every index in the box, the last axis changing fastest.
+    ///
+    /// With several axes, `for_each` and `fold` can be vectorised, and a `for` loop cannot.
     #[inline]
-    pub fn indices(&self) -> impl Iterator<Item = [usize; D]> + use<D> {
-        Indices { rect: *self, next: self.start, is_over: self.is_empty() }
+    pub fn indices(&self) -> Indices<D> {
+        let rect = if self.is_empty() { Self::of_shape([0; D]) } else { *self };
+        Indices { rect, next: rect.start }
     }
 }
 
-struct Indices<const D: usize> {
+impl<const D: usize> IntoIterator for Rect<D> {
+    type Item = [usize; D];
+    type IntoIter = Indices<D>;
+
+    #[inline]
+    fn into_iter(self) -> Indices<D> {
+        self.indices()
+    }
+}
+
+/// The [indices](Rect::indices) of a box.
+#[derive(Clone, Debug)]
+pub struct Indices<const D: usize> {
     rect: Rect<D>,
     next: [usize; D],
-    is_over: bool,
 }
 
 impl<const D: usize> Indices<D> {
-    /// Moves to the start of the next row.
+    /// Moves to the start of the next row, if there is one.
     #[inline]
-    fn carry(&mut self) {
+    fn carry(&mut self) -> bool {
+        let mut next = self.next;
         for axis in (1..D).rev() {
-            self.next[axis] = self.rect.start[axis];
-            self.next[axis - 1] += 1;
-            if self.next[axis - 1] < self.rect.end[axis - 1] {
-                return;
+            next[axis] = self.rect.start[axis];
+            next[axis - 1] += 1;
+            if next[axis - 1] < self.rect.end[axis - 1] {
+                self.next = next;
+                return true;
             }
         }
-        self.is_over = true;
+        false
     }
 }
 
@@ -174,26 +193,28 @@ impl<const D: usize> Iterator for Indices<D> {
 
     #[inline]
     fn next(&mut self) -> Option<[usize; D]> {
-        let index = (!self.is_over).then_some(self.next)?;
-        self.next[D - 1] += 1;
-        if self.next[D - 1] == self.rect.end[D - 1] {
-            self.carry();
+        // One test for each index, and with one axis a loop that the compiler can count.
+        if self.next[D - 1] >= self.rect.end[D - 1] && !self.carry() {
+            return None;
         }
+        let index = self.next;
+        self.next[D - 1] += 1;
         Some(index)
     }
 
     /// A plain loop for each row, which the compiler can vectorise.
     #[inline]
     fn fold<B, F: FnMut(B, [usize; D]) -> B>(mut self, mut state: B, mut step: F) -> B {
-        while !self.is_over {
+        loop {
             let mut index = self.next;
             for last in self.next[D - 1]..self.rect.end[D - 1] {
                 index[D - 1] = last;
                 state = step(state, index);
             }
-            self.carry();
+            if !self.carry() {
+                return state;
+            }
         }
-        state
     }
 }
 

@@ -289,7 +289,7 @@ fn send(post: &Post, queue: &Shared, (to, tag): (usize, Tag), used: Use, load: L
     }
     let marks = &used.resource.marks;
     let marks: Vec<(Rect, Failure)> = match marks.any() {
-        true => marks.edit(Locking::Shared, |marks| marks.within(used.rect).collect()),
+        true => marks.edit(Locking::Shared, |marks| marks.within(used.rect)),
         false => Vec::new(),
     };
     let mut office = post.office();

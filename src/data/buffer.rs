@@ -1,6 +1,6 @@
 //! Arrays of plain data.
 
-use super::{Handle, Keeper, Memory, Owner, Resource, ResourceRef};
+use super::{Bounds, Handle, Keeper, Memory, Owner, Resource, ResourceRef};
 use crate::{
     Error, ErrorKind, Result, Runtime,
     access::{BufferAccess, Overwrite, Read, Write},
@@ -11,9 +11,16 @@ use std::{fmt, marker::PhantomData, ptr::NonNull, sync::Arc};
 
 /// What a buffer can hold: any plain data, for which every bit pattern is a value.
 ///
-/// For a struct of your own, derive [`bytemuck::Pod`].
+/// For a `#[repr(C)]` struct of your own, add `bytemuck` with its feature `derive`, and derive
+/// [`Pod`](bytemuck::Pod) and [`Zeroable`](bytemuck::Zeroable).
+#[diagnostic::on_unimplemented(
+    message = "a buffer cannot hold `{Self}`, which is not plain data",
+    note = "for a `#[repr(C)]` struct, derive `Pod` and `Zeroable` from `bytemuck` (feature `derive`)",
+    note = "`Queue::object` holds any value"
+)]
 pub trait Element: bytemuck::Pod + Send + Sync {}
 
+#[diagnostic::do_not_recommend]
 impl<T: bytemuck::Pod + Send + Sync> Element for T {}
 
 /// The shape of a buffer: a length, or an array of one to three.
@@ -63,12 +70,13 @@ impl<T: Element, const D: usize> Buffer<T, D> {
         runtime: &Runtime,
         home: Option<&Arc<Shared>>,
     ) -> Result<Self> {
-        elements.map_or(Ok(()), |elements| check_length::<T>(&shape, elements.len()))?;
-        let resource = Resource::zeroed::<T>(&shape, owner)?;
-        if let Some(elements) = elements {
-            // SAFETY: the resource holds `T`s, and nobody else knows of it yet.
-            unsafe { resource.elements::<T>().as_mut() }.copy_from_slice(elements);
-        }
+        let resource = match elements {
+            None => Resource::zeroed::<T>(&shape, owner),
+            Some(elements) => {
+                check_length::<T>(&shape, elements.len())?;
+                Resource::copied(&shape, elements, owner)
+            }
+        }?;
         Ok(Self::new(resource, runtime, home))
     }
 
@@ -172,10 +180,11 @@ impl<T: Element, const D: usize> Buffer<T, D> {
         BufferAccess::whole(self.resource)
     }
 
-    /// A box of it, such as `2..5` or `[0..4, 8..16]`. Bounds are checked when it is submitted.
+    /// A box of it, such as `2..`, `[0..4, 8..16]`, or `(y, ..)` for one row. Its [`Bounds`] are
+    /// checked when it is submitted.
     #[inline]
-    pub fn at(&self, rect: impl Into<Rect<D>>) -> Part<'_, T, D> {
-        Part { resource: self.resource, rect: rect.into(), buffer: PhantomData }
+    pub fn at(&self, bounds: impl Bounds<D>) -> Part<'_, T, D> {
+        Part { resource: self.resource, rect: bounds.within(self.shape()), buffer: PhantomData }
     }
 }
 
@@ -220,6 +229,18 @@ impl<T: Element, const D: usize> Frozen<T, D> {
         self.0.shape()
     }
 
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether it has no elements.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Declares that a task reads it. The task is given a `&[T]`.
     #[inline]
     pub fn read(&self) -> BufferAccess<'_, T, D, Read> {
@@ -228,8 +249,8 @@ impl<T: Element, const D: usize> Frozen<T, D> {
 
     /// A box of it, which can only be read.
     #[inline]
-    pub fn at(&self, rect: impl Into<Rect<D>>) -> Part<'_, T, D> {
-        self.0.at(rect)
+    pub fn at(&self, bounds: impl Bounds<D>) -> Part<'_, T, D> {
+        self.0.at(bounds)
     }
 }
 

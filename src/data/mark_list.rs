@@ -1,36 +1,32 @@
 //! The boxes of a buffer that hold no valid data, because the task that wrote them failed.
 
+use super::box_tree::BoxTree;
 use hairspring_core::Rect;
+use std::ops::ControlFlow::{Break, Continue};
 
-/// A box, and the failure that spoiled it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Mark<C> {
-    rect: Rect,
-    cause: C,
-}
-
-/// One buffer's marks. Causes are ordered: the least came first in the program.
+/// One buffer's marks: boxes, each with the failure that spoiled it. Causes are ordered: the least
+/// came first in the program.
 ///
 /// A list that is full and may not grow never loses a mark. It marks more than it has to.
 pub(crate) struct MarkList<C> {
-    marks: Vec<Mark<C>>,
+    marks: BoxTree<C>,
     pub(super) may_grow: bool,
 }
 
 impl<C> Default for MarkList<C> {
     fn default() -> Self {
-        Self { marks: Vec::new(), may_grow: true }
+        Self { marks: BoxTree::default(), may_grow: true }
     }
 }
 
 impl<C: Ord + Clone> MarkList<C> {
     pub(super) fn is_empty(&self) -> bool {
-        self.marks.is_empty()
+        self.marks.len() == 0
     }
 
     /// Makes room for this many more, for a time when the list may not grow.
     pub(crate) fn reserve(&mut self, marks: usize) {
-        self.marks.reserve_exact(marks);
+        self.marks.reserve(marks);
     }
 
     /// Whether `more` marks can be added. An empty list always takes one.
@@ -40,26 +36,32 @@ impl<C: Ord + Clone> MarkList<C> {
 
     /// The first failure that has spoiled any of `rect`.
     pub(crate) fn first_cause(&self, rect: &Rect) -> Option<C> {
-        let causes = self.marks.iter().filter(|mark| mark.rect.overlaps(rect));
-        causes.map(|mark| &mark.cause).min().cloned()
+        let mut first = None::<&C>;
+        self.marks.search::<()>(rect, |_, _, cause| {
+            first = Some(first.map_or(cause, |first| first.min(cause)));
+            Continue(())
+        });
+        first.cloned()
     }
 
     /// The marked parts of `rect`.
-    pub(crate) fn within(&self, rect: Rect) -> impl Iterator<Item = (Rect, C)> {
-        let marks = self.marks.iter().filter(move |mark| mark.rect.overlaps(&rect));
-        marks.map(move |mark| (mark.rect.intersection(&rect), mark.cause.clone()))
+    pub(crate) fn within(&self, rect: Rect) -> Vec<(Rect, C)> {
+        let mut parts = Vec::new();
+        self.marks.search::<()>(&rect, |_, marked, cause| {
+            parts.push((marked.intersection(&rect), cause.clone()));
+            Continue(())
+        });
+        parts
     }
 
     /// Says that `rect` has been given valid data.
     pub(crate) fn unmark(&mut self, rect: &Rect) {
-        for index in (0..self.marks.len()).rev() {
-            let old = self.marks[index].rect;
-            if old.overlaps(rect) && self.has_room(old.without(rect).count().saturating_sub(1)) {
-                let Mark { cause, .. } = self.marks.swap_remove(index);
-                for rect in old.without(rect) {
-                    self.marks.push(Mark { rect, cause: cause.clone() });
-                }
-            }
+        while let Some(place) = self.marks.search(rect, |place, old, _| {
+            let more = old.without(rect).count().saturating_sub(1);
+            if self.has_room(more) { Break(place) } else { Continue(()) }
+        }) {
+            let (old, cause) = self.marks.remove(place);
+            old.each_without(rect, |rest| self.marks.insert(rest, cause.clone()));
         }
     }
 
@@ -71,18 +73,21 @@ impl<C: Ord + Clone> MarkList<C> {
         self.unmark(rect);
         let mut rect = *rect;
         // A failure spreads tile by tile. Joining the tiles keeps the list short.
-        while let Some(index) =
-            self.marks.iter().position(|mark| mark.cause == cause && mark.rect.adjoins(&rect))
-        {
-            rect = rect.hull(&self.marks.swap_remove(index).rect);
+        while let Some(place) = self.marks.search(&with_rim(rect), |place, old, its_cause| {
+            if *its_cause == cause && old.adjoins(&rect) { Break(place) } else { Continue(()) }
+        }) {
+            rect = rect.hull(&self.marks.remove(place).0);
         }
-        if !self.has_room(1)
-            && let Some(last) = self.marks.pop()
-        {
-            (rect, cause) = (rect.hull(&last.rect), cause.min(last.cause));
+        if let Some(place) = self.marks.any().filter(|_| !self.has_room(1)) {
+            let (other, its_cause) = self.marks.remove(place);
+            (rect, cause) = (rect.hull(&other), cause.min(its_cause));
         }
-        self.marks.push(Mark { rect, cause });
+        self.marks.insert(rect, cause);
     }
+}
+
+fn with_rim(Rect { start, end }: Rect) -> Rect {
+    Rect { start: start.map(|index| index.saturating_sub(1)), end: end.map(|index| index + 1) }
 }
 
 #[cfg(test)]
@@ -92,7 +97,8 @@ mod tests {
     /// Applies random changes to a list and to a plain grid, and compares each element's cause.
     fn compare<const N: usize>(agree: fn(Option<u32>, Option<u32>) -> bool) {
         let mut rng = fastrand::Rng::with_seed(3);
-        let mut marks = MarkList::<u32> { marks: Vec::with_capacity(N), may_grow: false };
+        let mut marks = MarkList::<u32> { marks: BoxTree::default(), may_grow: false };
+        marks.reserve(N);
         let mut grid = [[None; 6]; 6];
         for step in 0..if cfg!(miri) { 20 } else { 2000 } {
             let rect = Rect::from([(); 2].map(|()| rng.usize(..5)..rng.usize(1..=6)));
@@ -126,6 +132,6 @@ mod tests {
         for [y, x] in Rect::of_shape([20, 20]).indices() {
             marks.mark(&Rect::from([y..y + 1, x..x + 1]).to_3d(), 7);
         }
-        assert_eq!(marks.marks, [Mark { rect: Rect::of_shape([1, 20, 20]), cause: 7 }]);
+        assert_eq!(marks.within(Rect::of_shape([99; 3])), [(Rect::of_shape([1, 20, 20]), 7)]);
     }
 }

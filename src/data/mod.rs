@@ -2,7 +2,10 @@
 
 #[cfg(feature = "ndarray")]
 pub(crate) mod array;
+mod bounds;
+mod box_tree;
 mod buffer;
+mod copy;
 mod handle;
 mod mark_list;
 mod marks;
@@ -13,6 +16,7 @@ mod resource;
 mod uses;
 mod view;
 
+pub use bounds::{Bounds, Span};
 pub use buffer::{Buffer, Element, Frozen, Part, Shape};
 pub use object::Object;
 pub use view::{View, ViewMut};

@@ -1,15 +1,21 @@
 //! The memory behind a buffer or an object, and all that the runtime knows about it.
 
 use super::{Handle, Memory, Owner, marks::MarkCell, owner::unique};
-use crate::{Error, ErrorKind, Result, backends::HOST, ops::Layouts, plan::Abroad};
+use crate::{
+    Error, ErrorKind, Result,
+    backends::{HOST, alloc_to_fill},
+    ops::Layouts,
+    plan::Abroad,
+};
 use hairspring_core::{
     Rect,
-    backend::{Binding, Block, Element},
+    backend::{Binding, Block, Element, Fault},
 };
 use std::{
     alloc::Layout,
     any::TypeId,
     fmt,
+    mem::MaybeUninit,
     ops::Deref,
     ptr::NonNull,
     sync::{
@@ -75,6 +81,7 @@ unsafe impl Send for Resource {}
 unsafe impl Sync for Resource {}
 
 impl Resource {
+    #[inline]
     fn new<T: 'static>(
         bytes: NonNull<[u8]>,
         shape: &[usize],
@@ -122,12 +129,32 @@ impl Resource {
 
     /// New elements, all zeros.
     pub(super) fn zeroed<T: 'static>(shape: &[usize], owner: Owner) -> Result<Self> {
+        Self::allocated::<T>(shape, owner, |layout| HOST.alloc(layout))
+    }
+
+    /// A copy of `elements`, which must fill `shape`.
+    pub(super) fn copied<T: Copy + 'static>(
+        shape: &[usize],
+        elements: &[T],
+        owner: Owner,
+    ) -> Result<Self> {
+        let resource = Self::allocated::<T>(shape, owner, alloc_to_fill)?;
+        // SAFETY: it has room for `T`s, and nobody else knows of it yet.
+        unsafe { resource.elements::<MaybeUninit<T>>().as_mut() }.write_copy_of_slice(elements);
+        Ok(resource)
+    }
+
+    #[inline]
+    fn allocated<T: 'static>(
+        shape: &[usize],
+        owner: Owner,
+        alloc: impl FnOnce(Layout) -> Result<Block, Fault>,
+    ) -> Result<Self> {
         let size = Self::count::<T>(shape)? * size_of::<T>();
         let alignment = if size < PAGED_BYTES { ALIGNMENT } else { PAGE };
         let layout = Layout::from_size_align(size, alignment.max(align_of::<T>()));
         let layout = layout.map(|layout| layout.pad_to_align());
-        let Some(Block::Host(bytes)) = layout.ok().and_then(|layout| HOST.alloc(layout).ok())
-        else {
+        let Some(Block::Host(bytes)) = layout.ok().and_then(|layout| alloc(layout).ok()) else {
             let element = std::any::type_name::<T>();
             let message =
                 format_args!("cannot allocate {size} bytes for a buffer of {shape:?} {element}");
@@ -145,6 +172,7 @@ impl Resource {
         Ok(resource.shared())
     }
 
+    #[inline]
     pub(super) fn shared(mut self) -> Arc<Self> {
         Arc::new_cyclic(|me| {
             self.me = me.clone();

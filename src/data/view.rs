@@ -7,13 +7,15 @@ use std::{
     marker::PhantomData,
     ops::{Deref, Index, IndexMut},
     ptr::NonNull,
+    slice,
 };
 
 /// A box of a buffer, to read. It is indexed as the buffer is, not from the box's corner, and
 /// panics on an index outside the box.
 ///
-/// Indexing checks every element. For speed, loop over the slices from [`rows`](Self::rows) or
-/// [`span`](Self::span).
+/// Indexing checks every element, which costs little in a loop along the last axis: the compiler
+/// can still vectorise that. With two or three axes, write a loop for each, or call `for_each` on the
+/// box's [`indices`](Rect::indices). A `for` loop over a whole box takes one element at a time.
 pub struct View<'a, T, const D: usize = 1> {
     /// The buffer's first element.
     base: NonNull<T>,
@@ -103,21 +105,52 @@ impl<T, const D: usize> View<'_, T, D> {
                 place <= extent && len <= extent - place
             };
             if !is_inside {
-                outside(start, len, self.rect);
+                self.refuse(start, len);
             }
         }
         self.run(start, len)
     }
 
-    #[inline]
-    fn each_row(&self) -> impl Iterator<Item = NonNull<[T]>> {
-        let (mut firsts, len) = (self.rect, self.rect.shape()[D - 1]);
-        firsts.end[D - 1] = firsts.start[D - 1] + len.min(1);
-        firsts.indices().map(move |first| self.run(first, len))
+    /// Passes only numbers. An array would go by way of memory, and the stores for that would stay in
+    /// the caller's loop, and keep it from being vectorised.
+    #[inline(always)]
+    #[track_caller]
+    fn refuse(&self, start: [usize; D], len: usize) -> ! {
+        let Rect { start: [z0, y0, x0], end: [z1, y1, x1] } = self.rect.to_3d();
+        let [z, y, x] = Rect::of_shape(start).to_3d().end;
+        outside::<D>((z, y), (x, len), (z0, z1), (y0, y1), (x0, x1))
     }
 
     #[inline]
-    fn as_one_run(&self) -> Option<NonNull<[T]>> {
+    pub(super) fn each_row(&self) -> impl Iterator<Item = NonNull<[T]>> {
+        self.runs_from(D - 1)
+    }
+
+    /// The rows, or all of them as one.
+    #[inline]
+    fn each_run(&self) -> impl Iterator<Item = NonNull<[T]>> {
+        self.runs_from(if self.as_one_run().is_some() { 0 } else { D - 1 })
+    }
+
+    /// For a box whose elements are side by side along the axes from `first` on.
+    #[inline(always)]
+    fn runs_from(&self, first: usize) -> impl Iterator<Item = NonNull<[T]>> {
+        let (mut counts, mut len) = (self.rect.shape(), 1);
+        for count in &mut counts[first..] {
+            (len, *count) = (len * *count, 1);
+        }
+        // The innermost loop is over the rows of a plane, so a thin box has long loops too.
+        let [planes, rows, _] = Rect::of_shape(counts).to_3d().end;
+        let [_, height, width] = Rect::of_shape(self.shape).to_3d().end;
+        let corner = self.run(self.rect.start, self.rect.len().min(1)).cast::<T>();
+        Rect::of_shape([planes * len.min(1), rows]).indices().map(move |[z, y]| {
+            // SAFETY: that is an element of the box.
+            NonNull::slice_from_raw_parts(unsafe { corner.add((z * height + y) * width) }, len)
+        })
+    }
+
+    #[inline]
+    pub(super) fn as_one_run(&self) -> Option<NonNull<[T]>> {
         let lengths = self.rect.shape();
         let outermost = lengths.iter().position(|&len| len > 1).unwrap_or(D);
         let is_one_run = self.rect.is_empty()
@@ -126,14 +159,22 @@ impl<T, const D: usize> View<'_, T, D> {
     }
 }
 
-/// It takes copies, so that a loop can keep the view in registers.
+const ADVICE: &str = "a chunk reaches further with `.neighborhood(..)`, `.slice(..)` or `.all()`";
+
 #[cold]
 #[inline(never)]
 #[track_caller]
-fn outside<const D: usize>(start: [usize; D], len: usize, rect: Rect<D>) -> ! {
+fn outside<const D: usize>(
+    (z, y): (usize, usize),
+    (x, len): (usize, usize),
+    (z0, z1): (usize, usize),
+    (y0, y1): (usize, usize),
+    (x0, x1): (usize, usize),
+) -> ! {
+    let (start, rect) = (&[z, y, x][3 - D..], Rect::<D>::from_3d(&[z0..z1, y0..y1, x0..x1].into()));
     match len {
-        1 => panic!("index {start:?} is outside the declared box {rect:?}"),
-        _ => panic!("{len} elements from index {start:?} reach outside the declared box {rect:?}"),
+        1 => panic!("index {start:?} is outside the declared box {rect:?}; {ADVICE}"),
+        _ => panic!("{len} elements from {start:?} leave the declared box {rect:?}; {ADVICE}"),
     }
 }
 
@@ -143,6 +184,12 @@ impl<T> View<'_, T, 1> {
     pub fn as_slice(&self) -> &[T] {
         self.span(self.rect.start, self.rect.len())
     }
+
+    /// Its elements, in order.
+    #[inline]
+    pub fn iter(&self) -> slice::Iter<'_, T> {
+        self.as_slice().iter()
+    }
 }
 
 impl<T> View<'_, T, 2> {
@@ -150,7 +197,22 @@ impl<T> View<'_, T, 2> {
     #[inline]
     #[track_caller]
     pub fn row(&self, y: usize) -> &[T] {
-        self.span([y, self.rect.start[1]], self.rect.shape()[1])
+        // SAFETY: it is within the box, which we may read.
+        unsafe { self.locate_row(y).as_ref() }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn locate_row(&self, y: usize) -> NonNull<[T]> {
+        let Rect { start: [top, left], end: [bottom, right] } = self.rect;
+        if y.wrapping_sub(top) >= bottom - top {
+            self.refuse([y, left], right - left);
+        }
+        // SAFETY: the buffer has that row, and `left` is at most its length.
+        NonNull::slice_from_raw_parts(
+            unsafe { self.base.add(y * self.shape[1] + left) },
+            right - left,
+        )
     }
 }
 
@@ -196,6 +258,12 @@ impl<T> ViewMut<'_, T, 1> {
     pub fn as_mut_slice(&mut self) -> &mut [T] {
         self.span_mut(self.rect.start, self.rect.len())
     }
+
+    /// Its elements, in order.
+    #[inline]
+    pub fn iter_mut(&mut self) -> slice::IterMut<'_, T> {
+        self.as_mut_slice().iter_mut()
+    }
 }
 
 impl<T> ViewMut<'_, T, 2> {
@@ -203,9 +271,34 @@ impl<T> ViewMut<'_, T, 2> {
     #[inline]
     #[track_caller]
     pub fn row_mut(&mut self, y: usize) -> &mut [T] {
-        self.span_mut([y, self.rect.start[1]], self.rect.shape()[1])
+        // SAFETY: it is within the box, which is ours alone.
+        unsafe { self.locate_row(y).as_mut() }
     }
 }
+
+/// With one axis these are a slice's own iterators, which are still fast when zipped.
+macro_rules! iterators {
+    ($($axes:literal)*) => {$(
+        impl<T> View<'_, T, $axes> {
+            /// Its elements, row by row. To zip two views, zip their [`rows`](Self::rows) first.
+            #[inline]
+            pub fn iter(&self) -> impl Iterator<Item = &T> {
+                // SAFETY: each run lies within the box, which we may read.
+                self.each_run().flat_map(|run| unsafe { run.as_ref() })
+            }
+        }
+
+        impl<T> ViewMut<'_, T, $axes> {
+            /// Its elements, row by row.
+            #[inline]
+            pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+                // SAFETY: the runs are disjoint and lie within the box, which is ours alone.
+                self.0.each_run().flat_map(|mut run| unsafe { run.as_mut() })
+            }
+        }
+    )*};
+}
+iterators!(2 3);
 
 // Sound because a `View` is not `Clone`, and lends only for as long as it is borrowed.
 impl<'a, T, const D: usize> Deref for ViewMut<'a, T, D> {

@@ -21,8 +21,18 @@ impl<const N: usize, A: Prepare<N>> Accesses<N> for A {}
 /// What each chunk of a kernel that declares `A` is given.
 pub type Data<'t, A, const N: usize> = <<A as Prepare<N>>::Chunked as Chunked>::Data<'t>;
 
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not say what a kernel reads and writes",
+    note = "give `x.read()`, `x.write()` or `x.overwrite()`, or a tuple or array of those"
+)]
 pub trait Prepare<const N: usize> {
     type Chunked: Chunked;
+
+    /// The elements of its reductions, of which each chunk has a copy.
+    #[inline]
+    fn partials(&self) -> usize {
+        0
+    }
 
     fn prepare(self, preparation: &mut Preparation<'_>) -> Self::Chunked;
 }
@@ -130,6 +140,11 @@ impl<A: Prepare<N>, const N: usize, const LEN: usize> Prepare<N> for [A; LEN] {
     type Chunked = [A::Chunked; LEN];
 
     #[inline]
+    fn partials(&self) -> usize {
+        self.iter().map(A::partials).fold(0, usize::saturating_add)
+    }
+
+    #[inline]
     fn prepare(self, preparation: &mut Preparation<'_>) -> Self::Chunked {
         self.map(|access| access.prepare(preparation))
     }
@@ -166,6 +181,11 @@ macro_rules! tuple {
         #[allow(unused, clippy::unused_unit, reason = "the empty tuple")]
         impl<const N: usize, $($name: Prepare<N>),*> Prepare<N> for ($($name,)*) {
             type Chunked = ($($name::Chunked,)*);
+
+            #[inline]
+            fn partials(&self) -> usize {
+                0_usize $(.saturating_add(self.$index.partials()))*
+            }
 
             #[inline]
             fn prepare(self, preparation: &mut Preparation<'_>) -> Self::Chunked {

@@ -12,15 +12,19 @@ use crate::{
     failure::{Cause, catch, survive},
     name::Name,
     plan::{Origin, Portable},
+    pool::paced,
     queue::{Fate, Runner, Shared},
 };
 use hairspring_core::{
     Rect,
+    backend::Team,
     window::{Progress, Turn, Work},
 };
+use rustc_hash::FxBuildHasher;
 use std::{
+    hash::BuildHasher,
     marker::PhantomData,
-    ptr::NonNull,
+    ptr::{self, NonNull},
     sync::{Mutex, PoisonError},
     time::Duration,
 };
@@ -151,20 +155,20 @@ impl<C: Chunked> Prepared<C> {
         body: &(impl Fn(Rect<N>, C::Data<'_>) -> R + Sync),
     ) -> Result<(), Cause> {
         // The loop's body holds its own copy, so that other cores can fetch all of it at once.
-        let copy = OwnLines((*self, SharedScratch(runner.scratch)));
+        let copy = OwnLines((
+            self.accesses,
+            self.split.ruler(),
+            self.table(),
+            SharedScratch(runner.scratch),
+        ));
         let first_failure = Mutex::new(None::<(usize, Cause)>);
         let failure = &first_failure;
-        runner.team.for_each(self.split.len(), &move |index| {
-            let OwnLines((kernel, scratch)) = &copy;
-            let chunk = Chunk {
-                rect: kernel.split.chunk(index),
-                index,
-                table: kernel.table(),
-                scratch: scratch.0,
-            };
+        let each = move |index| {
+            let OwnLines((accesses, ruler, table, scratch)) = &copy;
+            let chunk = Chunk { rect: ruler.chunk(index), index, table, scratch: scratch.0 };
             let run = || {
                 // SAFETY: the caller's promise, and a team gives out each index once.
-                let data = unsafe { kernel.accesses.data(&chunk) };
+                let data = unsafe { accesses.data(&chunk) };
                 body(Rect::from_3d(&chunk.rect), data).into_result()
             };
             if let Err(cause) = catch(run) {
@@ -173,7 +177,8 @@ impl<C: Chunked> Prepared<C> {
                     *first = Some((index, cause));
                 }
             }
-        });
+        };
+        each_chunk(runner.team, &self.split, &each);
         if let Some((_, cause)) = first_failure.into_inner().unwrap_or_else(PoisonError::into_inner)
         {
             return Err(cause);
@@ -182,6 +187,25 @@ impl<C: Chunked> Prepared<C> {
         unsafe { self.accesses.conclude(self.split.len(), runner.scratch) };
         Ok(())
     }
+}
+
+/// Shares the chunks among a team, unless the kernel has been quicker alone.
+fn each_chunk(team: &dyn Team, split: &Split, body: &(dyn Fn(usize) + Sync)) {
+    let chunks = split.len();
+    if chunks < 2 || team.threads() < 2 {
+        return team.for_each(chunks, body);
+    }
+    // The address of a trait object names its code too.
+    let code = FxBuildHasher.hash_one(ptr::from_ref(body)) as usize;
+    paced(code, split.range.len(), |trial| {
+        let Some(trial) = trial else { return team.for_each(chunks, body) };
+        body(0);
+        if trial.is_quick() {
+            (1..chunks).for_each(body);
+        } else {
+            team.for_each(chunks - 1, &|chunk| body(chunk + 1));
+        }
+    });
 }
 
 impl<C: Chunked> Uses for Prepared<C> {

@@ -44,6 +44,19 @@ spaces! {
     [const N: usize] Rect<N>, N, Rect::from;
 }
 
+/// What a kernel can be given on a device: `()`, a number, an array, or a struct with no padding.
+///
+/// For a `#[repr(C)]` struct of your own, add `bytemuck` with its feature `derive`, and derive
+/// [`NoUninit`]. A device is given only the bytes, so write `2.0_f32` for an `f32`, and not `2`.
+#[diagnostic::on_unimplemented(
+    message = "a device cannot be given `{Self}`, which is not plain data",
+    note = "use an array, or a `#[repr(C)]` struct that derives `NoUninit` from `bytemuck` (feature `derive`)"
+)]
+pub trait Args: NoUninit {}
+
+#[diagnostic::do_not_recommend]
+impl<T: NoUninit> Args for T {}
+
 /// A kernel that has its range and accesses, and waits for its options and its closure.
 #[derive(Debug)]
 #[must_use = "nothing is submitted until `run`"]
@@ -128,7 +141,7 @@ impl<'q, Q, A, const N: usize> Launch<'q, Q, A, N> {
     }
 
     /// Cuts the range into no more than this many chunks, and never more than 1,024. The default is
-    /// 16, rising to 64 for large ranges. With one, the kernel is not split.
+    /// 16, rising to 64 for large ranges and falling to 4 for large reductions. With one, the kernel is not split.
     #[inline]
     pub fn chunks(mut self, most: usize) -> Self {
         self.options.chunks = Some(most);
@@ -168,7 +181,7 @@ impl<'env, A: Accesses<N>, const N: usize> Launch<'_, Scope<'env>, A, N> {
     pub fn run_anywhere<R: Outcome>(
         self,
         kernel: &Kernel,
-        args: impl NoUninit,
+        args: impl Args,
         body: impl Fn(Rect<N>, Data<'_, A, N>) -> R + Send + Sync + 'env,
     ) -> Result {
         let bodies = Bodies { kernel, args: size_of_val(&args), has_cpu_body: true };
@@ -178,7 +191,7 @@ impl<'env, A: Accesses<N>, const N: usize> Launch<'_, Scope<'env>, A, N> {
     /// Submits a kernel that runs only on devices, with these arguments, or `()`. If the runtime has
     /// no device yet, this waits for one to be opened.
     #[inline]
-    pub fn launch(self, kernel: &Kernel, args: impl NoUninit) -> Result {
+    pub fn launch(self, kernel: &Kernel, args: impl Args) -> Result {
         let bodies = Bodies { kernel, args: size_of_val(&args), has_cpu_body: false };
         self.submit(Some(bodies), bytemuck::bytes_of(&args), |_, _| Err(NO_CPU_BODY))
     }
@@ -232,7 +245,8 @@ impl<A: Accesses<N>, const N: usize> Options<A, N> {
         bodies: Option<Bodies<'_>>,
     ) -> Result<(Name, Prepared<A::Chunked>, DeviceSide)> {
         let Self { name, range, accesses, granularity, chunks, group, is_tiled } = self;
-        let split = Split::new(range.to_3d(), Rect::of_shape(granularity).to_3d().end, chunks);
+        let most = chunks.unwrap_or_else(|| Split::count_for(&range.to_3d(), accesses.partials()));
+        let split = Split::new(range.to_3d(), Rect::of_shape(granularity).to_3d().end, most);
         table.clear();
         let mut preparation = Preparation { split, table, scratch_bytes: 0 };
         let accesses = accesses.prepare(&mut preparation);
@@ -240,7 +254,12 @@ impl<A: Accesses<N>, const N: usize> Options<A, N> {
 
         station.reaches.clear();
         accesses.each(&mut |reach| station.reaches.push(reach));
-        check(name, &station.permit, Geometry { split: &split, table }, &station.reaches)?;
+        check(
+            name,
+            &station.permit,
+            Geometry { split: &split, table },
+            (&station.reaches, &mut station.boxes),
+        )?;
         let device = match bodies {
             None => Err("it has no body for devices"),
             Some(Bodies { kernel, args, has_cpu_body }) => {

@@ -83,6 +83,10 @@ pub struct Preparation<'a> {
 }
 
 /// A region of a buffer of `D` dimensions, for a kernel of `N`.
+#[diagnostic::on_unimplemented(
+    message = "the kernel's range is {N}-dimensional, but this buffer is {D}-dimensional",
+    note = "say which box a chunk touches, with `.all()`, `.at(..)` or `.map(..)`"
+)]
 pub trait Region<const N: usize, const D: usize> {
     fn mapping(self, preparation: &mut Preparation<'_>) -> Mapping;
 }
@@ -121,9 +125,9 @@ impl<const N: usize, const D: usize, R: Into<Rect<D>>, F: FnMut(Rect<N>) -> R> R
     for Map<F>
 {
     fn mapping(mut self, Preparation { split, table, .. }: &mut Preparation<'_>) -> Mapping {
-        let first = table.len();
+        let (first, ruler) = (table.len(), split.ruler());
         table.extend(
-            (0..split.len()).map(|index| self.0(Rect::from_3d(&split.chunk(index))).into().to_3d()),
+            (0..split.len()).map(|index| self.0(Rect::from_3d(&ruler.chunk(index))).into().to_3d()),
         );
         Mapping::Listed(first)
     }
@@ -185,7 +189,8 @@ impl Reach {
         &self,
         Geometry { split, table }: Geometry<'_>,
     ) -> impl Iterator<Item = Use> + Clone {
-        (0..split.len()).map(move |index| self.of(split.chunk(index), index, table))
+        let ruler = split.ruler();
+        (0..split.len()).map(move |index| self.of(ruler.chunk(index), index, table))
     }
 
     /// Boxes that together hold exactly what the kernel touches.

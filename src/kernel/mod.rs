@@ -28,11 +28,12 @@ mod split;
 
 pub use chunked::{Accesses, Data};
 pub use code::Kernel;
-pub use launch::{Launch, Space};
+pub use launch::{Args, Launch, Space};
 pub use mapper::{Map, Neighborhood, Slice};
 pub use reduce::{Accumulator, Fold, Max, Min, Operator, Product, Reduce, Sum};
 
 pub(crate) use {
+    check::Boxes,
     launch::{Bodies, NO_CPU_BODY, unportable},
     mapper::Reach,
     share::Spread,

@@ -144,8 +144,8 @@ impl<'a, T: Element, M: Writes, R: Target> BufferAccess<'a, T, 1, M, R> {
     /// For a kernel: each chunk is given an [`Accumulator`], and the buffer or box gets what they
     /// all add up to. After `write()` its old contents count too; after `overwrite()` they do not.
     ///
-    /// Every chunk has its own copy of the result, so for a large one ask for
-    /// [fewer chunks](super::Launch::chunks).
+    /// Every chunk has its own copy of the result. So with a large one the range is cut into fewer,
+    /// down to four, unless you ask for [more](super::Launch::chunks).
     ///
     /// ```
     /// use hairspring::kernel::Sum;
@@ -180,6 +180,11 @@ impl<T: Element, const N: usize, M: Writes, O: Operator<T>> Prepare<N>
     for BufferAccess<'_, T, 1, M, Reduce<O>>
 {
     type Chunked = Reduction<T, O>;
+
+    #[inline]
+    fn partials(&self) -> usize {
+        self.0.region.0.len()
+    }
 
     fn prepare(self, preparation: &mut Preparation<'_>) -> Self::Chunked {
         let (resource, Reduce(rect, operator)) = (self.0.resource, self.0.region);

@@ -9,6 +9,11 @@ const MIN_CHUNKS: usize = 16;
 const MAX_CHUNKS: usize = 64;
 const INDICES_PER_CHUNK: usize = 4096;
 
+/// All chunks together have at most this many partial results, or one for each index.
+const FREE_PARTIALS: usize = 1 << 18;
+/// However many they have, there are this many chunks.
+const FEWEST_CHUNKS: usize = 4;
+
 /// The most chunks that may be asked for.
 pub(super) const CHUNK_LIMIT: usize = 1024;
 
@@ -23,9 +28,16 @@ pub struct Split {
 
 impl Split {
     /// At most `most` chunks, cut along the first axes first, so that they keep whole rows.
-    pub(super) fn new(range: Rect, granularity: [usize; 3], most: Option<usize>) -> Self {
-        let most = most.map_or_else(|| Self::usual_count(&range), |most| most.min(CHUNK_LIMIT));
-        Self::cut(range, granularity.map(|len| len.max(1)), most)
+    #[inline]
+    pub(super) fn new(range: Rect, granularity: [usize; 3], most: usize) -> Self {
+        Self::cut(range, granularity.map(|len| len.max(1)), most.min(CHUNK_LIMIT))
+    }
+
+    /// The usual count, or less if each chunk has to fill and hand in this many partial results.
+    #[inline]
+    pub(super) fn count_for(range: &Rect, partials: usize) -> usize {
+        let affordable = range.len().max(FREE_PARTIALS).checked_div(partials);
+        affordable.unwrap_or(usize::MAX).max(FEWEST_CHUNKS).min(Self::usual_count(range))
     }
 
     #[inline]
@@ -42,6 +54,10 @@ impl Split {
     fn cut(range: Rect, granularity: [usize; 3], most: usize) -> Self {
         let (lengths, mut left) = (range.shape(), most.max(1));
         let counts = array::from_fn(|axis| {
+            // Most axes have one index, and are spared the divisions.
+            if lengths[axis] == 1 {
+                return 1;
+            }
             let count = lengths[axis].div_ceil(granularity[axis]).min(left);
             left /= count.max(1);
             count as u16
@@ -129,18 +145,58 @@ impl Split {
     }
 
     #[inline]
-    pub(crate) fn chunk(&self, mut index: usize) -> Rect {
-        let mut chunk = self.range;
-        for axis in (0..3).rev().filter(|&axis| self.counts[axis] > 1) {
+    pub(crate) fn chunk(&self, index: usize) -> Rect {
+        self.ruler().chunk(index)
+    }
+
+    #[inline]
+    pub(super) fn ruler(&self) -> Ruler {
+        let cuts = array::from_fn(|axis| {
             let (count, granule) = (usize::from(self.counts[axis]), self.granularity[axis]);
-            let len = self.range.range(axis).len();
-            let granules = len.div_ceil(granule);
-            let edge = |place: usize| {
-                let before = place * (granules / count) + place.min(granules % count);
-                self.range.start[axis] + before.saturating_mul(granule).min(len)
-            };
-            (chunk.start[axis], chunk.end[axis]) = (edge(index % count), edge(index % count + 1));
-            index /= count;
+            if count < 2 {
+                return Cuts { count: 1, short: 0, longer: 0, granule };
+            }
+            let granules = self.range.range(axis).len().div_ceil(granule);
+            let (short, longer) = (granules / count, (granules % count) as u32);
+            Cuts { count: count as u32, short, longer, granule }
+        });
+        Ruler { range: self.range, cuts }
+    }
+}
+
+/// A split with its long divisions done, for finding many chunks.
+#[derive(Clone, Copy)]
+pub(super) struct Ruler {
+    range: Rect,
+    cuts: [Cuts; 3],
+}
+
+/// An axis has `count` chunks of `short` granules, of which the first `longer` have one more.
+#[derive(Clone, Copy)]
+struct Cuts {
+    count: u32,
+    longer: u32,
+    short: usize,
+    granule: usize,
+}
+
+impl Ruler {
+    #[inline]
+    pub(super) fn chunk(&self, index: usize) -> Rect {
+        let (mut chunk, mut index) = (self.range, index as u32);
+        for axis in (0..3).rev() {
+            let Cuts { count, longer, short, granule } = self.cuts[axis];
+            if count > 1 {
+                let edge = |place: u32| {
+                    let before = place as usize * short + place.min(longer) as usize;
+                    let len = self.range.end[axis] - self.range.start[axis];
+                    self.range.start[axis] + before.saturating_mul(granule).min(len)
+                };
+                let place;
+                (index, place) =
+                    if index < count { (0, index) } else { (index / count, index % count) };
+                (chunk.start[axis], chunk.end[axis]) = (edge(place), edge(place + 1));
+            }
         }
         chunk
     }
@@ -156,10 +212,10 @@ mod tests {
         for _ in 0..2000 {
             let range = Rect::from([(); 3].map(|()| rng.usize(..3)..rng.usize(2..12)));
             let granularity = [(); 3].map(|()| rng.usize(1..5));
-            let most = rng.bool().then(|| rng.usize(1..40));
+            let most = rng.usize(1..40);
             let split = Split::new(range, granularity, most);
             let chunks: Vec<_> = (0..split.len()).map(|index| split.chunk(index)).collect();
-            assert!(chunks.len() <= most.unwrap_or(MAX_CHUNKS));
+            assert!(chunks.len() <= most);
             let is_aligned = |chunk: &Rect| {
                 (0..3).all(|axis| (chunk.start[axis] - range.start[axis]) % granularity[axis] == 0)
             };
@@ -181,7 +237,7 @@ mod tests {
 
     #[test]
     fn the_largest_range_is_cut_without_overflow() {
-        let split = Split::new(Rect::of_shape([usize::MAX; 3]), [1000; 3], None);
+        let split = Split::new(Rect::of_shape([usize::MAX; 3]), [1000; 3], MAX_CHUNKS);
         assert_eq!(split.chunk(split.len() - 1).end, [usize::MAX; 3]);
         assert_eq!(split.chunk(0).end[0], split.chunk(1).start[0]);
     }

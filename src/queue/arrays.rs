@@ -112,7 +112,7 @@ impl<B> Queue<B> {
         if shape == part.rect.shape() {
             return Ok(());
         }
-        self.refuse_transfer(part, mode, format_args!("an array of shape {shape:?} for"))
+        self.refuse_transfer(part, mode, format_args!("an array of shape {shape:?}: the box is"))
     }
 }
 

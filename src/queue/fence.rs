@@ -1,9 +1,6 @@
 //! Reads that do not block.
 
-use super::{
-    NO_TRAILER, Queue, Shared,
-    transfer::{gather, no_room_for_copy},
-};
+use super::{NO_TRAILER, Queue, Shared, transfer::no_room_for_copy};
 use crate::{
     Element, Part, Result,
     access::{
@@ -48,13 +45,16 @@ struct Contents {
 
 /// The slots that a queue has made, so that a loop uses them again. The oldest is first.
 #[derive(Default)]
-pub(super) struct Snapshots(VecDeque<Arc<Slot>>);
+pub(super) struct Snapshots {
+    slots: VecDeque<Arc<Slot>>,
+    /// After a search that found all held, this many fences look only at the oldest.
+    glances: usize,
+}
 
 impl Snapshots {
     /// A slot that nobody else holds, with room for `len` elements. At most `most` are kept.
     fn take<T>(&mut self, len: usize, most: usize) -> Option<Arc<Slot>> {
-        let free = self.0.iter_mut().position(|slot| Arc::get_mut(slot).is_some());
-        let mut slot = free.and_then(|index| self.0.remove(index)).unwrap_or_default();
+        let mut slot = self.remove_free().unwrap_or_default();
         let contents = Arc::get_mut(&mut slot)?.0.get_mut();
         let size = len * size_of::<T>();
         if contents.bytes.len() < size + align_of::<T>() {
@@ -62,15 +62,24 @@ impl Snapshots {
         }
         let start = contents.bytes.as_ptr().addr().wrapping_neg() % align_of::<T>();
         (contents.elements, contents.failure) = (start..start + size, None);
-        if self.0.len() == most {
-            self.0.pop_front();
+        if self.slots.len() == most {
+            self.slots.pop_front();
         }
-        self.0.push_back(Arc::clone(&slot));
+        self.slots.push_back(Arc::clone(&slot));
         Some(slot)
     }
 
+    fn remove_free(&mut self) -> Option<Arc<Slot>> {
+        let reach = if self.glances > 0 { 1 } else { self.slots.len() };
+        let free = self.slots.iter().take(reach).position(|slot| Arc::strong_count(slot) == 1);
+        let after_search = if free.is_none() { reach / 4 } else { 0 };
+        self.glances = self.glances.checked_sub(1).unwrap_or(after_search);
+        self.slots.remove(free?)
+    }
+
     pub(super) fn clear(&mut self) {
-        self.0.clear();
+        self.slots.clear();
+        self.glances = 0;
     }
 }
 
@@ -93,7 +102,7 @@ impl<T: Element, const D: usize> Work<Shared> for Copying<T, D> {
         let bytes = &mut contents.bytes[contents.elements.clone()];
         let copy = || {
             // SAFETY: `fence` checked the box, and it is our turn at it.
-            gather(&unsafe { uses.data() }, bytemuck::cast_slice_mut(bytes));
+            unsafe { uses.data() }.copy_to_slice(bytemuck::cast_slice_mut(bytes));
             Ok(())
         };
         let attempt = turn.host.attempt(self.name, turn.seq);

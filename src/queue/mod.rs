@@ -11,6 +11,7 @@ mod scope;
 mod scratch;
 mod shared;
 mod station;
+mod stations;
 mod storage;
 mod task;
 mod transfer;
@@ -28,9 +29,9 @@ pub(crate) use admission::Fate;
 pub(crate) use scratch::{Runner, Scratch};
 pub(crate) use shared::{Settings, Shared};
 pub(crate) use station::{Station, layout_of_both, stage, stage_both};
+pub(crate) use stations::Stations;
 pub(crate) use storage::MAX_ENTRY_BYTES;
 pub(crate) use task::{NO_TRAILER, Task};
-pub(crate) use transfer::{gather, scatter};
 
 use crate::{Buffer, Element, Error, ErrorKind, Frozen, Object, Result, Runtime, Shape};
 use hairspring_core::window::Goal;
@@ -57,6 +58,15 @@ use std::{
 /// assert_eq!(q.read(&b)?, [3, 2, 1]);
 /// # Ok::<(), hairspring::Error>(())
 /// ```
+///
+/// | To | Call |
+/// | --- | --- |
+/// | Make data | [`buffer`](Self::buffer), [`buffer_from`](Self::buffer_from), [`buffer_from_vec`](Self::buffer_from_vec), [`object`](Self::object), [`freeze`](Self::freeze) |
+/// | Submit | [`task`](Self::task), [`kernel`](Self::kernel), [`ops`](Self::ops), [`upload`](Self::upload), [`blocking_task`](Self::blocking_task), [`scope`](Self::scope) |
+/// | Get results | [`read`](Self::read), [`read_into`](Self::read_into), [`take_vec`](Self::take_vec), [`call`](Self::call), [`fence`](Self::fence) |
+/// | Wait | [`finish`](Self::finish), [`finished`](Self::finished), [`ready`](Self::ready) |
+/// | Choose where | [`pin`](Self::pin), [`on`](Self::on), [`on_rank`](Self::on_rank), [`explain`](Self::explain) |
+/// | Repeat | [`record`](Self::record), [`replay`](Self::replay), [`into_real_time`](Self::into_real_time) |
 ///
 /// The type parameter is for [`Scope`]s; leave it out.
 #[repr(C)]

@@ -7,7 +7,7 @@ use crate::{
     data::{ForWindow, Handle, Owner, Permit, Uses},
     device::{Fleet, Place},
     engine::Rest,
-    kernel::Reach,
+    kernel::{Boxes, Reach},
     name::Name,
     ops::RecentPlans,
     pool::Spawner,
@@ -48,6 +48,7 @@ pub(crate) struct Station {
     pub(crate) args: Vec<u8>,
     /// A kernel's accesses, while they are checked.
     pub(crate) reaches: Vec<Reach>,
+    pub(crate) boxes: Boxes,
     pub(super) snapshots: Snapshots,
     /// The buffers whose memory goes back to the caller when the scope ends.
     pub(super) borrowed: Vec<Arc<Handle>>,
@@ -76,6 +77,7 @@ impl Station {
             plans: RecentPlans::default(),
             args: Vec::new(),
             reaches: Vec::new(),
+            boxes: Boxes::new(),
             snapshots: Snapshots::default(),
             borrowed: Vec::new(),
         })

@@ -33,7 +33,7 @@ impl<B> Queue<B> {
         unsafe {
             self.upload_by(
                 to,
-                |view| scatter(elements, view),
+                |mut view| view.copy_from_slice(elements),
                 |trailer| _ = stage(elements, trailer),
             )
         }
@@ -67,7 +67,9 @@ impl<B> Queue<B> {
                 Task::new(name, move |uses, _| {
                     let staged = staged;
                     // SAFETY: the trailer lasts as long as the task, and it is the task's turn.
-                    unsafe { scatter::<T, D>(staged.0.as_ref(), Stored::data(uses)) };
+                    unsafe {
+                        ViewMut::<T, D>::copy_from_slice(&mut Stored::data(uses), staged.0.as_ref())
+                    };
                     Ok(())
                 }),
             )
@@ -88,7 +90,7 @@ impl<B> Queue<B> {
     ) -> Result {
         let from = from.into();
         self.check_transfer(from, Mode::Read, elements.len())?;
-        self.call(from.read(), |view| gather(&view, elements))
+        self.call(from.read(), |view| view.copy_to_slice(elements))
     }
 
     /// As [`read_into`](Self::read_into), into a new vector.
@@ -117,7 +119,7 @@ impl<B> Queue<B> {
         self.refuse_transfer(
             part,
             mode,
-            format_args!("a slice of {len} elements for the {count} in"),
+            format_args!("a slice of {len} elements: there are {count} in"),
         )
     }
 
@@ -133,7 +135,9 @@ impl<B> Queue<B> {
         let (name, rect) = (self.station.take_name(), part.rect.to_3d());
         self.station.permit.check_one(name, Use { resource: part.resource, rect, mode })?;
         let part = part.resource.describe(rect);
-        Err(Error::new(ErrorKind::ShapeMismatch, format_args!("{name} has {given} {part}")))
+        let verb = if mode.writes() { "upload" } else { "read into" };
+        let message = format_args!("cannot {verb} {given} {part} ({name})");
+        Err(Error::new(ErrorKind::ShapeMismatch, message))
     }
 }
 
@@ -150,34 +154,12 @@ pub(super) fn to_vec<T: Copy, const D: usize>(
     part: Part<'_, T, D>,
     view: &View<'_, T, D>,
 ) -> Result<Vec<T>> {
-    let mut elements = Vec::new();
-    elements.try_reserve_exact(part.rect.len()).map_err(|_| no_room_for_copy(part))?;
-    match view.contiguous() {
-        Some(all) => elements.extend_from_slice(all),
-        None => view.rows().for_each(|row| elements.extend_from_slice(row)),
+    let (mut elements, len) = (Vec::new(), view.rect().len());
+    elements.try_reserve_exact(len).map_err(|_| no_room_for_copy(part))?;
+    // SAFETY: there is room for the box, which then fills it.
+    unsafe {
+        view.copy_to(NonNull::from(elements.spare_capacity_mut()).cast());
+        elements.set_len(len);
     }
     Ok(elements)
-}
-
-/// Copies a box into a slice of the same length.
-pub(crate) fn gather<T: Copy, const D: usize>(view: &View<'_, T, D>, elements: &mut [T]) {
-    match view.contiguous() {
-        Some(all) => elements.copy_from_slice(all),
-        None => elements
-            .chunks_exact_mut(view.rect().shape()[D - 1])
-            .zip(view.rows())
-            .for_each(|(to, row)| to.copy_from_slice(row)),
-    }
-}
-
-/// Copies a slice into a box of the same length.
-pub(crate) fn scatter<T: Copy, const D: usize>(elements: &[T], mut view: ViewMut<'_, T, D>) {
-    let width = view.rect().shape()[D - 1];
-    match view.contiguous_mut() {
-        Some(all) => all.copy_from_slice(elements),
-        None => view
-            .rows_mut()
-            .zip(elements.chunks_exact(width))
-            .for_each(|(row, from)| row.copy_from_slice(from)),
-    }
 }

@@ -7,7 +7,7 @@ use crate::{
     data::Locking,
     failure::{Attempt, Cause, Setback},
     name::Name,
-    queue::{Runner, Scratch, gather, scatter},
+    queue::{Runner, Scratch},
 };
 use hairspring_core::backend::Alone;
 use std::fmt;
@@ -160,7 +160,9 @@ impl<A: Arguments> RealTime<A> {
         to: impl Into<Part<'a, T, D>>,
         elements: &[T],
     ) -> Result {
-        self.call(of_length(to.into(), elements.len())?.overwrite(), |view| scatter(elements, view))
+        self.call(of_length(to.into(), elements.len())?.overwrite(), |mut view| {
+            view.copy_from_slice(elements)
+        })
     }
 
     /// As [`Queue::read_into`].
@@ -170,7 +172,9 @@ impl<A: Arguments> RealTime<A> {
         from: impl Into<Part<'a, T, D>>,
         elements: &mut [T],
     ) -> Result {
-        self.call(of_length(from.into(), elements.len())?.read(), |view| gather(&view, elements))
+        self.call(of_length(from.into(), elements.len())?.read(), |view| {
+            view.copy_to_slice(elements)
+        })
     }
 
     /// Gives the queue and the recording back.

@@ -5,7 +5,7 @@ use crate::{
     Error, ErrorKind, Outcome, Queue, Result,
     access::{self, sealed::Stored},
     cluster::Division,
-    data::{Handle, Use, Uses},
+    data::{ForWindow, Handle, Use, Uses},
     engine::Why,
     failure::Cause,
     kernel::{self, Bodies, Kernel, Launch, NO_CPU_BODY, Space, Spread},
@@ -14,11 +14,9 @@ use crate::{
 };
 use bytemuck::NoUninit;
 use hairspring_core::Rect;
-use std::{
-    collections::{HashMap, hash_map::Entry},
-    fmt,
-    sync::Arc,
-};
+use hairspring_core::window::Accesses as _;
+use rustc_hash::FxHashMap;
+use std::{collections::hash_map::Entry, fmt, sync::Arc};
 
 /// Takes down the steps of a [`Recording`]. Its methods are those of a [`Queue`], except that
 /// closures can run many times, and are also given the replay's arguments.
@@ -26,7 +24,7 @@ pub struct Recorder<'q, A> {
     pub(crate) queue: &'q mut Queue,
     tape: Tape<A>,
     /// Each resource's index in the tape's list.
-    indices: HashMap<u64, usize>,
+    indices: FxHashMap<u64, usize>,
 }
 
 impl Queue {
@@ -67,7 +65,7 @@ impl Queue {
             needs_cpu: None,
             resources: Vec::new(),
         };
-        let mut recorder = Recorder { queue: self, tape, indices: HashMap::new() };
+        let mut recorder = Recorder { queue: self, tape, indices: FxHashMap::default() };
         body(&mut recorder)?;
         let Recorder { queue, mut tape, .. } = recorder;
         // In a cluster, transfers come between the steps.
@@ -271,7 +269,7 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
 }
 
 fn list(uses: &impl Uses) -> Box<[Use]> {
-    let mut list = Vec::new();
+    let mut list = Vec::with_capacity(ForWindow(*uses).count());
     uses.for_each(|used| list.push(used));
     list.into()
 }

@@ -148,3 +148,11 @@ fn an_error_whose_destructor_panics_stops_nothing() -> Result {
     assert_eq!(q.read(&buffer)?, [1; 16]);
     q.finish()
 }
+
+#[test]
+fn an_io_error_converts_and_can_be_had_back() {
+    use std::io;
+    let error = hairspring::Error::from(io::Error::new(io::ErrorKind::NotFound, "no weights"));
+    assert_eq!((error.kind(), error.to_string().as_str()), (Io, "no weights"));
+    assert_eq!(error.downcast_ref().map(io::Error::kind), Some(io::ErrorKind::NotFound));
+}

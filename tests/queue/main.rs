@@ -3,6 +3,7 @@
 #[cfg(feature = "ndarray")]
 mod arrays;
 mod awaiting;
+mod boxes;
 mod dropping;
 mod failures;
 mod kernels;
