@@ -5,6 +5,7 @@ mod arrays;
 mod blocks;
 mod harness;
 mod report;
+mod tasks;
 
 use anyhow::Result;
 use clap::Parser;
@@ -40,6 +41,7 @@ fn main() -> Result<()> {
     let mut sweep = Sweep::new(runtime(backend)?, words, over);
     arrays::sweep(&mut sweep, seed)?;
     blocks::sweep(&mut sweep)?;
+    tasks::sweep(&mut sweep)?;
     sweep.finish()
 }
 
