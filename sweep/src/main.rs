@@ -6,6 +6,8 @@ mod blocks;
 mod harness;
 mod report;
 mod tasks;
+#[cfg(feature = "wgpu")]
+mod webgpu;
 
 use anyhow::Result;
 use clap::Parser;
@@ -42,6 +44,10 @@ fn main() -> Result<()> {
     arrays::sweep(&mut sweep, seed)?;
     blocks::sweep(&mut sweep)?;
     tasks::sweep(&mut sweep)?;
+    #[cfg(feature = "wgpu")]
+    if let Some(Backend::Vulkan | Backend::Cuda) = backend {
+        webgpu::sweep(&mut sweep, seed)?;
+    }
     sweep.finish()
 }
 

@@ -1,9 +1,9 @@
 //! Single array ops, beside `ndarray`.
 
-mod ours;
-mod problem;
+pub mod ours;
+pub mod problem;
 mod problems;
-mod theirs;
+pub mod theirs;
 
 use crate::harness::Sweep;
 use anyhow::Result;
@@ -12,17 +12,27 @@ use ours::Wait;
 use problem::{Number, Problem};
 use std::any::type_name;
 
-/// Times the listed problems, and random ones drawn from `seed`.
-pub fn sweep(sweep: &mut Sweep, seed: u64) -> Result<()> {
-    let families = [
+/// The listed problems, and random ones drawn from `seed`.
+pub fn families(seed: u64) -> [(&'static str, Vec<Problem>); 6] {
+    [
         ("functions", problems::functions()),
         ("views", problems::views()),
         ("reductions", problems::reductions()),
         ("joins", problems::joins()),
         ("products", problems::products()),
         ("random", problems::random(seed)),
-    ];
-    for (family, problems) in families {
+    ]
+}
+
+/// The elements behind each operand, from 0.1 to 1.1.
+pub fn data<T: Number>(problem: &Problem) -> Vec<ArrayD<T>> {
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut data = |shape| ArrayD::from_shape_simple_fn(shape, || T::of(0.1 + random.f64()));
+    problem.operands.iter().map(|x| data(x.stored_shape())).collect()
+}
+
+pub fn sweep(sweep: &mut Sweep, seed: u64) -> Result<()> {
+    for (family, problems) in families(seed) {
         for (index, problem) in problems.iter().enumerate() {
             // Every function has code for each type. Other problems take turns.
             if family == "functions" || index % 3 != 0 {
@@ -45,9 +55,7 @@ fn case<T: Number>(
     wait: Wait,
 ) -> Result<()> {
     sweep.case(family, format_args!("{problem} {}", type_name::<T>()), |case| {
-        let mut random = fastrand::Rng::with_seed(0);
-        let mut data = |shape| ArrayD::from_shape_simple_fn(shape, || T::of(0.1 + random.f64()));
-        let data = Vec::from_iter(problem.operands.iter().map(|x| data(x.stored_shape())));
+        let data = data::<T>(problem);
         case.compare(
             ours::side(case.runtime, problem, &data, wait)?,
             theirs::sides(problem, &data)?,

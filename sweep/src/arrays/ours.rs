@@ -15,6 +15,9 @@ use std::hint::black_box;
 pub enum Wait {
     /// Once, after many blocks.
     AtEnd,
+    /// For each block, until it is done.
+    #[cfg(feature = "wgpu")]
+    Done,
     /// For each block, until it can read the result.
     Each,
 }
@@ -164,8 +167,11 @@ pub fn side<'a, T: Number>(
                 }
                 target.set(g, value, problem.is_inset);
             })?;
-            if let Wait::Each = wait {
-                target.read(q, &mut |elements| _ = black_box(elements))?;
+            match wait {
+                Wait::AtEnd => {}
+                #[cfg(feature = "wgpu")]
+                Wait::Done => q.finish()?,
+                Wait::Each => target.read(q, &mut |elements| _ = black_box(elements))?,
             }
         }
         Ok(q.finish()?)

@@ -62,7 +62,7 @@ fn side<'a, T: Number, D: RemoveAxis + Copy + 'a>(
     Ok(Side::new(name, output, run, |output| Ok(output.iter().map(|&x| x.into()).collect())))
 }
 
-fn view<'a, T>(operand: &Operand, data: &'a ArrayD<T>) -> Result<ArrayViewD<'a, T>> {
+pub fn view<'a, T>(operand: &Operand, data: &'a ArrayD<T>) -> Result<ArrayViewD<'a, T>> {
     let (mut x, shape) = (data.view(), &operand.shape[..]);
     match operand.view {
         View::Whole | View::Frozen => {}

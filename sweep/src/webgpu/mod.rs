@@ -1,0 +1,48 @@
+//! A GPU's work, beside the same in wgpu with the shaders that its user would write.
+
+mod arrays;
+mod device;
+mod kernels;
+mod shader;
+mod transfers;
+
+use crate::harness::{Side, Sweep};
+use anyhow::Result;
+use device::Gpu;
+use hairspring::{Buffer, Kernel, Queue};
+
+pub fn sweep(sweep: &mut Sweep, seed: u64) -> Result<()> {
+    let gpu = &Gpu::open()?;
+    arrays::sweep(sweep, gpu, seed)?;
+    kernels::sweep(sweep, gpu)?;
+    transfers::sweep(sweep, gpu)
+}
+
+/// Small whole numbers, so that sums are exact.
+fn numbers(len: usize) -> Vec<f32> {
+    let mut random = fastrand::Rng::with_seed(len as u64);
+    (0..len).map(|_| random.u8(..4).into()).collect()
+}
+
+fn results(numbers: &[f32]) -> Vec<f64> {
+    numbers.iter().map(|&x| x.into()).collect()
+}
+
+/// A kernel for either API.
+fn kernel(wgsl: &str, cuda: &str) -> Kernel {
+    // SAFETY: each kernel of this module is launched on the boxes that its code touches.
+    unsafe { Kernel::new().wgsl(wgsl).cuda(cuda) }
+}
+
+/// A side whose repetitions submit work that changes `output`, and that waits once, at the end.
+fn queued<'a, const D: usize>(
+    q: Queue,
+    output: Buffer<f32, D>,
+    mut step: impl FnMut(&mut Queue, &Buffer<f32, D>) -> hairspring::Result + 'a,
+) -> Side<'a> {
+    let run = move |(q, output): &mut (Queue, _), count| {
+        (0..count).try_for_each(|_| step(q, output))?;
+        Ok(q.finish()?)
+    };
+    Side::new("hairspring", (q, output), run, |(q, output)| Ok(results(&q.read(&*output)?)))
+}
