@@ -5,6 +5,7 @@ use ash::{
     prelude::VkResult,
     vk::{self, AccessFlags as Access, PipelineStageFlags as Stages},
 };
+use hairspring_core::backend::Fault;
 use std::{ops::AddAssign, sync::Arc};
 
 /// How much a device has been given to run. A replay counts all that it holds, each time.
@@ -158,13 +159,13 @@ impl<'a> Encoder<'a> {
     ///
     /// # Safety
     ///
-    /// See the type. These are primary, and the others secondary, ended, and for simultaneous use.
-    pub unsafe fn execute(&mut self, others: &Commands, counters: Counters) {
-        let device = self.context().device();
+    /// See the type. The others have ended, and are for simultaneous use.
+    pub unsafe fn execute(&mut self, others: &Commands, counters: Counters) -> Result<(), Fault> {
         // SAFETY: the caller's promise.
-        unsafe { device.cmd_execute_commands(self.commands.handle, &[others.handle]) };
+        unsafe { self.commands.splice(others) }?;
         (self.busy, self.bound) = (self.stages, vk::Pipeline::null());
         self.counters += counters;
+        Ok(())
     }
 
     /// Orders all the work before the lane's next bulk and before the host's reads, writes the
@@ -187,7 +188,7 @@ impl<'a> Encoder<'a> {
 
     pub fn end(self) -> VkResult<Counters> {
         // SAFETY: the commands have begun.
-        unsafe { self.context().device().end_command_buffer(self.commands.handle) }?;
+        unsafe { self.commands.end() }?;
         Ok(self.counters)
     }
 }

@@ -107,11 +107,10 @@ impl Lane {
         };
         // SAFETY: the stamp lasts as long as the lane.
         let counters = unsafe { encoder.end_bulk(self.timeline.stamp(), serial as u32) };
-        let handle = commands.handle;
         // From here on it may hold memory that earlier bulks use, so it lives as long as they do.
-        state.used.push_back((serial, commands));
+        let (_, commands) = state.used.push_back_mut((serial, commands));
         let counters = self.context.insist("vkEndCommandBuffer", counters)?;
-        self.send(handle, waits, serial)?;
+        self.send(&commands.sequence, waits, serial)?;
         state.submitted = serial;
         drop(guard);
         *lock(&self.context.counters) += counters;
@@ -141,16 +140,21 @@ impl Lane {
             Some((_, commands)) => commands,
             None => {
                 let family = self.context.queues[self.queue].family;
-                Commands::new(&self.context, family, vk::CommandBufferLevel::PRIMARY)?
+                Commands::new(&self.context, family, vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT)?
             }
         };
         // SAFETY: it is new, or its bulk has finished.
-        unsafe { commands.begin(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT) }?;
+        unsafe { commands.begin() }?;
         Ok(commands)
     }
 
-    fn send(&self, commands: vk::CommandBuffer, waits: &Waits, serial: u64) -> Result<(), Fault> {
-        let (commands, signalled, serial) = ([commands], [self.timeline.semaphore], [serial]);
+    fn send(
+        &self,
+        commands: &[vk::CommandBuffer],
+        waits: &Waits,
+        serial: u64,
+    ) -> Result<(), Fault> {
+        let (signalled, serial) = ([self.timeline.semaphore], [serial]);
         let stages = [vk::PipelineStageFlags::ALL_COMMANDS; MAX_LANES];
         let mut values = vk::TimelineSemaphoreSubmitInfo::default()
             .wait_semaphore_values(&waits.values[..waits.len])
@@ -158,7 +162,7 @@ impl Lane {
         let info = vk::SubmitInfo::default()
             .wait_semaphores(&waits.semaphores[..waits.len])
             .wait_dst_stage_mask(&stages[..waits.len])
-            .command_buffers(&commands)
+            .command_buffers(commands)
             .signal_semaphores(&signalled)
             .push_next(&mut values);
         let queue = lock(&self.context.queues[self.queue].handle);

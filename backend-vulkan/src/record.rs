@@ -2,7 +2,8 @@
 //!
 //! Commands cannot change, so its kernels read their arguments from memory. A replay that brings
 //! new ones first overwrites that memory with a command of its own, which runs in order with the
-//! replays that are still in flight.
+//! replays that are still in flight. That read delays each kernel, and most arguments never change,
+//! so a second buffer has those that it was recorded with as push constants.
 
 use crate::{
     Counters,
@@ -23,13 +24,17 @@ use std::{
 };
 
 pub(crate) struct Recording {
-    commands: Commands,
-    counters: Counters,
+    with_any_arguments: Script,
+    /// If it has arguments, those that it was recorded with, and the commands for just those.
+    as_recorded: Option<(Vec<u8>, Script)>,
     /// Only a submitter to the recording's lane locks it.
     arguments: Mutex<Arguments>,
     /// It holds the scratch that the commands use.
     _translator: Translator,
 }
+
+/// Commands that have ended, and how much they hold.
+struct Script(Commands, Counters);
 
 /// The memory from which a recording's kernels read their arguments.
 #[derive(Default)]
@@ -73,6 +78,10 @@ impl Arguments {
 }
 
 impl Mirror {
+    fn arguments(&self) -> impl Iterator<Item = u8> {
+        self.slots.iter().flat_map(|slot| &self.bytes[slot.clone()]).copied()
+    }
+
     /// Takes its share from the front of `args`, and says whether that changed anything.
     fn absorb(&mut self, args: &mut &[u8]) -> bool {
         let mut has_changed = false;
@@ -96,16 +105,27 @@ impl Recording {
         bulk: &mut dyn Iterator<Item = Instruction<'_>>,
     ) -> Result<Self, Fault> {
         context.ensure_alive()?;
-        let family = context.queues[0].family;
-        let mut commands = Commands::new(context, family, vk::CommandBufferLevel::SECONDARY)?;
-        // SAFETY: they are new.
-        unsafe { commands.begin(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE) }?;
         let (mut translator, mut arguments) = (Translator::new(interpreter), Arguments::default());
-        let mut encoder = Encoder::new(&mut commands, true);
-        // SAFETY: the caller's promise.
-        unsafe { translator.translate(&mut encoder, bulk, Some(&mut arguments)) }?;
-        let counters = context.check("vkEndCommandBuffer", encoder.end())?;
-        Ok(Self { commands, counters, arguments: Mutex::new(arguments), _translator: translator })
+        let mut write = |bulk: &mut dyn Iterator<Item = _>, arguments: Option<&mut _>| {
+            let usage = vk::CommandBufferUsageFlags::SIMULTANEOUS_USE;
+            let mut commands = Commands::new(context, context.queues[0].family, usage)?;
+            // SAFETY: they are new.
+            unsafe { commands.begin() }?;
+            let mut encoder = Encoder::new(&mut commands, true);
+            // SAFETY: the caller's promise.
+            unsafe { translator.translate(&mut encoder, bulk, arguments) }?;
+            let counters = context.check("vkEndCommandBuffer", encoder.end())?;
+            Ok(Script(commands, counters))
+        };
+        let bulk: Vec<_> = bulk.collect();
+        let with_any_arguments = write(&mut bulk.iter().copied(), Some(&mut arguments))?;
+        let recorded: Vec<_> = arguments.mirrors.iter().flat_map(Mirror::arguments).collect();
+        let as_recorded = match recorded.is_empty() {
+            true => None,
+            false => Some((recorded, write(&mut bulk.into_iter(), None)?)),
+        };
+        let arguments = Mutex::new(arguments);
+        Ok(Self { with_any_arguments, as_recorded, arguments, _translator: translator })
     }
 
     /// # Safety
@@ -117,6 +137,12 @@ impl Recording {
             let (given, wanted) = (args.len(), arguments.bytes);
             let cause = format_args!("{given} bytes of arguments for a recording with {wanted}");
             return Err(encoder.context().fail(Fault::Invalid, cause));
+        }
+        if let Some((recorded, Script(commands, counters))) = &self.as_recorded
+            && recorded == args
+        {
+            // SAFETY: the caller's promise. The commands were made for this.
+            return unsafe { encoder.execute(commands, *counters) };
         }
         let mut has_changed = false;
         for mirror in &mut arguments.mirrors {
@@ -133,8 +159,8 @@ impl Recording {
         if has_changed {
             encoder.barrier();
         }
-        // SAFETY: the caller's promise. The commands were made for this.
-        unsafe { encoder.execute(&self.commands, self.counters) };
-        Ok(())
+        let Script(commands, counters) = &self.with_any_arguments;
+        // SAFETY: as above.
+        unsafe { encoder.execute(commands, *counters) }
     }
 }

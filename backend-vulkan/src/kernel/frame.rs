@@ -2,8 +2,8 @@
 //!
 //! A frame is a header and a view of each box. It is passed in push constants as far as it fits,
 //! followed by the arguments if those fit too. The rest lies in memory and is called the tail:
-//! first the arguments, then the words that are left over. In a recording the arguments are always
-//! in a tail, where they can change. Those in a tail are the ones that count.
+//! first the arguments, then the words that are left over. Arguments that a replay may change are
+//! always in a tail. Those in a tail are the ones that count.
 
 use super::Refusal;
 use crate::memory::ALIGNMENT;

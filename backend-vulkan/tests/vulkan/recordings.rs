@@ -11,7 +11,8 @@ fn replays_in_flight_each_see_their_own_arguments() {
     let Some(rig) = Rig::open() else { return };
     let (add, data) = (rig.add(), [rig.vector(&[0u32; 3])]);
     let recording = rig.record(&[(launch(add, &data, bytes_of(&0u32)), true); KERNELS as usize]);
-    let steps = [1, 1, 10, 0].map(|scale| (0..KERNELS).map(|n| n * scale).collect::<Vec<_>>());
+    let steps =
+        [1, 1, 0, 10, 0, 1].map(|scale| (0..KERNELS).map(|n| n * scale).collect::<Vec<_>>());
     let replays =
         steps.each_ref().map(|args| (Op::Replay { recording, args: cast_slice(args) }, true));
     rig.submit(LANE, &replays[..1], &[]).unwrap();
@@ -24,14 +25,14 @@ fn a_replay_writes_arguments_only_when_they_change() {
     let Some(rig) = Rig::open() else { return };
     let (add, data) = (rig.add(), [rig.vector(&[0u32])]);
     let recording = rig.record(&[(launch(add, &data, bytes_of(&1u32)), true); 10]);
-    for (step, transfers) in [(1u32, 0), (2, 1), (2, 0)] {
+    for (step, transfers) in [(1u32, 0), (2, 1), (2, 0), (1, 0), (2, 0)] {
         let before = rig.vulkan.counters();
         rig.run(&[(Op::Replay { recording, args: cast_slice(&[step; 10]) }, false)]);
         let after = rig.vulkan.counters();
         assert_eq!((after.submits - before.submits, after.dispatches - before.dispatches), (1, 10));
         assert_eq!(after.transfers - before.transfers, transfers);
     }
-    assert_eq!(rig.download::<u32>(&data[0]), [50]);
+    assert_eq!(rig.download::<u32>(&data[0]), [80]);
     let short = [(Op::Replay { recording, args: &[0; 4] }, false)];
     assert_eq!(rig.submit(LANE, &short, &[]), Err(Fault::Invalid));
     assert_eq!(rig.explanation(), "4 bytes of arguments for a recording with 40");
