@@ -5,9 +5,9 @@ use crate::{
     support::fails,
 };
 use hairspring::{
-    Buffer, ErrorKind, Kernel, Place, Queue, Result, Runtime, device::backend::Fault,
+    Buffer, ErrorKind, Kernel, Place, Queue, Result, Runtime, device::backend::Fault, kernel::Sum,
 };
-use hairspring_conformance::Settings;
+use hairspring_conformance::{Closure, Settings};
 
 fn rows<const N: usize>(q: &Queue) -> [Buffer<f32>; N] {
     [(); N].map(|()| q.buffer(4).unwrap())
@@ -108,5 +108,21 @@ fn a_kernel_that_can_run_nowhere_says_why() -> Result {
     fails(q.kernel(4, object.read()).launch(&add(), ()), ErrorKind::Unsupported, &["object"]);
     q.named("wrong language").kernel(4, x.write()).launch(&Kernel::new().wgsl(""), ())?;
     fails(q.read(x), ErrorKind::Unsupported, &["wrong language", "simulated"]);
+    Ok(())
+}
+
+#[test]
+fn a_failed_launch_does_not_hold_up_what_a_later_one_waits_for() -> Result {
+    let mut rig = Rig::with(2, Settings::default(), Runtime::builder().workers(0));
+    let q = &mut rig.q;
+    let ([bad, derived], total) = (&rows(q), &q.buffer::<f32, 1>(1)?);
+    let count = Kernel::new().other(Closure::new(|call| call.add_at(0, 0, 1.0_f32)));
+    rig.controls[0].fail_instruction(0, Fault::Invalid);
+    // The last waits for the host, and that for the launch after the one that fails.
+    q.on(Place::Device(0))?.named("bad").ops(|g| g.set(bad, 1.0))?;
+    q.kernel(6, total.overwrite().reduce(Sum)).launch(&count, ())?;
+    q.on(Place::Device(0))?.ops(|g| g.set(derived, total))?;
+    assert_eq!(q.read(derived)?, [6.0; 4]);
+    fails(q.finish(), ErrorKind::Failed, &["task `bad`"]);
     Ok(())
 }
