@@ -4,6 +4,8 @@ use crate::Rect;
 
 /// What work does to the elements of a box.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+// A whole word: an access that ends in padding is copied in pieces, which stalls the core.
+#[repr(usize)]
 pub enum Mode {
     /// Looks at them.
     Read,

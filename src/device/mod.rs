@@ -29,7 +29,7 @@ pub use hairspring_vulkan as vulkan;
 pub(crate) use {
     calibrate::Knowledge,
     fleet::{Choices, Fleet, MAX_DEVICES},
-    pool::{Fit, GRAIN, Lease},
+    pool::{Fit, GRAIN, Lease, size_class},
     program::{Loaded, Loading, Refusal},
 };
 

@@ -2,9 +2,9 @@
 
 use super::Device;
 use hairspring_core::backend::{Backend, Block, Fault};
+use rustc_hash::FxHashMap;
 use std::{
     alloc::Layout,
-    collections::HashMap,
     ptr::NonNull,
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -34,7 +34,7 @@ pub(super) struct Pool(Mutex<Stock>);
 
 #[derive(Default)]
 struct Stock {
-    spare: HashMap<Class, Vec<Block>>,
+    spare: FxHashMap<Class, Vec<Block>>,
     spare_bytes: usize,
     lent_bytes: usize,
     most_lent: usize,
@@ -105,7 +105,7 @@ fn allocate(backend: &dyn Backend, Class { bytes, is_staging }: Class) -> Result
 }
 
 /// Rounds up to one of four sizes in each power of two.
-fn size_class(bytes: usize, fit: Fit) -> usize {
+pub(crate) fn size_class(bytes: usize, fit: Fit) -> usize {
     let step = if fit == Fit::Roomy { 1 << bytes.max(4).ilog2() >> 2 } else { 0 };
     bytes.max(1).next_multiple_of(step.max(GRAIN))
 }

@@ -18,6 +18,8 @@ const MAX_ROWS: usize = 256;
 
 /// Why a task ran where it did.
 #[derive(Clone, Debug, PartialEq)]
+// With a narrower tag it is copied in pieces, which stalls the core for each task.
+#[repr(usize)]
 pub(crate) enum Why {
     Closure,
     /// The program itself reads or writes the data.

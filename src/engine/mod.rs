@@ -36,13 +36,23 @@ use hairspring_core::{
     backend::{Fault, Lane},
     window::Seq,
 };
-use std::{collections::VecDeque, fmt::Write, sync::Arc, task::Waker, thread, time::Duration};
+use std::{
+    collections::VecDeque,
+    fmt::Write,
+    sync::Arc,
+    task::Waker,
+    thread,
+    time::{Duration, Instant},
+};
 use timing::Offset;
 
 /// With this many instructions unfinished, no further task is planned. One task may add any number.
 const MAX_UNFINISHED: usize = 2048;
 /// This many instructions are issued without waiting to see whether more will follow.
 const BULK: usize = 128;
+/// A sleep takes about this long however short it is meant to be, and a small copy is over sooner.
+const SHORTEST_SLEEP: Duration = Duration::from_micros(100);
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 /// The most tasks that an error names as having been in flight.
 const MAX_NAMED: usize = 8;
 
@@ -186,7 +196,7 @@ impl Engine {
         let before = self.planner.unfinished;
         loop {
             let progress = (self.planner.unfinished, self.planner.unissued);
-            for track in (0..self.feeds.len()).map(|index| TrackId(index as u8)) {
+            for track in (0..self.feeds.len()).map(|index| TrackId(index as u32)) {
                 while let Err(mishap) = self.advance_track(track, waker) {
                     self.suffer(track, mishap);
                 }
@@ -211,11 +221,13 @@ impl Engine {
     /// Waits without letting go of the engine. It is for the rare steps that cannot be planned ahead.
     #[cold]
     fn run_until(&mut self, is_over: impl Fn(&Planner) -> bool) {
-        let mut pause = Duration::from_micros(10);
+        let began = Instant::now();
         while !is_over(&self.planner) {
             if !self.advance(None) {
-                thread::sleep(pause);
-                pause = (pause + pause / 4).min(Duration::from_millis(1));
+                match began.elapsed() {
+                    waited if waited < SHORTEST_SLEEP => thread::yield_now(),
+                    waited => thread::sleep((waited / 4).min(LONGEST_SLEEP)),
+                }
             }
         }
     }

@@ -10,7 +10,7 @@ use crate::{
     device::Memory,
     name::Name,
     observe::{self, Slice, Trace, now},
-    plan::{Action, Duty, Id, Instruction, Track, TrackId},
+    plan::{Action, Duty, Id, Instruction, Touch, Track, TrackId},
 };
 use hairspring_core::backend::{Binding, Ticket};
 use std::{ops::Range, sync::Arc};
@@ -108,8 +108,8 @@ fn slice(track: &Track, instruction: &Instruction) -> Slice {
         (Action::Replay(_), _) => return Slice::new("replay", task),
         (Action::Reduce { .. }, _) => return Slice::new("reduce", task),
         (Action::Zero, _) => "zero",
-        (_, [(Memory::Host, _), ..]) => "copy to device",
-        (_, [_, (Memory::Host, _)]) => "copy to host",
+        (_, [Touch { memory: Memory::Host, .. }, ..]) => "copy to device",
+        (_, [_, Touch { memory: Memory::Host, .. }]) => "copy to host",
         _ => "copy on devices",
     };
     Slice::new("copy", name).of(task).with("bytes", bytes(&track.bindings[instruction.bindings][0]))

@@ -1,7 +1,7 @@
 //! Finding memory on a device for the boxes that it touches.
 
 use super::{
-    Action, Duty, Need, Operand, Origin, Planner, Snag, Stage, TrackId,
+    Action, Duty, Need, Operand, Origin, Planner, Snag, Stage, Touch, TrackId,
     emit::Draft,
     graph::{Kind, Memory},
     precedent::Transfer,
@@ -153,9 +153,11 @@ impl Planner {
         fit: Fit,
     ) -> Result<Allocation, Fault> {
         let bytes = resource.bytes_in(&rect);
-        let lease = self.devices[device].lease(bytes, fit)?;
+        let zeroed = if fit == Fit::Roomy { self.take_zeroed(device, bytes) } else { None };
+        let is_clean = zeroed.is_some();
+        let lease = zeroed.map_or_else(|| self.devices[device].lease(bytes, fit), Ok)?;
         self.write_down(origin.name, (Kind::Allocate, Memory::of(device), &rect), || bytes);
-        Ok(Allocation::new(rect, resource, lease))
+        Ok(Allocation::new(rect, resource, lease, is_clean))
     }
 
     #[cold]
@@ -174,7 +176,7 @@ impl Planner {
             let kept: Vec<_> = self.key.open(&resource)[memory].valid.within(old.rect).collect();
             for rect in kept {
                 let draft = Draft::new(origin, TrackId::of(device, Duty::Compute), Action::Copy);
-                let touch = (memory, Use { resource, rect, mode: Mode::Write });
+                let touch = Touch { used: Use { resource, rect, mode: Mode::Write }, memory };
                 let node = (Kind::Copy { from: memory }, memory, &rect);
                 self.emit_ordered(draft, node, &[old.binding(rect), new.binding(rect)], &[touch]);
             }
@@ -233,43 +235,11 @@ impl Planner {
         self.emit_last(draft);
     }
 
-    /// Clears what is left of its last user in the block that a kernel is about to overwrite a box of.
-    #[inline]
-    pub(super) fn scrub(
-        &mut self,
-        origin: Origin,
-        device: usize,
-        resource: ResourceRef,
-        rect: Rect,
-    ) {
-        let memory = Memory::of(device);
-        let holding = &mut self.key.open(&resource)[memory];
-        let is_dirty = |it: &&mut Allocation| !it.is_clean && it.rect.covers(&rect);
-        let Some(dirty) = holding.allocations.iter_mut().find(is_dirty) else {
-            return;
-        };
-        dirty.is_clean = true;
-        let whole = dirty.binding(dirty.rect);
-        let mut stale = std::mem::take(&mut self.missing);
-        stale.become_rest(whole.rect, &holding.valid);
-        for &rect in stale.boxes() {
-            let draft = Draft::new(origin, TrackId::of(device, Duty::Compute), Action::Zero);
-            let touch = (memory, Use { resource, rect, mode: Mode::Overwrite });
-            self.emit_ordered(
-                draft,
-                (Kind::Zero, memory, &rect),
-                &[Binding { rect, ..whole }],
-                &[touch],
-            );
-        }
-        self.missing = stale;
-    }
-
     /// Makes a block of the application's the only place of all of a new buffer.
     pub(crate) fn adopt(&mut self, device: usize, resource: &Resource, lease: Lease) {
         let (memory, rect) = (Memory::of(device), resource.rect());
         let residence = self.residence(resource);
-        residence[memory].allocations.push(Allocation::new(rect, resource, lease));
+        residence[memory].allocations.push(Allocation::new(rect, resource, lease, true));
         residence.write(memory, rect);
         residence.is_lent = true;
     }

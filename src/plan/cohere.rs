@@ -1,7 +1,7 @@
 //! Copying to a memory the parts of a box that it lacks.
 
 use super::{
-    Action, Duty, Need, Origin, Planner, TrackId,
+    Action, Duty, Need, Origin, Planner, Touch, TrackId,
     emit::Draft,
     graph::{Kind, Memory},
     precedent::Transfer,
@@ -158,8 +158,8 @@ impl Planner {
             let draft = Draft::new(origin, TrackId::of(device, duty), action);
             let draft = Draft { ends_bulk: bytes > SMALL_COPY, ..draft };
             let rect = bindings[0].rect;
-            let used = |mode| Use { resource, rect, mode };
-            let touches = [(from, used(Mode::Read)), (to, used(Mode::Overwrite))];
+            let touch = |memory, mode| Touch { used: Use { resource, rect, mode }, memory };
+            let touches = [touch(from, Mode::Read), touch(to, Mode::Overwrite)];
             planner.emit_ordered(draft, (Kind::Copy { from }, to, &rect), bindings, &touches);
         };
         if let (Some(source), Some(target)) = (source.mapped(), target.mapped()) {

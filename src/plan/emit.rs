@@ -1,7 +1,7 @@
 //! Putting instructions on tracks, with the edges that their accesses call for.
 
 use super::{
-    Action, Grave, Id, Instruction, Need, Origin, Planner, Stage, TrackId,
+    Action, Grave, Id, Instruction, Need, Origin, Planner, Stage, Touch, TrackId,
     graph::{Kind, Memory},
 };
 use crate::{data::Use, name::Name};
@@ -103,7 +103,7 @@ impl Planner {
         draft: Draft<'_>,
         (kind, memory, rect): (Kind, Memory, &Rect),
         bindings: &[Binding],
-        touches: impl Iterator<Item = (Memory, Use)>,
+        touches: impl Iterator<Item = Touch>,
     ) {
         let Draft { origin, track: own, action, args, ends_bulk } = draft;
         let bytes =
@@ -128,7 +128,7 @@ impl Planner {
             follows,
             ends_bulk,
             needs,
-            bindings: track.bindings.append(|tape| tape.extend(bindings.iter().copied())),
+            bindings: track.bindings.append(|tape| tape.extend_from_slice(bindings)),
             touches: track.touches.append(|tape| tape.extend(touches)),
             args: track.args.append(|tape| tape.extend_from_slice(args)),
         });
@@ -143,9 +143,9 @@ impl Planner {
         draft: Draft<'_>,
         node: (Kind, Memory, &Rect),
         bindings: &[Binding],
-        touches: &[(Memory, Use)],
+        touches: &[Touch],
     ) {
-        for (memory, used) in touches {
+        for Touch { memory, used } in touches {
             let stage = match (memory, &draft.action) {
                 (Memory::Host, Action::Upload) => Stage::Issued,
                 (Memory::Host, _) => Stage::Finished,
@@ -156,8 +156,8 @@ impl Planner {
             self.remember(*memory, used, end);
         }
         if let Some(scribe) = &mut self.graph {
-            let on_host = touches.iter().filter(|(memory, _)| *memory == Memory::Host);
-            scribe.follow(self.last_id + 1, &|visit| on_host.clone().for_each(|it| visit(it.1)));
+            let on_host = touches.iter().filter(|touch| touch.memory == Memory::Host);
+            scribe.follow(self.last_id + 1, &|visit| on_host.clone().for_each(|it| visit(it.used)));
         }
         self.emit(draft, node, bindings, touches.iter().copied());
     }

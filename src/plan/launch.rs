@@ -1,7 +1,8 @@
 //! Planning a task that has been cut into shares.
 
 use super::{
-    Action, Cut, Duty, Id, Need, Operand, Origin, Partials, Planner, Portable, Stage, TrackId,
+    Action, Cut, Duty, Id, Need, Operand, Origin, Partials, Planner, Portable, Stage, Touch,
+    TrackId,
     cut::Share,
     emit::Draft,
     graph::{Kind, Memory},
@@ -243,7 +244,7 @@ impl Planner {
             draft,
             (kind, memory, &share.chunk),
             bindings,
-            uses.iter().map(|&used| (memory, used)),
+            uses.iter().map(|&used| Touch { used, memory }),
         );
     }
 
@@ -266,7 +267,10 @@ impl Planner {
                 self.remember(memory, used, last);
             }
         }
+        // Empty, unless there is a graph to show them for each part.
+        let awaited = self.needs.all.clone();
         for part in &cut.parts[share.parts.clone()] {
+            self.needs.all.clone_from(&awaited);
             let (uses, id) = (&cut.uses[part.uses.clone()], self.last_id + 1);
             for (binding, used) in bindings.iter_mut().zip(uses) {
                 binding.rect = used.rect;
@@ -280,7 +284,7 @@ impl Planner {
                 draft,
                 (kind, memory, &part.chunk),
                 bindings,
-                uses.iter().map(|&used| (memory, used)),
+                uses.iter().map(|&used| Touch { used, memory }),
             );
         }
     }
@@ -337,7 +341,7 @@ impl Planner {
             let draft =
                 Draft::new(origin, TrackId::HOST, Action::Reduce { element, operator, keeps_old });
             let bindings = [partials, result].map(|used| used.resource.binding(used.rect));
-            let touches = [partials, result].map(|used| (Memory::Host, used));
+            let touches = [partials, result].map(|used| Touch { used, memory: Memory::Host });
             self.emit_ordered(
                 draft,
                 (Kind::Reduce, Memory::Host, &result.rect),

@@ -17,6 +17,7 @@ mod launch;
 mod precedent;
 mod region;
 mod residence;
+mod scrub;
 mod seat;
 mod spoil;
 mod track;
@@ -28,7 +29,7 @@ pub(crate) use {
     launch::Snag,
     region::Region,
     residence::Abroad,
-    track::{Action, Duty, Grave, Id, Instruction, Need, Origin, Stage, Track, TrackId},
+    track::{Action, Duty, Grave, Id, Instruction, Need, Origin, Stage, Touch, Track, TrackId},
 };
 
 use crate::{
@@ -44,6 +45,7 @@ use hairspring_core::{
 };
 use precedent::Precedents;
 use residence::{Key, Residence};
+use scrub::Shelf;
 use std::sync::{Arc, Weak};
 
 /// The planner of one queue at a time.
@@ -65,6 +67,7 @@ pub(crate) struct Planner {
     precedents: Precedents,
     /// For each device, a block for bindings that have no elements.
     dummies: Vec<Option<Lease>>,
+    shelves: Vec<Shelf>,
     /// Buffers for the partial results of reductions.
     partials: Vec<Partials>,
     /// What the instruction that is being planned waits for.
@@ -101,6 +104,7 @@ impl Planner {
             key: unsafe { Key::new() },
             precedents: Precedents::default(),
             dummies: Vec::new(),
+            shelves: Vec::new(),
             partials: Vec::new(),
             needs: Needs::default(),
             bindings: Vec::new(),

@@ -196,9 +196,9 @@ pub(crate) struct Allocation {
 }
 
 impl Allocation {
-    pub(super) fn new(rect: Rect, resource: &Resource, lease: Lease) -> Self {
+    pub(super) fn new(rect: Rect, resource: &Resource, lease: Lease, is_clean: bool) -> Self {
         let strides = Binding::dense_strides(rect.shape(), resource.element().bytes());
-        Self { rect, is_clean: !lease.is_pooled(), lease, strides, has_grown: false }
+        Self { rect, is_clean, lease, strides, has_grown: false }
     }
 
     #[inline]

@@ -43,13 +43,14 @@ impl Planner {
         };
         for operand @ Operand { resource, rect, is_for_kernel } in &cut.operands {
             (resource.size() <= limit).then_some(())?;
-            bindings.push(if resource.is_frozen() {
-                self.replica(device, resource, &operand.footprint())?.binding(*rect)
+            // Each is pushed as it is made: merging the two, or wrapping one, stalls on a copy.
+            if resource.is_frozen() {
+                bindings.push(self.replica(device, resource, &operand.footprint())?.binding(*rect));
             } else {
                 let Seat { block, has_whole_rows, .. } = self.key.seat(resource, device)?;
-                let fits = covers(&block.rect, rect) && (*is_for_kernel || *has_whole_rows);
-                fits.then_some(Binding { rect: *rect, ..*block })?
-            });
+                (covers(&block.rect, rect) && (*is_for_kernel || *has_whole_rows)).then_some(())?;
+                bindings.push_mut(*block).rect = *rect;
+            }
         }
         Some(())
     }

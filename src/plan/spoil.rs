@@ -4,7 +4,9 @@
 //! every copy that descends from failed work is struck out, and a box with no copy left is marked.
 //! By then a block of ops or a replay is one instruction, so all of its outputs count.
 
-use super::{Action, Id, Instruction, Planner, emit::is_tracked, graph::Memory, region::Region};
+use super::{
+    Action, Id, Instruction, Planner, Touch, emit::is_tracked, graph::Memory, region::Region,
+};
 use crate::{
     data::{Locking, ResourceRef},
     failure::Failure,
@@ -38,6 +40,7 @@ impl Planner {
         has_failed: impl Fn(Id, Memory) -> bool,
         unreadable: Option<Id>,
     ) {
+        self.distrust_shelves();
         let mut unfinished: Vec<_> = (self.tracks.iter())
             .flat_map(|track| track.instructions.iter().map(|it| (it, &track.touches[it.touches])))
             .collect();
@@ -45,7 +48,7 @@ impl Planner {
         let mut garbage = Vec::<(ResourceRef, Memory, Region)>::new();
         for (&Instruction { id, ref action, .. }, touches) in unfinished {
             // A move to a larger block leaves each element as good as it was.
-            if let (Action::Copy, &[(memory, _)]) = (action, touches)
+            if let (Action::Copy, &[Touch { memory, .. }]) = (action, touches)
                 && !has_failed(id, memory)
             {
                 continue;
@@ -53,15 +56,15 @@ impl Planner {
             let find = |garbage: &[(ResourceRef, Memory, Region)], resource, memory| {
                 garbage.iter().position(|known| (known.0, known.1) == (resource, memory))
             };
-            let touches = touches.iter().filter(|(_, used)| is_tracked(used));
-            let is_spoiled = touches.clone().any(|&(memory, used)| {
+            let touches = touches.iter().filter(|touch| is_tracked(&touch.used));
+            let is_spoiled = touches.clone().any(|&Touch { used, memory }| {
                 let known = find(&garbage, used.resource, memory).filter(|_| used.mode.reads());
                 has_failed(id, memory)
                     || known
                         .is_some_and(|known| garbage[known].2.within(used.rect).next().is_some())
             });
-            for &(memory, used) in
-                touches.filter(|(_, used)| used.mode.writes() || unreadable == Some(id))
+            for &Touch { used, memory } in
+                touches.filter(|touch| touch.used.mode.writes() || unreadable == Some(id))
             {
                 let known = find(&garbage, used.resource, memory).unwrap_or_else(|| {
                     garbage.push((used.resource, memory, Region::default()));

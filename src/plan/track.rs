@@ -39,7 +39,7 @@ pub(crate) enum Duty {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct TrackId(pub(crate) u8);
+pub(crate) struct TrackId(pub(crate) u32);
 
 impl TrackId {
     /// For what the host computes.
@@ -49,7 +49,7 @@ impl TrackId {
 
     #[inline]
     pub(crate) fn of(device: usize, duty: Duty) -> Self {
-        Self(2 + 3 * device as u8 + duty as u8)
+        Self(2 + 3 * device as u32 + duty as u32)
     }
 
     /// The number of tracks that this many devices make.
@@ -59,17 +59,19 @@ impl TrackId {
 
     #[inline]
     pub(crate) fn device(self) -> Option<usize> {
-        self.0.checked_sub(2).map(|place| usize::from(place / 3))
+        self.0.checked_sub(2).map(|place| place as usize / 3)
     }
 
     #[inline]
     pub(crate) fn index(self) -> usize {
-        self.0.into()
+        self.0 as usize
     }
 }
 
 /// How far an instruction must have come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// Wide enough to leave a `Need` no padding, which would be copied in pieces.
+#[repr(u32)]
 pub(crate) enum Stage {
     /// It has been handed to its lane. By then a staged upload has read the host's memory.
     Issued,
@@ -144,6 +146,15 @@ impl Action {
     }
 }
 
+/// A use of one memory's copy of a buffer.
+// In this order it is written in place. A tuple is built on the stack, and stalls as it is copied.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Touch {
+    pub(crate) used: Use,
+    pub(crate) memory: Memory,
+}
+
 /// The spans are of its track's tapes.
 pub(crate) struct Instruction {
     pub(crate) id: Id,
@@ -165,7 +176,7 @@ pub(crate) struct Track {
     pub(crate) needs: Tape<Need>,
     pub(crate) bindings: Tape<Binding>,
     /// Kept to find out what a fault has spoiled.
-    pub(crate) touches: Tape<(Memory, Use)>,
+    pub(crate) touches: Tape<Touch>,
     pub(crate) args: Tape<u8>,
     /// The latest instruction that has been issued, and that has finished.
     pub(crate) issued: Id,

@@ -4,7 +4,10 @@ use crate::{
     rig::{Rig, add},
     support::fails,
 };
-use hairspring::{ErrorKind, Kernel, Place, Result, device::backend::Backend};
+use hairspring::{
+    ErrorKind, Kernel, Place, Result,
+    device::backend::{Backend, Fault},
+};
 use hairspring_conformance::{Closure, Settings, Simulated};
 use std::alloc::Layout;
 
@@ -34,15 +37,24 @@ fn new_queues_and_buffers_reuse_the_blocks_of_old_ones() -> Result {
 
 #[test]
 fn a_kernel_never_sees_what_an_earlier_buffer_left_in_its_block() -> Result {
-    let (q, idle) = (&mut Rig::one().q, Kernel::new().other(Closure::new(|_| ())));
-    for _ in 0..3 {
-        let x = q.buffer::<f32, 1>(100)?;
-        q.kernel(100, x.overwrite()).launch(&idle, ())?;
-        assert_eq!(q.read(&x)?, [0.0; 100]);
-        q.ops(|g| g.set(&x, 7.0))?;
+    let (mut rig, idle) = (Rig::one(), Kernel::new().other(Closure::new(|_| ())));
+    let (mut zeroing_requests, mut zero_fills) = (0, 0);
+    for request in 0..80 {
+        // One of the blocks that are zeroed in advance is not.
+        let is_faulty = request == 67;
+        if is_faulty {
+            rig.controls[0].fail_instruction(2, Fault::Invalid);
+        }
+        let x = rig.q.buffer::<f32, 1>(100)?;
+        rig.q.kernel(100, x.overwrite()).launch(&idle, ())?;
+        assert_eq!(rig.q.read(&x)?, [0.0; 100]);
+        rig.q.ops(|g| g.set(&x, 7.0))?;
         drop(x);
-        q.finish()?;
+        assert_eq!(rig.q.finish().is_err(), is_faulty);
+        let before = std::mem::replace(&mut zero_fills, rig.counters().zero_fills);
+        zeroing_requests += usize::from(zero_fills > before && request < 67);
     }
+    assert_eq!(zeroing_requests, 3 + 64 / 8);
     Ok(())
 }
 
