@@ -36,6 +36,11 @@ pub fn sweep(sweep: &mut Sweep) -> Result<()> {
             })?;
         }
     }
+    for (age, is_new) in [("known", false), ("new", true)] {
+        sweep.case("long blocks", format_args!("boxes, {age}"), |case| {
+            case.scale(20, |count| recurrence(case.runtime, count, is_new))
+        })?;
+    }
     for shapes in [4, 50, 900, 5000] {
         for least in [1600, 30_000] {
             let name = format_args!("{shapes} lengths from {least}");
@@ -56,16 +61,35 @@ fn long_block(
     let (x, y) = (q.buffer::<f32, 2>([SIDE; 2])?, q.buffer([SIDE; 2])?);
     let run = move |q: &mut Queue, repetitions| {
         for _ in 0..repetitions {
-            // Any step gives the one index of an axis of one, but each makes another block.
-            let step = if is_new { fastrand::usize(1..1 << 30) } else { 1 };
+            q.ops(|g| g.set(&y, steps(disguised(g.get(&x), is_new), count)))?;
+        }
+        Ok(q.finish()?)
+    };
+    Ok(Side::new("hairspring", q, run, |_| Ok(Vec::new())))
+}
+
+/// Submits a block that computes each of `count` squares of a buffer from the one before.
+fn recurrence(runtime: &Runtime, count: usize, is_new: bool) -> Result<Side<'static>> {
+    let q = runtime.queue();
+    let (x, y) = (q.buffer::<f32, 2>([SIDE; 2])?, q.buffer([(count + 1) * SIDE, SIDE])?);
+    let run = move |q: &mut Queue, repetitions| {
+        let square = |index: usize| y.at([index * SIDE..(index + 1) * SIDE, 0..SIDE]);
+        for _ in 0..repetitions {
             q.ops(|g| {
-                let x = g.get(&x).reshape([1, SIDE, SIDE]).step_by(0, step).reshape([SIDE; 2]);
-                g.set(&y, steps(x, count));
+                let x = disguised(g.get(&x), is_new);
+                (0..count).for_each(|index| g.set(square(index + 1), x + square(index)));
             })?;
         }
         Ok(q.finish()?)
     };
     Ok(Side::new("hairspring", q, run, |_| Ok(Vec::new())))
+}
+
+/// The square `x`, in words that no block has used before if `is_new`.
+fn disguised(x: Value<'_>, is_new: bool) -> Value<'_> {
+    // Any step gives the one index of an axis of one.
+    let step = if is_new { fastrand::usize(1..1 << 30) } else { 1 };
+    x.reshape([1, SIDE, SIDE]).step_by(0, step).reshape([SIDE; 2])
 }
 
 /// `exp(x) / 2` on the first elements of an array, whose number goes round `shapes` values.
