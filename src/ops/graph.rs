@@ -46,7 +46,7 @@ pub(super) struct Recorder<'g> {
 }
 
 impl<'g> Recorder<'g> {
-    #[inline]
+    #[inline(always)]
     pub fn push<T>(self, node: Node, line: Line) -> Value<'g, T> {
         Value::new(self, self.trace.borrow_mut().push(node, line))
     }

@@ -90,12 +90,12 @@ impl Plan {
                 })?;
             }
         }
-        trace.uses.extend(self.accesses.list.iter().map(|access| {
+        for access in &self.accesses.list {
             let (resource, slot) = trace.buffers[access.resource];
             let shifted = |index: [usize; 3]| array::from_fn(|axis| slot.start[axis] + index[axis]);
             let rect = Rect { start: shifted(access.rect.start), end: shifted(access.rect.end) };
-            Use { resource, rect, mode: access.mode }
-        }));
+            trace.uses.push(Use { resource, rect, mode: access.mode });
+        }
         Ok(())
     }
 

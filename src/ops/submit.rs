@@ -56,8 +56,12 @@ impl<B> Queue<B> {
     #[track_caller]
     pub fn ops<'env>(&mut self, block: impl for<'g> FnOnce(&'g Graph<'g, 'env>)) -> Result {
         let name = self.station.take_name();
-        let mut trace = record(block);
-        // SAFETY: the job's parts come from one trace, whose buffers outlive this call.
+        self.submit_trace(name, record(block))
+    }
+
+    /// Not generic over the block, so one copy of it serves them all.
+    fn submit_trace(&mut self, name: Name, mut trace: Box<Trace>) -> Result {
+        // SAFETY: the job's parts come from one trace, whose buffers outlive the caller's call.
         let result =
             self.job(name, &mut trace).and_then(|job| unsafe { self.station.submit_job(job) });
         trace.recycle();
@@ -65,6 +69,7 @@ impl<B> Queue<B> {
     }
 
     /// Finds or makes the plan for a trace, and binds it to the trace's buffers.
+    #[inline(always)]
     fn job<'t>(&mut self, name: Name, trace: &'t mut Trace) -> Result<Job<'t>> {
         trace.finish()?;
         let plan = self.station.plans.find(&trace.tape, || {

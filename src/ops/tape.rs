@@ -98,7 +98,7 @@ impl Tape {
         self.nodes.iter().filter(is_op).count()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, node: Node) -> Id {
         self.nodes.push(node);
         self.nodes.len() - 1

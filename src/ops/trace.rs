@@ -69,14 +69,17 @@ impl Trace {
         let _ = SPARE.try_with(|spare| spare.set(Some(self)));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, node: Node, line: Line) -> Id {
         self.lines.push(line);
         self.tape.push(node)
     }
 
     /// The slot of a buffer with `D` axes, widened to cover `rect`.
-    #[inline]
+    ///
+    /// This and `push` are always inlined: copying an argument that was just built on the stack
+    /// stalls for longer than all the rest takes.
+    #[inline(always)]
     pub fn slot<const D: usize>(
         &mut self,
         resource: ResourceRef,

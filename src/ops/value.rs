@@ -40,7 +40,7 @@ impl<'g, T> Value<'g, T> {
 }
 
 impl<'g, T: Float> Value<'g, T> {
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn push(self, node: Node) -> Self {
         self.recorder.push(node, Location::caller())
