@@ -1,6 +1,6 @@
 //! What a block means, and how its plan is reused.
 
-use hairspring::{Buffer, Queue, Result, Runtime};
+use hairspring::{Buffer, Queue, Result, Runtime, ops::Float};
 
 fn queue() -> Result<Queue> {
     Ok(Runtime::new()?.queue())
@@ -38,6 +38,32 @@ fn an_output_may_overlap_its_own_input() -> Result {
     q.ops(|g| g.set(&square, g.get(&square).matmul(&square)))?;
     q.ops(|g| g.set(&square, g.get(&square).transpose()))?;
     assert_eq!(q.read(&square)?, [7.0_f64, 15.0, 10.0, 22.0]);
+    Ok(())
+}
+
+#[test]
+fn a_reshaped_result_may_go_to_a_box_or_over_its_own_input() -> Result {
+    let mut q = queue()?;
+    let (x, y) = (q.buffer_from(6, &counting(6))?, q.buffer([2, 8])?);
+    q.ops(|g| {
+        let turned = || (g.get(&x).reshape([2, 3]).transpose() + 1.0).flatten(0);
+        g.set(y.at([1..2, 1..7]), turned());
+        g.set(&x, turned());
+    })?;
+    assert_eq!(q.read(&x)?, [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
+    assert_eq!(q.read(&y)?, [&[0.0; 9][..], &q.read(&x)?, &[0.0]].concat());
+    Ok(())
+}
+
+#[test]
+fn code_that_is_generic_over_the_element_can_use_scalars() -> Result {
+    fn scale<T: Float>(q: &mut Queue, x: &Buffer<T>, factor: T) -> Result {
+        q.ops(|g| g.set(x, g.get(x) * factor))
+    }
+    let mut q = queue()?;
+    let x = q.buffer_from(2, &[1.0_f64, 2.0])?;
+    scale(&mut q, &x, 3.0)?;
+    assert_eq!(q.read(&x)?, [3.0, 6.0]);
     Ok(())
 }
 

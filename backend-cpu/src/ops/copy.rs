@@ -13,8 +13,8 @@ use std::cmp::Reverse;
 /// A row this long is worth a call of `memcpy`, which aligns its stores.
 const LONG_ROW_BYTES: usize = 1024;
 
-/// The narrowest vector, of 16 bytes.
-type Narrow<S, T> = <Native<S, T> as SimdBase<S>>::Block;
+/// A vector of 16 bytes.
+type Narrowest<S, T> = <Native<S, T> as SimdBase<S>>::Block;
 
 impl<T: Float> Brick<T> {
     /// As [`Tile::copy_to`].
@@ -48,7 +48,7 @@ impl<T: Float> Brick<T> {
         let mut axes = [0, 1, 2, 3];
         axes.sort_unstable_by_key(|&axis| {
             let is_contiguous = self.strides[axis] == 1 || to.strides[axis] == 1;
-            Reverse((is_contiguous && size[axis] >= Narrow::<S, T>::LEN.max(4), size[axis]))
+            Reverse((is_contiguous && size[axis] >= 4, size[axis]))
         });
         let [first, second, a, b] = axes;
         let [row, column] = [first.min(second), first.max(second)];
@@ -113,7 +113,8 @@ impl<T: Float> Copying<T> {
         unsafe {
             if to.strides[1] != 1
                 || !(self.by_vectors::<S, Native<S, T>>(simd)
-                    || self.by_vectors::<S, Narrow<S, T>>(simd))
+                    || self.by_vectors::<S, T::Four<S>>(simd)
+                    || (Narrowest::<S, T>::LEN < 4 && self.by_vectors::<S, Narrowest<S, T>>(simd)))
             {
                 self.by_elements();
             }
@@ -128,7 +129,7 @@ impl<T: Float> Copying<T> {
         if columns < V::LEN {
             return false;
         }
-        let is_narrow = V::LEN == Narrow::<S, T>::LEN;
+        let is_narrow = V::LEN <= 4;
         let is_short = is_narrow && columns < MOST_LANES && columns < rows;
         let starts = |len: usize| pieces(len, V::LEN).map(move |(at, _)| at.min(len - V::LEN));
         // SAFETY: every access is to a row and to columns within the size.
@@ -144,6 +145,11 @@ impl<T: Float> Copying<T> {
                     } else {
                         for $row in 0..rows {
                             let mut $column = 0;
+                            if !is_narrow && columns >= 3 * V::LEN {
+                                // From the second on, a store does not straddle cache lines.
+                                store::<S, V>($vector, to.at($row, 0));
+                                $column = V::LEN - to.at($row, 0).addr() / size_of::<T>() % V::LEN;
+                            }
                             while $column < columns - V::LEN {
                                 store::<S, V>($vector, to.at($row, 0).add($column));
                                 $column += V::LEN;

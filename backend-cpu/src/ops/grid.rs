@@ -1,6 +1,6 @@
 //! Index spaces, cut into blocks.
 
-use hairspring_core::ops::{AXES, Shape};
+use hairspring_core::ops::{AXES, Shape, View};
 use std::{array, ops::Range};
 
 /// An index space that is cut into blocks, numbered in row-major order.
@@ -16,6 +16,23 @@ impl Grid {
     pub fn new(shape: Shape, block: Shape) -> Self {
         let counts = array::from_fn(|axis| shape[axis].div_ceil(block[axis]).max(1));
         Self { shape, block, counts }
+    }
+
+    /// The size of the first block.
+    pub fn largest(&self) -> Shape {
+        array::from_fn(|axis| self.block[axis].min(self.shape[axis]))
+    }
+
+    /// Whether each block's elements lie one after another in a view, in row-major order.
+    pub fn is_packed(&self, view: &View) -> bool {
+        // The stride that the next axis must have, while the blocks agree on one.
+        let (block, mut stride) = (self.largest(), Some(1));
+        (0..AXES).rev().filter(|&axis| block[axis] > 1).all(|axis| {
+            let follows = stride == Some(view.strides[axis]);
+            let is_whole = block[axis] == self.shape[axis];
+            stride = stride.filter(|_| is_whole).map(|it| it * block[axis].cast_signed());
+            follows
+        })
     }
 
     pub fn blocks(&self) -> usize {

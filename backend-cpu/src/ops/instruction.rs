@@ -8,10 +8,15 @@ pub(super) enum Instruction {
         index: usize,
         to: Register,
     },
+    /// A load of one element that stands for the whole block.
+    Splat {
+        from: View,
+        to: Register,
+    },
     Load {
         from: View,
         to: Register,
-        /// Whether `from` may serve as the register, if it is laid out like one.
+        /// Whether `from` may serve as the register.
         may_stay: bool,
     },
     Apply {
@@ -24,12 +29,24 @@ pub(super) enum Instruction {
     Store {
         from: Register,
         to: View,
+        /// Whether `to` is the home of the op that made the value.
+        is_home: bool,
     },
     /// A load and a store in one.
     Move {
         from: View,
         to: View,
     },
+}
+
+/// How the blocks of a view lie in memory.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Layout {
+    /// As a register's block may.
+    Register,
+    /// All in one element.
+    Uniform,
+    Other,
 }
 
 /// What becomes of the value that a step makes.
@@ -42,7 +59,7 @@ struct Fate {
 }
 
 impl Instruction {
-    pub fn list(steps: &[Step]) -> Box<[Self]> {
+    pub fn list(steps: &[Step], layout: impl Fn(&View) -> Layout) -> Box<[Self]> {
         let mut fates = vec![Fate::default(); steps.len()];
         let mut makers = [0; REGISTERS];
         // The position of each store, the view that it writes, and the step that made its value.
@@ -79,33 +96,30 @@ impl Instruction {
             }
             _ => None,
         };
+        let home = |at: usize| {
+            let stored_to = fates[at].stored_to.filter(|_| matches!(steps[at], Step::Apply { .. }));
+            stored_to.filter(|to| layout(to) == Layout::Register && !is_read_after(at, to))
+        };
         let instruction = |(at, (&step, fate)): (usize, (&Step, &Fate))| match step {
             Step::Scalar { index, to } => Some(Self::Scalar { index, to }),
             Step::Load { .. } if moved(at).is_some() => None,
+            Step::Load { from, to } if layout(&from) == Layout::Uniform => {
+                Some(Self::Splat { from, to })
+            }
             // A store must not change what a later store has still to read.
             Step::Load { from, to } => {
-                let may_stay = fate.stored_to.is_none() || !is_written(&from);
-                Some(Self::Load { from, to, may_stay })
+                let lasts = fate.stored_to.is_none() || !is_written(&from);
+                Some(Self::Load { from, to, may_stay: lasts && layout(&from) == Layout::Register })
             }
             Step::Apply { op, operands, to } => {
-                let home = fate.stored_to.filter(|home| !is_read_after(at, home));
-                Some(Self::Apply { op, operands, to, home })
+                Some(Self::Apply { op, operands, to, home: home(at) })
             }
             Step::Store { from, to } => {
-                let source = stores.iter().find(|store| store.0 == at).and_then(|it| moved(it.2));
-                Some(source.map_or(Self::Store { from, to }, |from| Self::Move { from, to }))
+                let &(.., maker) = stores.iter().find(|store| store.0 == at)?;
+                let store = Self::Store { from, to, is_home: home(maker) == Some(to) };
+                Some(moved(maker).map_or(store, |from| Self::Move { from, to }))
             }
         };
         steps.iter().zip(&fates).enumerate().filter_map(instruction).collect()
-    }
-
-    /// The memory that it reads and writes.
-    pub fn views(&self) -> impl Iterator<Item = &View> {
-        let views = match self {
-            Self::Load { from: view, .. } | Self::Store { to: view, .. } => [Some(view), None],
-            Self::Move { from, to } => [Some(from), Some(to)],
-            Self::Scalar { .. } | Self::Apply { .. } => [None; 2],
-        };
-        views.into_iter().flatten()
     }
 }

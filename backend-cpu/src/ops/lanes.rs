@@ -155,6 +155,6 @@ impl<S: Simd, T: Float> Real for Lanes<S, T> {
 
     #[inline(always)]
     fn powf(self, power: Self) -> Self {
-        self.by_lane(|lane, base| base.pow(power.0[lane]))
+        math::powf(self, power)
     }
 }

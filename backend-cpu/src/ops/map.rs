@@ -23,8 +23,9 @@ impl<T: Float> Map<T> {
         let capacity = Steps::<T>::capacity(&steps);
         let mut walk = Walk::new(shape, &mut steps, None);
         walk.merge(AXES);
+        let capacity = walk.thinned(capacity);
         let grid = Grid::new(walk.shape, walk.block::<T>(capacity, lanes::<T>(level)));
-        Self { steps: Steps::new(level, &steps, grid.block), grid }
+        Self { steps: Steps::new(level, &steps, &grid, false), grid }
     }
 }
 
@@ -38,10 +39,10 @@ impl<T: Float> Pass for Map<T> {
     }
 
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
-        frame.with_room(|registers| {
-            for (index, size) in self.grid.visit(units) {
-                // SAFETY: the grid's blocks are within the capacity, and these are the caller's alone.
-                unsafe { self.steps.run(frame, registers, index, size) };
+        frame.with_bytes(self.steps.bytes(), &mut |room| {
+            for (index, size) in self.grid.visit(units.clone()) {
+                // SAFETY: the steps were made for the grid, and these blocks are the caller's alone.
+                unsafe { self.steps.run(frame, room.cast(), &index, &size) };
             }
         });
     }

@@ -39,27 +39,6 @@ const ATANH: [f64; 10] = {
     terms
 };
 
-/// `erf(x) / x - 1` up to one, in powers of `x^2`: a minimax fit, good enough for `f32`.
-const ERF: [f64; 7] = [
-    0.128379166,
-    -0.37612626,
-    0.112835854,
-    -0.026853811,
-    5.18832542e-3,
-    -8.01017333e-4,
-    7.85378725e-5,
-];
-/// `ln(1 - erf(x))` from one to four, in powers of `x - 1`: likewise.
-const LN_ERFC: [f64; 7] = [
-    -1.84960556,
-    -2.63896275,
-    -0.843167126,
-    -0.041304145,
-    9.56707168e-3,
-    -1.60284981e-3,
-    1.33162073e-4,
-];
-
 #[inline(always)]
 fn polynomial<S: Simd, T: Float>(x: Lanes<S, T>, terms: &[f64]) -> Lanes<S, T> {
     let mut sum = x.constant(terms[terms.len() - 1]);
@@ -221,12 +200,32 @@ fn turned_sine<S: Simd, T: Float>(
 
 #[inline(always)]
 pub(super) fn erf<S: Simd, T: Float>(x: Lanes<S, T>) -> Lanes<S, T> {
-    if size_of::<T>() > size_of::<f32>() {
-        return x.by_lane(|_, x| T::nearest(libm::erf(x.into())));
-    }
-    let (one, size) = (x.constant(1.0), limit(x, 4.0).abs());
-    let near = x.mul_add(polynomial(x * x, &ERF), x);
-    let [n, q] = exp_parts(polynomial(size - one, &LN_ERFC));
+    let (one, size) = (x.constant(1.0), limit(x, T::ERF_RANGE).abs());
+    let near = x.mul_add(polynomial(x * x, T::ERF), x);
+    let [n, q] = exp_parts(polynomial(size - one, T::LN_ERFC));
     let far = (q + one).mul_add(-power_of_two(n), one);
     Real::select(one.lt(size), Lanes(far.0.copysign(x.0)), near)
+}
+
+/// A power of `f32` is worked out in `f64`, whose spare digits cover what `exp` magnifies.
+#[inline(always)]
+pub(super) fn powf<S: Simd, T: Float>(x: Lanes<S, T>, y: Lanes<S, T>) -> Lanes<S, T> {
+    if size_of::<T>() == size_of::<f64>() {
+        return x.by_lane(|lane, x| T::nearest(x.into().powf(y.0[lane].into())));
+    }
+    let (simd, lanes) = (x.0.token(), Lanes::<S, f64>::LEN);
+    let (zero, one, mut size) = (x.constant(0.0), x.constant(1.0), x.abs());
+    for first in [0, lanes] {
+        let base = Lanes::<S, f64>(SimdBase::from_fn(simd, |lane| size.0[first + lane].into()));
+        let power = Lanes(SimdBase::from_fn(simd, |lane| y.0[first + lane].into()));
+        let wide = exp(power * ln(base));
+        (0..lanes).for_each(|lane| size.0[first + lane] = T::nearest(wide.0[lane]));
+    }
+    // The logarithm cannot tell these: zero times infinity, or times NaN.
+    let is_one = y.eq(zero) | x.eq(one) | (x.eq(-one) & y.eq(y));
+    let size = Real::select(is_one, one, size);
+    let (is_whole, half) = (y.eq(y.floor()), y * y.constant(0.5));
+    let signed = Real::select(is_whole & !half.eq(half.floor()), Lanes(size.0.copysign(x.0)), size);
+    let is_negative = x.lt(zero) & x.constant(f64::NEG_INFINITY).lt(x);
+    Real::select(is_negative & !is_whole, x.constant(f64::NAN), signed)
 }

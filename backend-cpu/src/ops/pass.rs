@@ -2,10 +2,10 @@
 
 use super::{
     float::Float,
-    tile::{Blank, Brick, Tile},
+    tile::{Blank, Brick, Tile, on_stack},
 };
 use hairspring_core::ops::{AXES, Memory, SCALAR_BYTES, Shape, View};
-use std::{mem::MaybeUninit, ops::Range, ptr::NonNull};
+use std::{ops::Range, ptr::NonNull};
 
 /// A segment, or one round of it, as units that are independent of each other.
 pub(super) trait Pass: Send + Sync {
@@ -14,6 +14,11 @@ pub(super) trait Pass: Send + Sync {
 
     /// Roughly how many cycles all of them take.
     fn cycles(&self) -> f64;
+
+    /// The least of those cycles that are worth handing to another thread.
+    fn least_part(&self) -> f64 {
+        4e3
+    }
 
     /// Whether it takes no memory but what its frame gives it, even the first time on a thread.
     fn is_self_contained(&self) -> bool {
@@ -61,22 +66,22 @@ pub(super) struct Frame<'a> {
 unsafe impl Sync for Frame<'_> {}
 
 impl Frame<'_> {
-    /// Lends room for a pass's tiles. Calls are not nested.
+    /// Lends `bytes` of room, aligned to 64, for a pass's tiles. Calls are not nested.
     #[inline(always)]
-    pub fn with_room<R: Blank>(&self, user: impl FnOnce(&mut R)) {
-        /// Kept apart, so that its stack is taken only if it is called.
-        #[inline(never)]
-        fn on_stack<R: Blank>(user: impl FnOnce(&mut R)) {
-            let mut room = MaybeUninit::<R>::uninit();
-            // SAFETY: it is blank.
-            user(unsafe { room.assume_init_mut() });
-        }
-        const { assert!(size_of::<R>() <= ROOM_BYTES && align_of::<R>() <= 64) };
+    pub fn with_bytes(&self, bytes: usize, user: &mut dyn FnMut(*mut u8)) {
+        assert!(bytes <= ROOM_BYTES);
         match self.room {
-            // SAFETY: it is blank and it fits, and only the running pass uses the room.
-            Some(room) => user(unsafe { room.cast().as_mut() }),
-            None => on_stack(user),
+            Some(room) => user(room.as_ptr()),
+            None => on_stack::<ROOM_BYTES, _>(bytes, user),
         }
+    }
+
+    /// As [`with_bytes`](Self::with_bytes), for room of one type.
+    #[inline(always)]
+    pub fn with_room<R: Blank>(&self, mut user: impl FnMut(&mut R)) {
+        const { assert!(size_of::<R>() <= ROOM_BYTES && align_of::<R>() <= 64) };
+        // SAFETY: it is blank and it fits, and only the running pass uses the room.
+        self.with_bytes(size_of::<R>(), &mut |room| user(unsafe { &mut *room.cast() }));
     }
 
     /// The elements of `view` from `index` on.

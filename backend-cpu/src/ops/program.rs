@@ -20,8 +20,7 @@ use std::{ops::Range, ptr::NonNull, slice};
 pub(crate) struct Program {
     stages: Vec<Stage>,
     bindings: usize,
-    /// The bytes that a launch needs for its table of bindings and its temporaries.
-    bytes: usize,
+    /// What a launch needs for its table of bindings and its temporaries.
     scratch: Scratch,
 }
 
@@ -50,13 +49,13 @@ impl Program {
             }
         }
         let bytes = builder.scratch.saturating_add(table_bytes(routine.bindings));
-        Ok(Self { stages, bindings: routine.bindings, bytes, scratch: Scratch::reserve(bytes)? })
+        Ok(Self { stages, bindings: routine.bindings, scratch: Scratch::reserve(bytes)? })
     }
 
     /// As [`Backend::workspace`](hairspring_core::backend::Backend::workspace).
     pub fn workspace(&self) -> Option<usize> {
         let is_self_contained = self.stages.iter().all(Stage::is_self_contained);
-        is_self_contained.then(|| ROOM_BYTES + self.bytes)
+        is_self_contained.then(|| ROOM_BYTES + self.scratch.bytes())
     }
 
     /// Runs the routine to its end.

@@ -4,7 +4,7 @@
 //! size, a power of two, which all programs that need about that much share. A shelf starts with
 //! one block, grows to the number of launches that run at once, and goes with its last program.
 
-use super::tile::Room;
+use super::tile::on_stack;
 use crate::heap;
 use crossbeam_queue::ArrayQueue;
 use hairspring_core::backend::Fault;
@@ -23,37 +23,39 @@ static SHELVES: Mutex<[Weak<Shelf>; usize::BITS as usize]> =
     Mutex::new([const { Weak::new() }; usize::BITS as usize]);
 
 /// A claim to temporary memory of some size.
-pub(super) struct Scratch(Option<Arc<Shelf>>);
+pub(super) struct Scratch {
+    bytes: usize,
+    shelf: Option<Arc<Shelf>>,
+}
 
 impl Scratch {
     pub fn reserve(bytes: usize) -> Result<Self, Fault> {
         if bytes <= STACK_BYTES {
-            return Ok(Self(None));
+            return Ok(Self { bytes, shelf: None });
         }
         let size = bytes.checked_next_power_of_two().ok_or(Fault::OutOfMemory)?;
         let mut shelves = SHELVES.lock().unwrap_or_else(PoisonError::into_inner);
         let known = &mut shelves[size.ilog2() as usize];
         if let Some(shelf) = known.upgrade() {
-            return Ok(Self(Some(shelf)));
+            return Ok(Self { bytes, shelf: Some(shelf) });
         }
         let layout = Layout::from_size_align(size, 64).map_err(|_| Fault::OutOfMemory)?;
         let shelf = Arc::new(Shelf { layout, blocks: ArrayQueue::new(SHELF_BLOCKS) });
         shelf.lend(|_| ())?;
         *known = Arc::downgrade(&shelf);
-        Ok(Self(Some(shelf)))
+        Ok(Self { bytes, shelf: Some(shelf) })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// Lends the memory, which is aligned to 64, to `user`.
     #[inline]
     pub fn lend<R>(&self, user: impl FnOnce(*mut u8) -> R) -> Result<R, Fault> {
-        /// Kept apart, so that its stack is taken only if it is called.
-        #[inline(never)]
-        fn on_stack<R>(user: impl FnOnce(*mut u8) -> R) -> R {
-            user(Room::<STACK_BYTES>::new().start())
-        }
-        match &self.0 {
+        match &self.shelf {
             Some(shelf) => shelf.lend(user),
-            None => Ok(on_stack(user)),
+            None => Ok(on_stack::<STACK_BYTES, R>(self.bytes, user)),
         }
     }
 }

@@ -9,8 +9,6 @@ use super::pass::{Frame, Pass, Side};
 use hairspring_core::backend::Team;
 use std::cell::Cell;
 
-/// The least work, in cycles, that is worth handing to another thread.
-const LEAST_PART: f64 = 2e3;
 /// Work is cut finer than a part a thread, for balance, as long as the parts are this large.
 const BALANCING_PART: f64 = 2e5;
 /// A part this large goes through about as much data as a core's own cache holds.
@@ -27,6 +25,8 @@ thread_local! {
 pub(super) struct Stage {
     passes: Vec<Placed>,
     cycles: f64,
+    /// How many parts of it are worth handing to other threads, and a fraction.
+    parts: f64,
     is_woven: bool,
 }
 
@@ -42,7 +42,8 @@ impl Stage {
     /// Puts a pass after the last, or beside it if their results are woven together.
     pub fn push(&mut self, pass: Box<dyn Pass>, is_woven: bool) {
         let start = self.passes.last().filter(|_| is_woven).map_or(self.cycles, |last| last.start);
-        self.cycles += pass.cycles().max(1.0);
+        let cycles = pass.cycles().max(1.0);
+        (self.cycles, self.parts) = (self.cycles + cycles, self.parts + cycles / pass.least_part());
         self.is_woven |= is_woven;
         self.passes.push(Placed { units: pass.units(), pass, start, units_per_cycle: 0.0 });
         for placed in self.passes.iter_mut().rev().take_while(|placed| placed.start == start) {
@@ -62,7 +63,7 @@ impl Stage {
     /// As for [`Pass::run`].
     #[inline]
     pub unsafe fn run(&self, frame: &Frame<'_>, team: &dyn Team) {
-        if self.cycles < 2.0 * LEAST_PART || frame.room.is_some() {
+        if self.parts < 2.0 || frame.room.is_some() {
             for Placed { pass, units, .. } in &self.passes {
                 // SAFETY: the caller's promise.
                 unsafe { pass.run(frame, 0..*units) };
@@ -75,7 +76,7 @@ impl Stage {
         } else {
             ((self.cycles / BALANCING_PART) as usize / threads).clamp(1, 8)
         };
-        let parts = (threads * each).min((self.cycles / LEAST_PART) as usize);
+        let parts = (threads * each).min(self.parts as usize);
         // Taken by value, since each pointer that a helper follows into our stack is a cache miss.
         let copy = *frame;
         // SAFETY: the caller's promise, and each part is run once.

@@ -6,7 +6,8 @@
 
 use super::{
     float::Float,
-    instruction::Instruction,
+    grid::Grid,
+    instruction::{Instruction, Layout},
     lanes::{Lanes, WIDEST, lanes},
     pass::Frame,
     tile::{Brick, Room, Tile},
@@ -28,8 +29,8 @@ const BLOCK_CYCLES: usize = 1000;
 /// The vectors that the loop of a cheap op takes at a time.
 const STRIP: usize = 4;
 
-/// Room for each register's block, and behind that for one strip.
-pub(super) type Registers = Room<{ REGISTERS * (SMALL_BLOCK_BYTES + STRIP * WIDEST) }>;
+/// The most room that the registers take: a block each, and behind it one strip.
+pub(super) const REGISTER_BYTES: usize = REGISTERS * (SMALL_BLOCK_BYTES + STRIP * WIDEST);
 
 /// The elements of a block as contiguous rows, or one strip that stands for all of them.
 #[derive(Clone, Copy)]
@@ -59,8 +60,9 @@ impl<T: Float> Operand<T> {
 pub(super) struct Steps<T> {
     level: Level,
     instructions: Box<[Instruction]>,
-    /// The most elements in a block.
-    capacity: usize,
+    /// The room for a block in a register, in elements, and the bytes that all the registers take.
+    room: usize,
+    bytes: usize,
     /// Whether ops go a row at a time, which spares packing the rows that lie apart.
     by_rows: bool,
     cycles: f64,
@@ -70,50 +72,53 @@ pub(super) struct Steps<T> {
 impl<T: Float> Steps<T> {
     /// The most elements in a block of these steps.
     pub fn capacity(steps: &[Step]) -> usize {
-        let registers = steps.iter().map(|step| match *step {
-            Step::Load { to, .. } | Step::Scalar { to, .. } | Step::Apply { to, .. } => to + 1,
-            Step::Store { .. } => 1,
-        });
-        let fitting = WORKING_BYTES / WIDEST / usize::from(registers.max().unwrap_or(1));
+        let fitting = WORKING_BYTES / WIDEST / registers(steps).max(1);
         let affordable = BLOCK_CYCLES / arithmetic(steps).max(1);
         fitting.min(affordable).max(SMALL_BLOCK_BYTES / WIDEST) * WIDEST / size_of::<T>()
     }
 
-    /// For blocks that are at most `block`.
-    pub fn new(level: Level, steps: &[Step], [a, b, rows, columns]: Shape) -> Self {
-        let (instructions, lanes) = (Instruction::list(steps), lanes::<T>(level));
-        let views = || instructions.iter().flat_map(Instruction::views);
-        let is_packed = |view: &View| view.strides[2] == columns.cast_signed();
-        let apart = views().filter(|view| view.strides[3] == 1 && !is_packed(view)).count() as f64;
-        let moving = |view: &View| match view.strides[3] {
-            -1..=1 if columns >= lanes || is_packed(view) => 0.75,
-            _ => 0.4 * lanes as f64,
-        };
+    /// For the blocks of a grid. `must_pack` asks for a last result whose rows are packed.
+    pub fn new(level: Level, steps: &[Step], grid: &Grid, must_pack: bool) -> Self {
+        let (block @ [a, b, rows, columns], lanes) = (grid.largest(), lanes::<T>(level));
+        let views = || steps.iter().filter_map(view_of);
+        let apart = views().filter(|view| view.strides[3] == 1 && !grid.is_packed(view)).count();
         // Both are for a row, which costs about as much to start as one more vector.
         let (vectors, arithmetic) = (columns as f64 / lanes as f64, arithmetic(steps) as f64);
         let waste = arithmetic * (vectors.ceil() + 1.0 - vectors);
-        let packing = 2.0 * apart * (vectors.ceil() + 1.0);
+        let packing = 2.0 * apart as f64 * (vectors.ceil() + 1.0);
+        let by_rows = a * b == 1 && rows > 1 && columns >= lanes && waste < packing && !must_pack;
+
+        let layout = |view: &View| {
+            if grid.is_packed(view) || (by_rows && view.strides[3] == 1) {
+                Layout::Register
+            } else if (0..AXES).all(|axis| block[axis] == 1 || view.strides[axis] == 0) {
+                Layout::Uniform
+            } else {
+                Layout::Other
+            }
+        };
+        let moving = |view: &View| match view.strides[3] {
+            -1..=1 if columns >= lanes || grid.is_packed(view) => 0.75,
+            _ => 0.4 * lanes as f64,
+        };
+        let instructions = Instruction::list(steps, layout);
+        let only_moves = instructions.iter().all(|it| matches!(it, Instruction::Move { .. }));
+        let room = block.iter().product::<usize>().max(1).next_multiple_of(lanes);
+        let each = if only_moves { 0 } else { (room + STRIP * lanes) * size_of::<T>() };
         Self {
             level,
-            capacity: Self::capacity(steps),
-            by_rows: a * b == 1 && rows > 1 && waste < packing,
-            cycles: (arithmetic + views().map(moving).sum::<f64>()) / lanes as f64,
             instructions,
+            room,
+            bytes: registers(steps) * each,
+            by_rows,
+            cycles: (arithmetic + views().map(moving).sum::<f64>()) / lanes as f64,
             element: PhantomData,
         }
     }
 
-    /// With results that are always packed.
-    pub fn packing(self) -> Self {
-        Self { by_rows: false, ..self }
-    }
-
-    /// What is loaded, if that is all that the steps do.
-    pub fn only_load(&self) -> Option<&View> {
-        match &*self.instructions {
-            [Instruction::Load { from, .. }] => Some(from),
-            _ => None,
-        }
+    /// The room that [`run`](Self::run) needs.
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// Roughly how many cycles an element takes.
@@ -126,24 +131,24 @@ impl<T: Float> Steps<T> {
     ///
     /// # Safety
     ///
-    /// The block lies in the segment's shape, is not empty, and is within the capacity. `frame`
-    /// holds what the steps name, and no other thread touches what this block stores.
+    /// The block is no larger than the grid's, lies in its shape, and is not empty. `frame` holds
+    /// what the steps name, no other thread touches what this block stores, and `room` has the
+    /// [`bytes`](Self::bytes).
     #[inline(never)]
     pub unsafe fn run(
         &self,
         frame: &Frame<'_>,
-        registers: &mut Registers,
-        index: [usize; AXES],
-        size: Shape,
+        room: *mut T,
+        index: &[usize; AXES],
+        size: &Shape,
     ) -> Tile<T> {
-        let room = registers.start();
         // SAFETY: the caller's promise.
-        dispatch!(self.level, simd => unsafe { self.interpret(simd, frame, room, index, size) })
+        dispatch!(self.level, simd => unsafe { self.interpret(simd, frame, room, *index, *size) })
     }
 
     /// # Safety
     ///
-    /// As for [`run`](Self::run), with `room` the start of its registers.
+    /// As for [`run`](Self::run).
     #[inline(always)]
     unsafe fn interpret<S: Simd>(
         &self,
@@ -153,21 +158,17 @@ impl<T: Float> Steps<T> {
         index: [usize; AXES],
         size @ [a, b, rows, columns]: Shape,
     ) -> Tile<T> {
-        // Ops work on whole vectors, so a block shorter than one is padded, in registers only.
+        // Ops work on whole vectors, so a block too short for one is padded, in registers only.
         let (len, lanes) = (a * b * rows * columns, Lanes::<S, T>::LEN);
-        let by_rows = self.by_rows && columns >= lanes;
-        let extent = if by_rows { [rows, columns] } else { [1, len.max(lanes)] };
+        let is_long = lanes <= if self.by_rows { columns } else { len };
+        let extent = if self.by_rows && is_long { [rows, columns] } else { [1, len.max(lanes)] };
         let packed = |start| Operand { start, down: columns.cast_signed(), mask: !0 };
         let own = |register: Register| {
-            packed(room.wrapping_add(usize::from(register) * (self.capacity + STRIP * lanes)))
+            packed(room.wrapping_add(usize::from(register) * (self.room + STRIP * lanes)))
         };
-        let in_place = |brick @ Brick { start, strides }: Brick<T>| {
-            if by_rows {
-                (strides[3] == 1).then_some(Operand { start, down: strides[2], mask: !0 })
-            } else {
-                let is_packed = brick.has_strides(Brick::packed(start, size).strides, size);
-                (is_packed && len >= lanes).then(|| packed(start))
-            }
+        let in_place = |view: &View| {
+            let operand = packed(frame.brick(view, index).start);
+            if self.by_rows { Operand { down: view.strides[2], ..operand } } else { operand }
         };
         let mut values = [packed(ptr::null_mut()); REGISTERS];
         let (mut to, mut last) = (0, values[0]);
@@ -177,42 +178,38 @@ impl<T: Float> Steps<T> {
         unsafe {
             macro_rules! uniform {
                 ($to:expr, $value:expr) => {{
-                    let start = own($to).start.add(self.capacity);
-                    let value = Lanes::splat(simd, $value);
+                    let (start, value) =
+                        (own($to).start.add(self.room), Lanes::splat(simd, $value));
                     (0..STRIP).for_each(|vector| value.store(start.add(vector * lanes)));
-                    Operand { start, down: 0, mask: 0 }
+                    ($to, Operand { start, down: 0, mask: 0 })
                 }};
             }
             for instruction in &self.instructions {
                 (to, last) = match *instruction {
-                    Instruction::Scalar { index, to } => {
-                        (to, uniform!(to, frame.scalar::<T>(index)))
+                    Instruction::Scalar { index, to } => uniform!(to, frame.scalar::<T>(index)),
+                    Instruction::Splat { ref from, to } => {
+                        uniform!(to, *frame.brick::<T>(from, index).start)
                     }
-                    Instruction::Load { ref from, to, may_stay } => {
-                        let from = frame.brick::<T>(from, index);
-                        if may_stay && let Some(operand) = in_place(from) {
-                            (to, operand)
-                        } else if from.has_strides([0; AXES], size) {
-                            (to, uniform!(to, *from.start))
-                        } else {
-                            Lanes::splat(simd, T::default()).store(own(to).start);
-                            from.copy_to(simd, own(to).brick(size), size);
-                            (to, own(to))
-                        }
+                    Instruction::Load { ref from, to, may_stay } if may_stay && is_long => {
+                        (to, in_place(from))
+                    }
+                    Instruction::Load { ref from, to, .. } => {
+                        Lanes::splat(simd, T::default()).store(own(to).start);
+                        frame.brick::<T>(from, index).copy_to(simd, own(to).brick(size), size);
+                        (to, own(to))
                     }
                     Instruction::Apply { op, operands, to, ref home } => {
-                        let home = home.as_ref().and_then(|it| in_place(frame.brick(it, index)));
-                        let target = home.unwrap_or(own(to));
+                        let target = home.as_ref().filter(|_| is_long).map_or(own(to), in_place);
                         let operands = operands.map(|register| values[usize::from(register)]);
                         apply(simd, op, operands, target, extent);
                         (to, target)
                     }
-                    Instruction::Store { from, ref to } => {
-                        let (from, to) = (values[usize::from(from)], frame.brick(to, index));
-                        if from.start != to.start {
-                            from.brick(size).copy_to(simd, to, size);
+                    Instruction::Store { from, ref to, is_home } => {
+                        if !(is_home && is_long) {
+                            let from = values[usize::from(from)].brick(size);
+                            from.copy_to(simd, frame.brick(to, index), size);
                         }
-                        last = packed(to.start);
+                        last.mask = !0;
                         continue;
                     }
                     Instruction::Move { ref from, ref to } => {
@@ -229,6 +226,22 @@ impl<T: Float> Steps<T> {
         }
         last.brick(size).tile()
     }
+}
+
+fn view_of(step: &Step) -> Option<&View> {
+    match step {
+        Step::Load { from: view, .. } | Step::Store { to: view, .. } => Some(view),
+        Step::Scalar { .. } | Step::Apply { .. } => None,
+    }
+}
+
+/// How many registers some steps use.
+fn registers(steps: &[Step]) -> usize {
+    let count = |step: &Step| match *step {
+        Step::Load { to, .. } | Step::Scalar { to, .. } | Step::Apply { to, .. } => to + 1,
+        Step::Store { .. } => 0,
+    };
+    steps.iter().map(count).max().map_or(0, usize::from)
 }
 
 /// The cycles that the ops of some steps take on a vector.
@@ -266,14 +279,11 @@ macro_rules! define_apply {
                         let mut next = 0;
                         while $cost == 1 && next + STRIP * lanes <= body {
                             $(let $arg = $arg.start.add(next & $arg.mask);)+
-                            let mut results = [result; STRIP];
-                            for (vector, result) in results.iter_mut().enumerate() {
-                                *result = formula::$name($(Lanes::load(simd, $arg.add(vector * lanes))),+);
+                            for at in (0..STRIP).map(|vector| vector * lanes) {
+                                $(let $arg = Lanes::<S, T>::load(simd, $arg.add(at));)+
+                                formula::$name($($arg),+).store(to.start.add(next + at));
                             }
-                            for result in results {
-                                result.store(to.start.add(next));
-                                next += lanes;
-                            }
+                            next += STRIP * lanes;
                         }
                         while next < len {
                             let at = next.min(len - lanes);

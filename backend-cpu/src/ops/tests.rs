@@ -419,3 +419,33 @@ fn functions_are_within_a_few_units_in_the_last_place() {
     }
     everywhere!(test);
 }
+
+#[test]
+fn powers_are_within_a_unit_in_the_last_place_and_keep_the_special_cases() {
+    fn test<T: Float>(cpu: Cpu, rng: &mut Rng) {
+        let edges = [0.0, 0.5, 1.0, 2.0, 3.0, 1e-42, 16_777_215.0, 3e38, f64::INFINITY, f64::NAN];
+        let edges = || edges.into_iter().flat_map(|x| [x, -x]);
+        let mut pairs = Vec::from_iter(edges().flat_map(|x| edges().map(move |y| (x, y))));
+        pairs.extend((0..5000).map(|_| (rng.f64() * 4.0, (rng.f64() - 0.5) * 200.0)));
+        pairs.extend((0..1000).map(|_| (-rng.f64() * 4.0, f64::from(rng.i8(..)))));
+        let (mut xs, mut ys): (Vec<_>, Vec<_>) =
+            pairs.into_iter().map(|(x, y)| (T::nearest(x), T::nearest(y))).unzip();
+        let (shape, mut powers) = ([1, 1, 1, xs.len()], xs.clone());
+        let [x, y, to] = [0, 1, 2].map(|slot| View::dense(Memory::Binding(slot), shape));
+        let steps = [
+            Step::Load { from: x, to: 0 },
+            Step::Load { from: y, to: 1 },
+            Step::Apply { op: Elementwise::Powf, operands: [0, 1, 0], to: 0 },
+            Step::Store { from: 0, to },
+        ];
+        launch(cpu, shape, Work::Map { steps: 0..4 }, &steps, &mut [&mut xs, &mut ys, &mut powers]);
+        for ((x, y), power) in xs.into_iter().zip(ys).zip(powers) {
+            let [x, y, power]: [f64; 3] = [x, y, power].map(Into::into);
+            let exact: f64 = T::nearest(x.powf(y)).into();
+            let same = power.to_bits() == exact.to_bits() || (power.is_nan() && exact.is_nan());
+            let close = exact.is_normal() && (power / exact - 1.0).abs() <= epsilon::<T>();
+            assert!(same || close, "{cpu:?}: {x:e} to the {y:e} is {power:e}, not {exact:e}");
+        }
+    }
+    everywhere!(test);
+}

@@ -19,6 +19,19 @@ impl<const BYTES: usize> Room<BYTES> {
     }
 }
 
+/// Lends `bytes` of the stack, which are at most `MOST` and aligned to 64.
+///
+/// A call touches each page of the stack that it takes, so few bytes get a small frame.
+#[inline(always)]
+pub(super) fn on_stack<const MOST: usize, R>(bytes: usize, user: impl FnOnce(*mut u8) -> R) -> R {
+    const FEW: usize = 3 << 10;
+    #[inline(never)]
+    fn lend<const BYTES: usize, R>(user: impl FnOnce(*mut u8) -> R) -> R {
+        user(Room::<BYTES>::new().start())
+    }
+    if bytes <= FEW { lend::<FEW, R>(user) } else { lend::<MOST, R>(user) }
+}
+
 /// A type made only of [`Room`]s.
 ///
 /// # Safety
@@ -91,12 +104,6 @@ impl<T: Copy> Brick<T> {
     #[inline(always)]
     pub fn packed(start: *mut T, size: Shape) -> Self {
         Self::of_rows(start, size[3].cast_signed(), size)
-    }
-
-    /// Whether its strides are these, on the axes where that matters.
-    #[inline(always)]
-    pub fn has_strides(self, strides: [isize; AXES], size: Shape) -> bool {
-        (0..AXES).all(|axis| size[axis] == 1 || self.strides[axis] == strides[axis])
     }
 
     /// Its first matrix.

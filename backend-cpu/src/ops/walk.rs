@@ -6,6 +6,9 @@ use hairspring_core::ops::{AXES, Shape, Step, View};
 /// How much of a transposed array a block takes in one piece: enough to use whole cache lines.
 const RUN_BYTES: usize = 2 * WIDEST;
 
+/// The contiguous runs that make a block worth starting.
+const LEAST_RUNS: usize = 256;
+
 /// A shape, and the views that are walked over it together.
 pub(super) struct Walk<'a> {
     pub shape: Shape,
@@ -67,6 +70,14 @@ impl<'a> Walk<'a> {
                 inner = outer;
             }
         }
+    }
+
+    /// `capacity`, or less if the last view has gaps, so that a block spans no more of its memory.
+    pub fn thinned(&self, capacity: usize) -> usize {
+        let Some(view) = self.views.last() else { return capacity };
+        let spread = view.span(self.shape).len() / self.shape.iter().product::<usize>();
+        let run = if view.strides[3] == 1 { self.shape[3] } else { 1 };
+        (capacity / spread.max(1)).max(LEAST_RUNS.saturating_mul(run)).min(capacity)
     }
 
     /// A block of at most `capacity` elements. It first reaches along the axes on which some view

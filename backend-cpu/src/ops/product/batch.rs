@@ -16,12 +16,13 @@ use std::{marker::PhantomData, ops::Range};
 const MANY: usize = 8;
 /// The most elements in the three matrices of one product.
 const ELEMENTS: usize = 128;
-/// The most terms in a sum.
-const DEPTH: usize = 15;
+/// The most terms in a sum, and the most rows.
+const DEPTH: usize = 32;
 /// The most columns. They fit in the narrowest panel, so a right factor in panels is a plain matrix.
 const COLUMNS: usize = 8;
-/// A tall product with more columns than this fills vectors well enough by itself.
+/// A tall product with more columns or terms than these fills vectors well enough by itself.
 const TALL_COLUMNS: usize = 4;
+const TALL_DEPTH: usize = 15;
 
 const ROOM_BYTES: usize = 2 * ELEMENTS * WIDEST;
 
@@ -48,7 +49,7 @@ impl<T: Float> Batch<T> {
             MANY.. if rows <= DEPTH && columns <= COLUMNS && elements(rows) <= ELEMENTS => {
                 (usize::from(b >= a), rows)
             }
-            _ if rows >= MANY * MANY && columns <= TALL_COLUMNS => (2, 1),
+            _ if rows >= MANY * MANY && columns <= TALL_COLUMNS && depth <= TALL_DEPTH => (2, 1),
             _ => return None,
         };
         let mut block = [1, 1, rows, columns];
@@ -136,7 +137,7 @@ impl<T: Float> Pass for Batch<T> {
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
         frame.with_room(|room: &mut Room<ROOM_BYTES>| {
             // SAFETY: the caller's promise.
-            dispatch!(self.level, simd => unsafe { self.run_on(simd, frame, room.start(), units) });
+            dispatch!(self.level, simd => unsafe { self.run_on(simd, frame, room.start(), units.clone()) });
         });
     }
 }

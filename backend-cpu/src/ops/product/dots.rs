@@ -104,10 +104,14 @@ impl<T: Float> Pass for Dots<T> {
             * (self.factors.depth * size_of::<T>() / register_bytes(self.level) + 4) as f64
     }
 
+    fn least_part(&self) -> f64 {
+        super::LEAST_PART
+    }
+
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
         frame.with_room(|rooms| {
             // SAFETY: the caller's promise.
-            dispatch!(self.level, simd => unsafe { self.run_on(simd, frame, rooms, units) });
+            dispatch!(self.level, simd => unsafe { self.run_on(simd, frame, rooms, units.clone()) });
         });
     }
 }

@@ -15,6 +15,9 @@ use super::{
 use fearless_simd::Level;
 use hairspring_core::ops::{AXES, Precision, Shape, View};
 
+/// The least cycles that are worth sharing when each thread then keeps its own weights in cache.
+const LEAST_PART: f64 = 2e3;
+
 /// The least depth of each part of a deep product, and the most parts.
 const PART_DEPTH: usize = 8192;
 const PARTS: usize = 32;

@@ -163,6 +163,10 @@ impl<T: Float> Pass for Panels<T> {
         per_vector * filled * self.grid.elements() * (self.factors.depth + 4) as f64 / lanes as f64
     }
 
+    fn least_part(&self) -> f64 {
+        super::LEAST_PART
+    }
+
     fn prefetch(&self, frame: &Frame<'_>, side: Side) {
         let [a, b, rows, columns] = self.grid.shape;
         match side {
@@ -176,7 +180,7 @@ impl<T: Float> Pass for Panels<T> {
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
         frame.with_room(|rooms| {
             // SAFETY: the caller's promise.
-            dispatch!(self.level, simd => unsafe { self.run_on(simd, frame, rooms, units) });
+            dispatch!(self.level, simd => unsafe { self.run_on(simd, frame, rooms, units.clone()) });
         });
     }
 }

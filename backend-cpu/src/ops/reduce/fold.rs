@@ -51,7 +51,7 @@ impl<S: Simd, T: Float> Fold<S, T> {
     /// Stores vectors one after another.
     #[inline(always)]
     unsafe fn keep<const N: usize>(vectors: [Lanes<S, T>; N], totals: *mut T) {
-        for (index, vector) in vectors.into_iter().enumerate() {
+        for (index, vector) in vectors.iter().enumerate() {
             // SAFETY: the caller's promise.
             unsafe { vector.store(totals.add(index * Self::LANES)) };
         }

@@ -14,10 +14,10 @@ pub(super) use order::Order;
 use super::{
     float::Float,
     grid::{Grid, pieces},
-    lanes::{Lanes, lanes},
-    pass::{Frame, Pass},
-    steps::{Registers, Steps},
-    tile::{Brick, Room, Tile},
+    lanes::{Lanes, WIDEST, lanes},
+    pass::{Frame, Pass, ROOM_BYTES},
+    steps::{REGISTER_BYTES, Steps},
+    tile::{Brick, Tile},
 };
 use cuts::{Cuts, STRAND_BYTES};
 use fearless_simd::{Level, dispatch, prelude::*};
@@ -25,20 +25,26 @@ use fold::{CHAINS, Fold};
 use hairspring_core::ops::{AXES, Reduction, Shape, Step, View};
 use std::ops::Range;
 
-type Rooms = (Registers, Room<STRAND_BYTES>);
+const _: () = assert!(STRAND_BYTES + REGISTER_BYTES <= ROOM_BYTES);
+
+/// Where the elements come from.
+enum Source<T> {
+    InPlace(View),
+    Steps(Steps<T>),
+}
 
 /// One round of a reduction. A unit reduces one chunk for a block of totals.
 pub(super) struct Reduce<T> {
     level: Level,
     grid: Grid,
-    steps: Steps<T>,
+    source: Source<T>,
     reduction: Reduction,
     strands: usize,
+    /// The room for the strands of a unit.
+    strand_bytes: usize,
     /// As in [`Cuts`].
     axis: usize,
     piece: Shape,
-    /// What is reduced, if it can be read where it lies.
-    in_place: Option<View>,
     to: View,
 }
 
@@ -52,33 +58,36 @@ impl<T: Float> Reduce<T> {
         axis: usize,
         mut to: View,
     ) -> Self {
-        let order = Order::of::<T>(level, shape, axis);
+        let Order { strands, .. } = Order::of::<T>(level, shape, axis);
         let Cuts { grid, axis, piece, is_in_place } =
             Cuts::new::<T>(level, shape, &mut steps, axis, &mut to);
-        let steps = Steps::new(level, &steps, piece);
-        let steps = if axis == 0 { steps.packing() } else { steps };
-        let in_place = steps.only_load().copied().filter(|_| is_in_place);
-        Self { level, grid, steps, reduction, strands: order.strands, axis, piece, in_place, to }
+        let source = match steps[..] {
+            [Step::Load { from, .. }] if is_in_place => Source::InPlace(from),
+            _ => Source::Steps(Steps::new(level, &steps, &Grid::new(grid.shape, piece), axis == 0)),
+        };
+        let totals = grid.block.iter().product::<usize>() / grid.block[axis];
+        let strand_bytes = (totals * strands * size_of::<T>()).next_multiple_of(WIDEST);
+        Self { level, grid, source, reduction, strands, strand_bytes, axis, piece, to }
     }
 
     /// The results of the steps for a piece, as rows along the reduced axis or across it.
     ///
     /// # Safety
     ///
-    /// As for [`Steps::run`], but for the capacity if the elements are read in place.
+    /// As for [`Steps::run`].
     #[inline(always)]
     unsafe fn fetch(
         &self,
         frame: &Frame<'_>,
-        registers: &mut Registers,
+        registers: *mut T,
         index: [usize; AXES],
         size: Shape,
     ) -> Tile<T> {
-        if let Some(view) = &self.in_place {
-            return frame.tile(view, index);
-        }
-        // SAFETY: the caller's promise.
-        let tile = unsafe { self.steps.run(frame, registers, index, size) };
+        let tile = match &self.source {
+            Source::InPlace(view) => return frame.tile(view, index),
+            // SAFETY: the caller's promise.
+            Source::Steps(steps) => unsafe { steps.run(frame, registers, &index, &size) },
+        };
         if self.axis == 0 { Tile::packed(tile.start, self.width(size)) } else { tile }
     }
 
@@ -97,7 +106,7 @@ impl<T: Float> Reduce<T> {
     unsafe fn along<S: Simd, const N: usize>(
         &self,
         fold: Fold<S, T>,
-        (frame, registers, totals): (&Frame<'_>, &mut Registers, *mut T),
+        (frame, registers, totals): (&Frame<'_>, *mut T, *mut T),
         [a, b, top, left]: [usize; AXES],
         [.., rows, len]: Shape,
     ) {
@@ -130,7 +139,7 @@ impl<T: Float> Reduce<T> {
     unsafe fn across<S: Simd>(
         &self,
         fold: Fold<S, T>,
-        (frame, registers, totals): (&Frame<'_>, &mut Registers, *mut T),
+        (frame, registers, totals): (&Frame<'_>, *mut T, *mut T),
         mut index: [usize; AXES],
         mut size: Shape,
     ) {
@@ -173,19 +182,20 @@ impl<T: Float> Reduce<T> {
 
     /// # Safety
     ///
-    /// As for [`Pass::run`], with `reduction` this pass's own.
+    /// As for [`Pass::run`], with `reduction` this pass's own. `totals` starts the room for the
+    /// strands, which the registers follow.
     #[inline(always)]
     unsafe fn run_as<S: Simd>(
         &self,
         simd: S,
         reduction: Reduction,
         frame: &Frame<'_>,
-        (registers, totals): &mut Rooms,
+        totals: *mut T,
         units: Range<usize>,
     ) {
-        let (fold, totals, axis) = (Fold::new(simd, reduction), totals.start::<T>(), self.axis);
+        let (fold, axis) = (Fold::new(simd, reduction), self.axis);
+        let memory = (frame, totals.wrapping_byte_add(self.strand_bytes), totals);
         for (mut index, mut size) in self.grid.visit(units) {
-            let memory = (frame, &mut *registers, totals);
             // SAFETY: the caller's promise. The units were cut to fit the room, and the unit's
             // part of `to` is its alone.
             unsafe {
@@ -213,18 +223,20 @@ impl<T: Float> Pass for Reduce<T> {
 
     fn cycles(&self) -> f64 {
         let folding = 1.0 + 2.0 * self.strands as f64 / self.grid.block[self.axis] as f64;
-        let fetching = self.in_place.map_or(self.steps.cycles(), |_| 0.0);
+        let fetching = if let Source::Steps(steps) = &self.source { steps.cycles() } else { 0.0 };
         (fetching + (0.5 + folding) / lanes::<T>(self.level) as f64) * self.grid.elements()
     }
 
     unsafe fn run(&self, frame: &Frame<'_>, units: Range<usize>) {
-        frame.with_room(|rooms| {
+        let registers = if let Source::Steps(steps) = &self.source { steps.bytes() } else { 0 };
+        frame.with_bytes(self.strand_bytes + registers, &mut |room| {
+            let (room, units) = (room.cast(), units.clone());
             // SAFETY: the caller's promise. Each arm is compiled for its own reduction.
             dispatch!(self.level, simd => unsafe {
                 match self.reduction {
-                    Reduction::Sum => self.run_as(simd, Reduction::Sum, frame, rooms, units),
-                    Reduction::Min => self.run_as(simd, Reduction::Min, frame, rooms, units),
-                    Reduction::Max => self.run_as(simd, Reduction::Max, frame, rooms, units),
+                    Reduction::Sum => self.run_as(simd, Reduction::Sum, frame, room, units),
+                    Reduction::Min => self.run_as(simd, Reduction::Min, frame, room, units),
+                    Reduction::Max => self.run_as(simd, Reduction::Max, frame, room, units),
                 }
             });
         });
