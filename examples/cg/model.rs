@@ -113,9 +113,9 @@ impl Solver {
                 |()| (),
                 |chunk, ([new, old], residual, mut direction), ()| {
                     let keep = ratio(&new, &old);
-                    for cell in chunk.indices() {
+                    chunk.indices().for_each(|cell| {
                         direction[cell] = residual[cell] + keep * direction[cell];
-                    }
+                    });
                 },
             )
         })

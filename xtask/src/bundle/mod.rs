@@ -12,8 +12,8 @@ const PACKAGES: [&str; 5] =
     ["hairspring", "hairspring-bench", "hairspring-cuda", "hairspring-sweep", "hairspring-vulkan"];
 /// The programs that `run` knows, by their kind of target.
 const PROGRAMS: [(&str, &[&str]); 3] = [
-    ("test", &["gpu", "poison", "vulkan", "placement", "programs"]),
-    ("example", &["cg", "lstm", "vad", "wave"]),
+    ("test", &["gpu", "poison", "vulkan", "observe", "placement", "programs"]),
+    ("example", &["cg", "devices", "lstm", "vad", "wave"]),
     ("bin", &["hairspring-bench", "hairspring-sweep"]),
 ];
 const MOST_BYTES: u64 = 50_000_000;

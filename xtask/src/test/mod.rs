@@ -149,9 +149,9 @@ fn loom(shell: &Shell) -> Result<Outcome> {
 /// Runs each example that needs no input, with its default arguments.
 fn examples(shell: &Shell) -> Result<Outcome> {
     let examples = Executables::examples(shell)?;
-    for directory in shell.read_dir("examples")? {
-        let name = directory.file_name().unwrap_or_default().to_string_lossy();
-        if directory.join("main.rs").exists() && name != "vad" {
+    for path in shell.read_dir("examples")? {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        if !["common", "vad"].contains(&&*name) {
             shell.cmd(examples.get(&name)?).run()?;
         }
     }
