@@ -95,18 +95,22 @@ impl<T, const D: usize> View<'_, T, D> {
     #[inline(always)]
     #[track_caller]
     fn locate(&self, start: [usize; D], len: usize) -> NonNull<[T]> {
-        for axis in 0..D {
-            // An index below the box wraps to above it, so one comparison tests both sides.
-            let place = start[axis].wrapping_sub(self.rect.start[axis]);
-            let extent = self.rect.end[axis] - self.rect.start[axis];
-            let is_inside = if axis < D - 1 || len == 1 {
-                place < extent
-            } else {
-                place <= extent && len <= extent - place
-            };
-            if !is_inside {
-                self.refuse(start, len);
-            }
+        // Each axis has a test of its own. With a loop over them, or one test of all, the compiler
+        // cannot count the turns of the caller's loop, and does not vectorise it.
+        let (Rect { start: low, end: high }, at) =
+            (self.rect.to_3d(), Rect::of_shape(start).to_3d().end);
+        // An index below the box wraps to above it, so one comparison tests both sides.
+        let place = |axis: usize| (at[axis].wrapping_sub(low[axis]), high[axis] - low[axis]);
+        let ((z, depth), (y, height), (x, width)) = (place(0), place(1), place(2));
+        if D > 2 && z >= depth {
+            self.refuse(start, len);
+        }
+        if D > 1 && y >= height {
+            self.refuse(start, len);
+        }
+        let has_run = if len == 1 { x < width } else { x <= width && len <= width - x };
+        if !has_run {
+            self.refuse(start, len);
         }
         self.run(start, len)
     }

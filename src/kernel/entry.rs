@@ -165,7 +165,7 @@ impl<C: Chunked> Prepared<C> {
         let failure = &first_failure;
         let each = move |index| {
             let OwnLines((accesses, ruler, table, scratch)) = &copy;
-            let chunk = Chunk { rect: ruler.chunk(index), index, table, scratch: scratch.0 };
+            let chunk = Chunk { rect: ruler.chunk::<N>(index), index, table, scratch: scratch.0 };
             let run = || {
                 // SAFETY: the caller's promise, and a team gives out each index once.
                 let data = unsafe { accesses.data(&chunk) };

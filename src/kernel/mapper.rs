@@ -127,7 +127,8 @@ impl<const N: usize, const D: usize, R: Into<Rect<D>>, F: FnMut(Rect<N>) -> R> R
     fn mapping(mut self, Preparation { split, table, .. }: &mut Preparation<'_>) -> Mapping {
         let (first, ruler) = (table.len(), split.ruler());
         table.extend(
-            (0..split.len()).map(|index| self.0(Rect::from_3d(&ruler.chunk(index))).into().to_3d()),
+            (0..split.len())
+                .map(|index| self.0(Rect::from_3d(&ruler.chunk::<N>(index))).into().to_3d()),
         );
         Mapping::Listed(first)
     }
@@ -190,7 +191,7 @@ impl Reach {
         Geometry { split, table }: Geometry<'_>,
     ) -> impl Iterator<Item = Use> + Clone {
         let ruler = split.ruler();
-        (0..split.len()).map(move |index| self.of(ruler.chunk(index), index, table))
+        (0..split.len()).map(move |index| self.of(ruler.chunk::<3>(index), index, table))
     }
 
     /// Boxes that together hold exactly what the kernel touches.

@@ -146,7 +146,7 @@ impl Split {
 
     #[inline]
     pub(crate) fn chunk(&self, index: usize) -> Rect {
-        self.ruler().chunk(index)
+        self.ruler().chunk::<3>(index)
     }
 
     #[inline]
@@ -181,10 +181,11 @@ struct Cuts {
 }
 
 impl Ruler {
-    #[inline]
-    pub(super) fn chunk(&self, index: usize) -> Rect {
+    /// For a range whose last `N` axes are all that can be cut.
+    #[inline(always)]
+    pub(super) fn chunk<const N: usize>(&self, index: usize) -> Rect {
         let (mut chunk, mut index) = (self.range, index as u32);
-        for axis in (0..3).rev() {
+        for axis in (3 - N..3).rev() {
             let Cuts { count, longer, short, granule } = self.cuts[axis];
             if count > 1 {
                 let edge = |place: u32| {
