@@ -5,6 +5,7 @@ pub(crate) mod array;
 mod bounds;
 mod box_tree;
 mod buffer;
+mod conflicts;
 mod copy;
 mod handle;
 mod mark_list;
@@ -22,6 +23,7 @@ pub use object::Object;
 pub use view::{View, ViewMut};
 
 pub(crate) use buffer::check_length;
+pub(crate) use conflicts::Conflicts;
 pub(crate) use handle::Handle;
 pub(crate) use marks::Locking;
 pub(crate) use memory::{Keeper, Memory};

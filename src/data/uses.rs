@@ -1,9 +1,12 @@
 //! What a task uses, in the form that checks, marks and hazards all work on.
 
-use super::{Owner, ResourceRef};
+use super::{Conflicts, Owner, ResourceRef};
 use crate::{Error, ErrorKind, Result, name::Name};
 use hairspring_core::{Access, Mode, window};
 use std::fmt;
+
+/// A task with more uses than this has them sorted, in place of compared in pairs.
+const FEW_USES: usize = 32;
 
 /// A box of a resource, and what a task does to it.
 pub type Use = Access<ResourceRef>;
@@ -144,15 +147,34 @@ impl Permit {
         if is_valid { Ok(()) } else { self.find_mistake(*uses) }
     }
 
-    #[cold]
-    #[expect(clippy::result_large_err, reason = "a box would allocate")]
-    fn find_mistake(&self, uses: impl Uses) -> Result<(), Mistake> {
+    /// As `check`, for a caller that may allocate, and that has room to sort many uses in.
+    #[inline(always)]
+    #[expect(clippy::result_large_err, reason = "it is inlined")]
+    pub(crate) fn check_in(&self, uses: &impl Uses, room: &mut Conflicts) -> Result<(), Mistake> {
+        if window::Accesses::count(&ForWindow(*uses)) <= FEW_USES {
+            return self.check(uses);
+        }
+        let aliasing = || {
+            let pair = room.find(|all| uses.for_each(|used| all.push((used, all.len()))));
+            pair.map(|(first, second)| Mistake::aliasing(first, second))
+        };
+        self.first_refused(uses).or_else(aliasing).map_or(Ok(()), Err)
+    }
+
+    fn first_refused(&self, uses: &impl Uses) -> Option<Mistake> {
         let mut mistake = None;
         uses.for_each(|used| {
             if !self.accepts(used) {
                 mistake.get_or_insert(self.mistake_in(used));
             }
         });
+        mistake
+    }
+
+    #[cold]
+    #[expect(clippy::result_large_err, reason = "a box would allocate")]
+    fn find_mistake(&self, uses: impl Uses) -> Result<(), Mistake> {
+        let mut mistake = self.first_refused(&uses);
         each_pair(&uses, |first, second| {
             if first.conflicts_with(&second) {
                 mistake.get_or_insert(Mistake::aliasing(first, second));

@@ -258,7 +258,8 @@ impl<A: Accesses<N>, const N: usize> Options<A, N> {
             name,
             &station.permit,
             Geometry { split: &split, table },
-            (&station.reaches, &mut station.boxes),
+            &station.reaches,
+            &mut station.conflicts,
         )?;
         let device = match bodies {
             None => Err("it has no body for devices"),

@@ -33,7 +33,6 @@ pub use mapper::{Map, Neighborhood, Slice};
 pub use reduce::{Accumulator, Fold, Max, Min, Operator, Product, Reduce, Sum};
 
 pub(crate) use {
-    check::Boxes,
     launch::{Bodies, NO_CPU_BODY, unportable},
     mapper::Reach,
     share::Spread,

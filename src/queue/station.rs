@@ -4,10 +4,10 @@ use super::{MAX_ENTRY_BYTES, Settings, Shared, fence::Snapshots};
 use crate::{
     Error, ErrorKind, Result,
     cluster::Member,
-    data::{ForWindow, Handle, Owner, Permit, Uses},
+    data::{Conflicts, ForWindow, Handle, Owner, Permit, Uses},
     device::{Fleet, Place},
     engine::Rest,
-    kernel::{Boxes, Reach},
+    kernel::Reach,
     name::Name,
     ops::RecentPlans,
     pool::Spawner,
@@ -48,7 +48,7 @@ pub(crate) struct Station {
     pub(crate) args: Vec<u8>,
     /// A kernel's accesses, while they are checked.
     pub(crate) reaches: Vec<Reach>,
-    pub(crate) boxes: Boxes,
+    pub(crate) conflicts: Conflicts,
     pub(super) snapshots: Snapshots,
     /// The buffers whose memory goes back to the caller when the scope ends.
     pub(super) borrowed: Vec<Arc<Handle>>,
@@ -77,7 +77,7 @@ impl Station {
             plans: RecentPlans::default(),
             args: Vec::new(),
             reaches: Vec::new(),
-            boxes: Boxes::new(),
+            conflicts: Conflicts::default(),
             snapshots: Snapshots::default(),
             borrowed: Vec::new(),
         })

@@ -301,7 +301,8 @@ impl<B> Queue<B> {
     #[track_caller]
     pub(crate) fn declare<A: Accesses>(&mut self, accesses: A) -> Result<(Name, A::Stored)> {
         let (name, uses) = (self.station.take_name(), accesses.store());
-        self.station.permit.check(&uses).map_err(|mistake| mistake.explain(name))?;
+        let Station { permit, conflicts, .. } = &mut **self.station;
+        permit.check_in(&uses, conflicts).map_err(|mistake| mistake.explain(name))?;
         Ok((name, uses))
     }
 

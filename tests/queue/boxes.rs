@@ -1,7 +1,7 @@
 //! The ways to name a box, and to go through its elements.
 
 use crate::support::{fails, runtime};
-use hairspring::{ErrorKind::*, Rect, Result, kernel::Sum};
+use hairspring::{ErrorKind::*, Rect, Result};
 use std::ops::Range;
 
 #[test]
@@ -68,13 +68,17 @@ fn mapped_boxes_are_refused_exactly_when_they_meet() -> Result {
 }
 
 #[test]
-fn a_large_reduction_has_few_chunks_unless_it_asks() -> Result {
+fn a_task_with_many_accesses_is_checked_as_one_with_few() -> Result {
     let mut q = runtime(1).queue();
-    let counts = q.buffer::<u8, 1>(1 << 18)?;
-    q.kernel(99, counts.overwrite().reduce(Sum)).run(|_, mut counts| counts.add_at(0, 1))?;
-    q.kernel(99, counts.write().reduce(Sum)).chunks(9).run(|_, mut counts| counts.add_at(1, 1))?;
-    assert_eq!(q.read(counts.at(..2))?, [4, 9]);
-    Ok(())
+    let both = [q.buffer::<u8, 1>(50)?, q.buffer(50)?];
+    let but_last = |last: usize| {
+        let place = |index: usize| if index < 99 { index / 2 } else { last };
+        std::array::from_fn::<_, 100, _>(|index| both[index % 2].at(place(index)).write())
+    };
+    q.task(but_last(49), |_| ())?;
+    fails(q.task(but_last(7), |_| ()), Aliasing, &["[7..8]"]);
+    fails(q.task(but_last(50), |_| ()), OutOfBounds, &["[50..51]"]);
+    q.finish()
 }
 
 #[test]

@@ -149,3 +149,29 @@ fn reductions_combine_in_order_into_scalars_and_arrays() -> Result {
     assert_eq!(q.read(&product)?, [1]);
     Ok(())
 }
+
+#[test]
+fn a_large_reduction_has_few_chunks_unless_it_asks() -> Result {
+    let mut q = runtime(1).queue();
+    let counts = q.buffer::<u8, 1>(1 << 18)?;
+    q.kernel(99, counts.overwrite().reduce(Sum)).run(|_, mut counts| counts.add_at(0, 1))?;
+    q.kernel(99, counts.write().reduce(Sum)).chunks(9).run(|_, mut counts| counts.add_at(1, 1))?;
+    assert_eq!(q.read(counts.at(..2))?, [4, 9]);
+    Ok(())
+}
+
+#[test]
+fn a_tiny_kernel_that_repeats_runs_each_chunk_once_whatever_its_pace() -> Result {
+    let mut q = runtime(2).queue();
+    let counts = q.buffer::<u32, 2>([3, 5])?;
+    for round in 1..=3000 {
+        q.kernel([3, 5], counts.write()).run(move |chunk, mut counts| {
+            if round % 500 == 0 {
+                std::thread::sleep(std::time::Duration::from_micros(20));
+            }
+            chunk.indices().for_each(|index| counts[index] += 1);
+        })?;
+    }
+    assert_eq!(q.read(&counts)?, [3000; 15]);
+    Ok(())
+}

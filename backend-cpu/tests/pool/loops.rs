@@ -52,3 +52,19 @@ fn a_reduction_is_grouped_in_one_way_whatever_the_threads() {
         assert!(indices.eq(3..3 + len));
     }
 }
+
+#[test]
+fn a_tiny_loop_that_repeats_has_one_result_whatever_its_pace() {
+    let pool = pool(2);
+    let sum = |is_slow: bool| {
+        let term = |index: usize| {
+            if is_slow {
+                std::thread::yield_now();
+            }
+            1.0 / index as f32
+        };
+        pool.parallel_reduce(1..200, 0.0, term, |a, b| a + b)
+    };
+    let first = sum(false);
+    assert!((1..scaled(5000)).all(|round| sum(round % 500 == 0) == first));
+}
