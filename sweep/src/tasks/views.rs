@@ -69,6 +69,10 @@ fn compare(
     slices: impl Fn(&mut [u32], usize),
     arrays: impl Fn(ArrayViewMut2<'_, u32>),
 ) -> Result<()> {
+    // Each is a function of its own, as a task's body is.
+    let ours = black_box::<&dyn Fn(&mut ViewMut<'_, u32, 2>)>(&ours);
+    let slices = black_box::<&dyn Fn(&mut [u32], usize)>(&slices);
+    let arrays = black_box::<&dyn Fn(ArrayViewMut2<'_, u32>)>(&arrays);
     sweep.case("elements", format_args!("{name}, {height}x{width}"), |case| {
         let (q, shape) = (case.runtime.queue(), [height, width + 1]);
         let start = numbers(height * (width + 1));
@@ -78,7 +82,7 @@ fn compare(
             q,
             |q, count| {
                 let part = buffer.at((.., ..width)).write();
-                Ok(q.call(part, |mut view| (0..count).for_each(|_| ours(black_box(&mut view))))?)
+                Ok(q.call(part, |mut view| (0..count).for_each(|_| ours(&mut view)))?)
             },
             |q| results(&q.read(&buffer)?),
         );
