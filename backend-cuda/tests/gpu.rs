@@ -25,8 +25,13 @@ fn compile(
     (axes, group): (u8, Option<[u32; 3]>),
     parameters: &[Parameter],
 ) -> Option<Program> {
-    match device.prepare(&Kernel { bodies: &[Body::Cuda(code)], axes, group, parameters, args: 0 })
-    {
+    match device.prepare(&Kernel {
+        bodies: &[Body::Cuda(code)],
+        axes,
+        group,
+        parameters,
+        args: Element::Opaque(0),
+    }) {
         Err((Fault::Unsupported, log)) if log.contains("needs NVRTC") => {
             skip(&log);
             None
@@ -129,7 +134,13 @@ fn dependent_kernels_see_each_other_in_bulks_and_replays() {
         out[at] = in[in.end(0) - 1 - at[0]] + k;
     }";
     let parameters = &[parameter(Mode::Read, 1, Element::F32), WRITTEN];
-    let kernel = Kernel { bodies: &[Body::Cuda(code)], axes: 1, group: None, parameters, args: 4 };
+    let kernel = Kernel {
+        bodies: &[Body::Cuda(code)],
+        axes: 1,
+        group: None,
+        parameters,
+        args: Element::Opaque(4),
+    };
     let program = match device.prepare(&kernel) {
         Err((Fault::Unsupported, log)) => return skip(&log),
         outcome => outcome.unwrap(),

@@ -56,7 +56,7 @@ impl Probe {
         let parameter =
             Parameter { mode: Mode::Write, axes: 1, element: Element::U32, accumulation: None };
         let (bodies, parameters) = (&[Body::Other(&closure)], &[parameter]);
-        let kernel = Kernel { bodies, axes: 1, group: None, parameters, args: 0 };
+        let kernel = Kernel { bodies, axes: 1, group: None, parameters, args: Element::Opaque(0) };
         // SAFETY: no body is trusted.
         unsafe { self.device.prepare(&kernel, &mut String::new()) }.unwrap()
     }

@@ -28,5 +28,5 @@ pub(crate) use handle::Handle;
 pub(crate) use marks::Locking;
 pub(crate) use memory::{Keeper, Memory};
 pub(crate) use owner::Owner;
-pub(crate) use resource::{Resource, ResourceRef};
+pub(crate) use resource::{Resource, ResourceRef, element_of};
 pub(crate) use uses::{ForWindow, Mistake, Permit, Use, Uses};

@@ -32,7 +32,8 @@ const PAGED_BYTES: usize = 256 << 10;
 const PAGE: usize = 4096;
 
 /// The type that devices know a `T` as.
-fn element_of<T: 'static>() -> Element {
+#[inline]
+pub(crate) fn element_of<T: 'static>() -> Element {
     let known = [
         (TypeId::of::<f32>(), Element::F32),
         (TypeId::of::<f64>(), Element::F64),

@@ -5,7 +5,7 @@ use crate::{
     device::{Device, Loaded, Loading, Refusal},
     engine::Gauge,
 };
-use hairspring_core::backend::{self, Body, Parameter};
+use hairspring_core::backend::{self, Body, Element, Parameter};
 use std::{any::Any, fmt, sync::Arc};
 
 /// The operations that an index is taken to cost, unless a kernel says.
@@ -66,7 +66,7 @@ struct Form {
 pub(crate) struct Outline {
     pub(super) axes: u8,
     pub(super) group: Option<[u32; 3]>,
-    pub(super) args: usize,
+    pub(super) args: Element,
 }
 
 impl Default for Kernel {

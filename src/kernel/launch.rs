@@ -13,11 +13,12 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Outcome, Queue, Result, Scope,
+    data::element_of,
     name::Name,
     queue::{Fate, Runner, Station, layout_of_both, stage_both},
 };
 use bytemuck::NoUninit;
-use hairspring_core::Rect;
+use hairspring_core::{Rect, backend};
 use std::{marker::PhantomData, ops::Range, ptr::NonNull};
 
 /// The indices that a kernel runs over: a length or a shape, a range, an array of ranges, or a box.
@@ -47,7 +48,8 @@ spaces! {
 /// What a kernel can be given on a device: `()`, a number, an array, or a struct with no padding.
 ///
 /// For a `#[repr(C)]` struct of your own, add `bytemuck` with its feature `derive`, and derive
-/// [`NoUninit`]. A device is given only the bytes, so write `2.0_f32` for an `f32`, and not `2`.
+/// [`NoUninit`]. A lone number must have the type that the kernel declares, so write `2.0_f32` for
+/// an `f32`. Of anything else, only the size is checked.
 #[diagnostic::on_unimplemented(
     message = "a device cannot be given `{Self}`, which is not plain data",
     note = "use an array, or a `#[repr(C)]` struct that derives `NoUninit` from `bytemuck` (feature `derive`)"
@@ -83,8 +85,7 @@ pub(crate) const NO_CPU_BODY: &str = "it has no body for the CPU";
 #[derive(Clone, Copy)]
 pub(crate) struct Bodies<'a> {
     pub(crate) kernel: &'a Kernel,
-    /// The bytes of its arguments.
-    pub(crate) args: usize,
+    pub(crate) args: backend::Element,
     pub(crate) has_cpu_body: bool,
 }
 
@@ -178,21 +179,21 @@ impl<'env, A: Accesses<N>, const N: usize> Launch<'_, Scope<'env>, A, N> {
     /// Submits a kernel that runs either as a closure on the CPU, as with [`run`](Self::run), or on
     /// devices, with these arguments. The two should compute the same.
     #[inline]
-    pub fn run_anywhere<R: Outcome>(
+    pub fn run_anywhere<T: Args, R: Outcome>(
         self,
         kernel: &Kernel,
-        args: impl Args,
+        args: T,
         body: impl Fn(Rect<N>, Data<'_, A, N>) -> R + Send + Sync + 'env,
     ) -> Result {
-        let bodies = Bodies { kernel, args: size_of_val(&args), has_cpu_body: true };
+        let bodies = Bodies { kernel, args: element_of::<T>(), has_cpu_body: true };
         self.submit(Some(bodies), bytemuck::bytes_of(&args), body)
     }
 
     /// Submits a kernel that runs only on devices, with these arguments, or `()`. If the runtime has
     /// no device yet, this waits for one to be opened.
     #[inline]
-    pub fn launch(self, kernel: &Kernel, args: impl Args) -> Result {
-        let bodies = Bodies { kernel, args: size_of_val(&args), has_cpu_body: false };
+    pub fn launch<T: Args>(self, kernel: &Kernel, args: T) -> Result {
+        let bodies = Bodies { kernel, args: element_of::<T>(), has_cpu_body: false };
         self.submit(Some(bodies), bytemuck::bytes_of(&args), |_, _| Err(NO_CPU_BODY))
     }
 

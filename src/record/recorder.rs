@@ -5,7 +5,7 @@ use crate::{
     Error, ErrorKind, Outcome, Queue, Result,
     access::{self, sealed::Stored},
     cluster::Division,
-    data::{ForWindow, Handle, Use, Uses},
+    data::{ForWindow, Handle, Use, Uses, element_of},
     engine::Why,
     failure::Cause,
     kernel::{self, Bodies, Kernel, Launch, NO_CPU_BODY, Space, Spread},
@@ -212,7 +212,11 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
         args: impl Fn(A) -> T + Send + Sync + 'static,
         body: impl Fn(Rect<N>, kernel::Data<'_, X, N>, A) -> R + Send + Sync + 'static,
     ) -> Result {
-        self.record(Some(Bodies { kernel, args: size_of::<T>(), has_cpu_body: true }), args, body)
+        self.record(
+            Some(Bodies { kernel, args: element_of::<T>(), has_cpu_body: true }),
+            args,
+            body,
+        )
     }
 
     /// As [`run_anywhere`](Self::run_anywhere), for a kernel that runs only on devices.
@@ -221,7 +225,7 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
         kernel: &Kernel,
         args: impl Fn(A) -> T + Send + Sync + 'static,
     ) -> Result {
-        let bodies = Bodies { kernel, args: size_of::<T>(), has_cpu_body: false };
+        let bodies = Bodies { kernel, args: element_of::<T>(), has_cpu_body: false };
         self.record(Some(bodies), args, |_, _, _| Err(NO_CPU_BODY))
     }
 

@@ -82,7 +82,8 @@ impl Parameters {
 }
 
 fn size(kernel: &Kernel<'_>) -> usize {
-    (size_of::<Header>() + kernel.parameters.len() * size_of::<View>()).saturating_add(kernel.args)
+    (size_of::<Header>() + kernel.parameters.len() * size_of::<View>())
+        .saturating_add(kernel.args.bytes())
 }
 
 /// Refuses a kernel whose parameters would not fit.
@@ -113,7 +114,7 @@ pub(super) fn check_entry(
         return Ok(());
     }
     let (header, view) = (size_of::<Header>(), size_of::<View>());
-    let (buffers, args) = (kernel.parameters.len(), kernel.args);
+    let (buffers, args) = (kernel.parameters.len(), kernel.args.bytes());
     let cause = format_args!(
         "the entry declares {declared} bytes of parameters, but is given {given}: \
          {header} for the chunk, {view} for each of {buffers} buffers, and {args} of arguments"

@@ -131,7 +131,13 @@ impl Loader<'_> {
     }
 
     fn finish(self, entry: Entry, unrolled: Option<Entry>, module: Module) -> Compiled {
-        Compiled { entry, unrolled, args: self.kernel.args, has_run: false.into(), _module: module }
+        Compiled {
+            entry,
+            unrolled,
+            args: self.kernel.args.bytes(),
+            has_run: false.into(),
+            _module: module,
+        }
     }
 }
 

@@ -82,13 +82,18 @@ fn checks(kernel: &Kernel<'_>) -> Vec<(String, String)> {
         }
         wanted.push((form(wanted.len(), role, axes, element), words));
     }
-    if let (bytes @ 1.., place) = (kernel.args, wanted.len()) {
+    if let (bytes @ 1.., place) = (kernel.args.bytes(), wanted.len()) {
         let args = format!("Declared::At<{place}>");
-        let holds = format!("(sizeof({args}) == {bytes} && alignof({args}) <= 16)");
-        wanted.push((
-            holds,
-            format!("the arguments (any type of {bytes} bytes, aligned to 16 or less)"),
-        ));
+        // A number may be taken as any type of its size, except as another number.
+        let (kind, name) = spelling(kernel.args);
+        let agrees =
+            format!("('{kind}' == '?' || kind<{args}> == '?' || kind<{args}> == '{kind}')");
+        let holds = format!("(sizeof({args}) == {bytes} && alignof({args}) <= 16 && {agrees})");
+        let words = match kernel.args {
+            Element::Opaque(_) => format!("any type of {bytes} bytes, aligned to 16 or less"),
+            _ => format!("one {name}"),
+        };
+        wanted.push((holds, format!("the arguments ({words})")));
     }
     let all = wanted.iter().map(|(_, words)| words.as_str()).collect::<Vec<_>>().join("; ");
     let count = wanted.len();
@@ -163,7 +168,7 @@ fn entry(kernel: &Kernel<'_>, name: &CStr, tiling: Tiling) -> String {
             );
         }
     }
-    if kernel.args > 0 {
+    if kernel.args.bytes() > 0 {
         // Arguments that are taken by reference are then read in place, not copied for each thread.
         let place = kernel.parameters.len() + 1;
         declared += &format!(", const __grid_constant__ Declared::At<{place}> args");

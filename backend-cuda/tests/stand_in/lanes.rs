@@ -3,7 +3,7 @@
 use crate::support::{COPY_LANE, Device, WRITTEN, dense, launch, ptx};
 use hairspring_core::{
     Rect,
-    backend::{Backend, Binding, Body, Fault, Kernel, Op, Program},
+    backend::{Backend, Binding, Body, Element, Fault, Kernel, Op, Program},
 };
 use hairspring_cuda::StreamKernel;
 use hairspring_cuda_stand_in::{CUresult, alone, alone_each, driver};
@@ -168,7 +168,8 @@ fn a_grid_of_too_many_blocks_is_split() {
         driver().is_tracing = true;
         let (device, _, data) = warm(true);
         let (bodies, group) = (&[Body::Ptx(&ptx(true))], Some([1, 2, 32]));
-        let kernel = Kernel { bodies, axes: 2, group, parameters: &[WRITTEN], args: 4 };
+        let kernel =
+            Kernel { bodies, axes: 2, group, parameters: &[WRITTEN], args: Element::Opaque(4) };
         let (program, chunk) = (device.prepare(&kernel).unwrap(), [0..1, 5..200_005, 0..33].into());
         device.run(&[Op::Launch { program, chunk, bindings: &data, args: &[0; 4] }]).unwrap();
         let bounds = |bytes: &[u8]| bytemuck::pod_read_unaligned::<[u32; 6]>(&bytes[..24]);

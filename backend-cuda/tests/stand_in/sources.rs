@@ -50,6 +50,7 @@ fn every_form_of_kernel_passes_nvrtc_and_ptxas() {
         driver().is_tracing = true;
         let device = Device::open();
         for &(code, axes, group, ref parameters, args) in &cases {
+            let args = Opaque(args);
             let kernel = Kernel { bodies: &[Body::Cuda(code)], axes, group, parameters, args };
             device.prepare(&kernel).unwrap_or_else(|(_, log)| panic!("{log}"));
         }
@@ -87,10 +88,9 @@ fn a_mistake_is_one_error_at_the_users_line() {
             "parameter 2 of kernel() must be View<float, 1>",
         ),
         ("Index<1> i, float *v, float k) {}", "parameter 2 of kernel() must be View<float, 1>"),
-        (
-            "Index<1> i, View<float, 1> v, double k) {}",
-            "parameter 3 of kernel() must be the arguments (any type of 4 bytes",
-        ),
+        ("Index<1> i, View<float, 1> v, double k) {}", "must be the arguments (one float)"),
+        ("Index<1> i, View<float, 1> v, int k) {}", "must be the arguments (one float)"),
+        ("Index<1> i, View<float, 1> v, const int &k) {}", "must be the arguments (one float)"),
         (
             "Index<1> i, View<float, 1> v) {}",
             "kernel() must have 3 parameters: Index<1>; View<float, 1>; the",
@@ -120,7 +120,7 @@ fn a_kernel_that_cannot_run_is_refused_with_the_reason() {
             axes: 1,
             group: None,
             parameters: &[WRITTEN],
-            args: 4,
+            args: Element::Opaque(4),
         };
         let many = [total(Element::F32, Operator::Sum, 257)];
         let bytes = [total(Element::Opaque(1), Operator::Sum, 1)];
@@ -141,7 +141,11 @@ fn a_kernel_that_cannot_run_is_refused_with_the_reason() {
                 "no entry named `kernel`",
             ),
             (Kernel { bodies: &[Body::Ptx("\0")], ..plain }, Fault::Invalid, "contains a NUL"),
-            (Kernel { args: 4017, ..plain }, Fault::Unsupported, "take 4097 bytes"),
+            (
+                Kernel { args: Element::Opaque(4017), ..plain },
+                Fault::Unsupported,
+                "take 4097 bytes",
+            ),
             (
                 Kernel { group: Some([1, 33, 32]), ..plain },
                 Fault::Unsupported,

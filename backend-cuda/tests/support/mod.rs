@@ -156,7 +156,7 @@ impl Device {
             axes: 1,
             group: None,
             parameters: &[WRITTEN],
-            args: 4,
+            args: Element::F32,
         })
     }
 

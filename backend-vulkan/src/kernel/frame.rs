@@ -82,10 +82,10 @@ impl Frame {
     pub fn compact(kernel: &Kernel<'_>, push_bytes: usize) -> Result<Self, Refusal> {
         let mut frame = Self::new(kernel, usize::from)?;
         frame.pushed = frame.words.min(push_bytes / 4);
-        let alignment = kernel.args.next_power_of_two().clamp(4, ALIGNMENT);
+        let alignment = kernel.args.bytes().next_power_of_two().clamp(4, ALIGNMENT);
         let start = (4 * frame.words).next_multiple_of(alignment);
-        let fits = start + kernel.args.next_multiple_of(alignment) <= push_bytes;
-        frame.pushed_args = (fits && kernel.args > 0).then_some(start / 4);
+        let fits = start + kernel.args.bytes().next_multiple_of(alignment) <= push_bytes;
+        frame.pushed_args = (fits && kernel.args.bytes() > 0).then_some(start / 4);
         Ok(frame)
     }
 
@@ -99,7 +99,7 @@ impl Frame {
         let longest = accumulations.map(|it| it.len).max().unwrap_or(0);
         for (count, most, what) in [
             (kernel.parameters.len(), MAX_PARAMETERS, "parameters"),
-            (kernel.args, MAX_ARGS_BYTES, "bytes of arguments"),
+            (kernel.args.bytes(), MAX_ARGS_BYTES, "bytes of arguments"),
             (longest, MAX_ACCUMULATED, "elements in an accumulation"),
         ] {
             if count > most {
@@ -120,7 +120,7 @@ impl Frame {
                 partials.push(Partials { parameter, accumulation, view: append(1, bytes) });
             }
         }
-        let (pushed, args) = (HEADER_WORDS, kernel.args);
+        let (pushed, args) = (HEADER_WORDS, kernel.args.bytes());
         Ok(Self { views, partials, words, pushed, args, pushed_args: None })
     }
 

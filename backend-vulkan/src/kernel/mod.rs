@@ -7,7 +7,7 @@ mod wgsl;
 
 use crate::{context::Context, lock, pipeline::Pipeline};
 use frame::Frame;
-use hairspring_core::backend::{Body, Fault, Kernel, Parameter};
+use hairspring_core::backend::{Body, Element, Fault, Kernel, Parameter};
 use launch::Group;
 use std::{
     collections::HashMap,
@@ -61,7 +61,7 @@ struct Key {
     axes: u8,
     group: Option<[u32; 3]>,
     parameters: Box<[Parameter]>,
-    args: usize,
+    args: Element,
 }
 
 #[derive(PartialEq, Eq, Hash)]

@@ -81,6 +81,7 @@ fn a_feature_that_the_application_left_off_is_not_used() {
     let Some(Application { rig, .. }) = &Application::open() else { return };
     let source = "var<storage, read_write> x: array<f64>; fn kernel(i: u32) { x_set(i, 1.0); }";
     let (bodies, parameters) = (&[Body::Wgsl(source)], &[parameter(Mode::Write, 1, Element::F64)]);
-    let refusal = rig.prepare(&Kernel { bodies, axes: 1, group: None, parameters, args: 0 });
+    let refusal =
+        rig.prepare(&Kernel { bodies, axes: 1, group: None, parameters, args: Element::Opaque(0) });
     assert!(matches!(refusal, Err((Fault::Unsupported, log)) if log.contains("Float64")));
 }

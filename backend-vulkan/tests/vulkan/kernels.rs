@@ -30,7 +30,13 @@ fn a_kernel_reads_zeros_and_writes_nothing_outside_its_boxes() {
             }}"
         );
         let parameters = &[Read, Read, Write].map(|mode| parameter(mode, axes, Element::U32));
-        let kernel = Kernel { bodies: &[Body::Wgsl(&source)], axes, group, parameters, args: 4 };
+        let kernel = Kernel {
+            bodies: &[Body::Wgsl(&source)],
+            axes,
+            group,
+            parameters,
+            args: Element::Opaque(4),
+        };
         let program = rig.prepare(&kernel).unwrap();
         let is_own = |axis| axis + usize::from(axes) >= 3;
         let whole = Rect::from(array::from_fn(|axis| {
@@ -89,7 +95,8 @@ fn more_than_65535_groups_are_all_run() {
         var<storage, read_write> data: array<u32>;
         fn kernel(i: vec2<u32>) { data_set(i, data_get(i) + i[0] + i[1]); }";
     let (bodies, parameters) = (&[Body::Wgsl(source)], &[parameter(Write, 2, Element::U32)]);
-    let kernel = Kernel { bodies, axes: 2, group: Some([1; 3]), parameters, args: 0 };
+    let kernel =
+        Kernel { bodies, axes: 2, group: Some([1; 3]), parameters, args: Element::Opaque(0) };
     let program = rig.prepare(&kernel).unwrap();
     for shape in [[1, LEN, 1], [1, 1, LEN]] {
         let data = rig.upload(&vec![1u32; LEN], Rect::of_shape(shape));
@@ -194,8 +201,13 @@ fn reduce<T: Pod + Debug>(rig: &Rig, element: Element, values: &[T], old: T) -> 
         accumulated(Overwrite, element, Operator::Min, 1),
         accumulated(Overwrite, element, Operator::Max, 1),
     ];
-    let kernel =
-        Kernel { bodies: &[Body::Wgsl(&source)], axes: 1, group: None, parameters, args: 0 };
+    let kernel = Kernel {
+        bodies: &[Body::Wgsl(&source)],
+        axes: 1,
+        group: None,
+        parameters,
+        args: Element::Opaque(0),
+    };
     let program = match rig.prepare(&kernel) {
         Err((Fault::Unsupported, log)) if element.bytes() == 8 => {
             skip(&log);
@@ -249,7 +261,9 @@ fn a_histogram_counts_within_its_box_whatever_the_chunk_and_group() {
     let (bodies, parameters) =
         (&[Body::Wgsl(source)], &[accumulated(Write, Element::U32, Operator::Sum, 5)]);
     for group in [None, Some([1, 3, 2])] {
-        let program = rig.prepare(&Kernel { bodies, axes: 3, group, parameters, args: 0 }).unwrap();
+        let program = rig
+            .prepare(&Kernel { bodies, axes: 3, group, parameters, args: Element::Opaque(0) })
+            .unwrap();
         for chunk in
             [[1..2, 0..1, 4..7], [2..9, 5..80, 1..100], [0..1100, 0..2, 0..1]].map(Rect::from)
         {
@@ -269,8 +283,13 @@ fn spirv_finds_its_boxes_and_arguments_where_the_manual_says() {
     let Some(rig) = Rig::open() else { return };
     let words: Vec<u32> = bytemuck::pod_collect_to_vec(include_bytes!("scale.spv"));
     let parameters = &[Read, Overwrite].map(|mode| parameter(mode, 2, Element::F32));
-    let kernel =
-        Kernel { bodies: &[Body::SpirV(&words)], axes: 2, group: None, parameters, args: 4 };
+    let kernel = Kernel {
+        bodies: &[Body::SpirV(&words)],
+        axes: 2,
+        group: None,
+        parameters,
+        args: Element::Opaque(4),
+    };
     let program = rig.prepare(&kernel).unwrap();
     let from = rig.upload(&[1f32, 2.0, 3.0, 4.0, 5.0, 6.0], [0..1, 4..6, 7..10].into());
     let to = rig.upload(&[0f32; 6], [0..1, 3..6, 8..10].into());

@@ -25,7 +25,7 @@ fn each_mistake_is_reported_with_its_line() {
             axes: 1,
             group: None,
             parameters,
-            args: 4,
+            args: Element::F32,
         })
     };
     prepare(SOUND).unwrap();
@@ -74,6 +74,12 @@ fn each_mistake_is_reported_with_its_line() {
             1,
             "are `f32`, but it is declared with `i32`",
         ),
+        (
+            "gain: f32",
+            "g: i32; const gain = 1.0",
+            3,
+            "is a Rust `f32`, but `g` is declared as `i32`",
+        ),
         ("gain: f32", "g: vec2<f32>; const gain = 1.0", 3, "8 bytes in WGSL, but the arguments"),
     ] {
         let source = SOUND.replace(right, wrong);
@@ -96,8 +102,13 @@ fn a_kernel_cannot_widen_what_its_accessors_move() {
         "var<storage, read_write> a: array<atomic<u32>>; fn kernel(i: u32) {}",
         "var<storage, read_write> a: array<bool>; fn kernel(i: u32) {}",
     ] {
-        let kernel =
-            Kernel { bodies: &[Body::Wgsl(source)], axes: 1, group: None, parameters, args: 0 };
+        let kernel = Kernel {
+            bodies: &[Body::Wgsl(source)],
+            axes: 1,
+            group: None,
+            parameters,
+            args: Element::Opaque(0),
+        };
         assert_eq!(rig.prepare(&kernel).unwrap_err().0, Fault::Invalid, "{source}");
     }
 }
@@ -109,8 +120,13 @@ fn a_kernel_cannot_reach_the_memory_that_its_group_shares() {
     let parameters = &[Parameter { accumulation, ..parameter(Mode::Write, 1, Element::U32) }];
     let source = "var<storage, read_write> n: array<u32>;
         fn kernel(i: u32) { n_add(hs_shared_0[i]); }";
-    let kernel =
-        Kernel { bodies: &[Body::Wgsl(source)], axes: 1, group: None, parameters, args: 0 };
+    let kernel = Kernel {
+        bodies: &[Body::Wgsl(source)],
+        axes: 1,
+        group: None,
+        parameters,
+        args: Element::Opaque(0),
+    };
     let (fault, log) = rig.prepare(&kernel).unwrap_err();
     assert!(fault == Fault::Invalid && log.starts_with("line 2: names that"), "{log}");
 }
@@ -128,8 +144,13 @@ fn a_comment_ends_at_any_line_break() {
 fn what_is_past_a_limit_is_unsupported_and_says_which() {
     let Some(rig) = Rig::open() else { return };
     let word = parameter(Mode::Write, 1, Element::U32);
-    let sound =
-        Kernel { bodies: &[Body::Wgsl(ADD)], axes: 1, group: None, parameters: &[word], args: 4 };
+    let sound = Kernel {
+        bodies: &[Body::Wgsl(ADD)],
+        axes: 1,
+        group: None,
+        parameters: &[word],
+        args: Element::Opaque(4),
+    };
     let greedy = format!("{ADD} var<private> large: array<u32, 100000000>;");
     for (kernel, cause) in [
         (Kernel { bodies: &[Body::Cuda("")], ..sound }, "no body"),
@@ -140,7 +161,7 @@ fn what_is_past_a_limit_is_unsupported_and_says_which() {
             Kernel { parameters: &[parameter(Mode::Read, 1, Element::Opaque(3))], ..sound },
             "3 bytes",
         ),
-        (Kernel { args: 5000, ..sound }, "5000 bytes"),
+        (Kernel { args: Element::Opaque(5000), ..sound }, "5000 bytes"),
     ] {
         let (fault, log) = rig.prepare(&kernel).unwrap_err();
         assert!(fault == Fault::Unsupported && log.contains(cause), "{fault}: {log}");

@@ -104,6 +104,7 @@ impl Rig {
     }
 
     pub fn wgsl(&self, source: &str, axes: u8, parameters: &[Parameter], args: usize) -> Program {
+        let args = Element::Opaque(args);
         let kernel = Kernel { bodies: &[Body::Wgsl(source)], axes, group: None, parameters, args };
         self.prepare(&kernel).unwrap_or_else(|(fault, log)| panic!("{fault}: {log}"))
     }

@@ -226,7 +226,7 @@ unsafe impl Backend for Simulated {
             }
         }
         let function =
-            Function { closure, parameters: kernel.parameters.to_vec(), args: kernel.args };
+            Function { closure, parameters: kernel.parameters.to_vec(), args: kernel.args.bytes() };
         Ok(self.live()?.keep(Stored::Code(Code::Kernel(function.into()))))
     }
 

@@ -46,7 +46,8 @@ pub(super) struct Prepared(Program, Arc<Function>);
 impl Source {
     /// What the backend says to these bodies, in the form of this kernel.
     fn offer(&self, rig: &mut Rig<'_>, bodies: &[Body<'_>]) -> (Result<Program, Fault>, String) {
-        let Self { group, ref parameters, args, .. } = *self;
+        let Self { group, ref parameters, .. } = *self;
+        let args = Element::Opaque(self.args);
         let kernel = Kernel { bodies, axes: self.axes as u8, group, parameters, args };
         let mut log = String::new();
         // SAFETY: the suite's CUDA keeps to its boxes.

@@ -18,8 +18,8 @@ pub struct Kernel<'a> {
     pub group: Option<[u32; 3]>,
     /// Its data.
     pub parameters: &'a [Parameter],
-    /// The bytes of its arguments.
-    pub args: usize,
+    /// The type of its arguments, which has no bytes if there are none.
+    pub args: Element,
 }
 
 /// A kernel's code in one language.
@@ -88,7 +88,7 @@ pub enum Operator {
     Max,
 }
 
-/// The type of a buffer's elements.
+/// The type of a buffer's elements, or of a kernel's arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "they are named after Rust's types")]
 pub enum Element {

@@ -154,8 +154,8 @@ fn whole(block: Block) -> Binding {
 }
 
 fn prepare(device: &Device, body: backend::Body<'_>) -> Result<Program, Fault> {
-    let kernel =
-        backend::Kernel { bodies: &[body], axes: 2, group: None, parameters: &[], args: 1 };
+    let args = backend::Element::Opaque(1);
+    let kernel = backend::Kernel { bodies: &[body], axes: 2, group: None, parameters: &[], args };
     // SAFETY: the device trusts no body.
     unsafe { device.prepare(&kernel, &mut String::new()) }
 }

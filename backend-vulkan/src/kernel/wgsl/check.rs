@@ -40,8 +40,7 @@ pub fn confine(
         checker.buffer(buffer, parameter)?;
     }
     if let Some(args) = &declarations.args {
-        let (variable, span) = checker.variable(args)?;
-        checker.size(variable.ty, kernel.args, span, "the arguments have")?;
+        checker.arguments(args, kernel.args)?;
     }
     checker.globals()?;
     checker.functions()?;
@@ -110,6 +109,18 @@ fn find_variable(module: &Module, name: &str) -> Option<Handle<GlobalVariable>> 
     module.global_variables.fetch_if(|variable| variable.name.as_deref() == Some(name))
 }
 
+fn scalar(element: Element) -> Option<Scalar> {
+    match element {
+        Element::F32 => Some(Scalar::F32),
+        Element::F64 => Some(Scalar::F64),
+        Element::I32 => Some(Scalar::I32),
+        Element::I64 => Some(Scalar::I64),
+        Element::U32 => Some(Scalar::U32),
+        Element::U64 => Some(Scalar::U64),
+        Element::Opaque(_) => None,
+    }
+}
+
 impl Checker<'_> {
     fn refuse<T>(&self, span: Span, message: impl Display) -> Result<T, Refusal> {
         Err(self.glue.blame([span], message))
@@ -134,14 +145,8 @@ impl Checker<'_> {
         let TypeInner::Array { base, .. } = self.module.types[variable.ty].inner else {
             return self.refuse(span, format!("`{name}` is not an array"));
         };
-        let scalar = match parameter.element {
-            Element::F32 => Scalar::F32,
-            Element::F64 => Scalar::F64,
-            Element::I32 => Scalar::I32,
-            Element::I64 => Scalar::I64,
-            Element::U32 => Scalar::U32,
-            Element::U64 => Scalar::U64,
-            Element::Opaque(bytes) => return self.size(base, bytes, span, "the elements have"),
+        let Some(scalar) = scalar(parameter.element) else {
+            return self.size(base, parameter.element.bytes(), span, "the elements have");
         };
         if self.module.types[base].inner != TypeInner::Scalar(scalar) {
             let wanted = glue::number_type(parameter.element);
@@ -152,6 +157,21 @@ impl Checker<'_> {
             return self.refuse(span, message);
         }
         Ok(())
+    }
+
+    /// A number may be declared as any type of its size, except as another number.
+    fn arguments(&self, declared: &Declaration<'_>, args: Element) -> Result<(), Refusal> {
+        let (&Declaration { name, ty, .. }, (variable, span)) =
+            (declared, self.variable(declared)?);
+        match (scalar(args), &self.module.types[variable.ty].inner) {
+            (Some(given), &TypeInner::Scalar(wanted)) if given != wanted => {
+                let given = glue::number_type(args);
+                let message =
+                    format!("the argument is a Rust `{given}`, but `{name}` is declared as `{ty}`");
+                self.refuse(span, message)
+            }
+            _ => self.size(variable.ty, args.bytes(), span, "the arguments have"),
+        }
     }
 
     /// Whether a type fills this many bytes, with or without its padding in an array.
@@ -264,7 +284,7 @@ impl Checker<'_> {
             result.as_ref().map(|it| it.ty),
         ) {
             (Stub::Word(_), [], Some(word)) => is_index(word, 1),
-            (Stub::Args, [], Some(cell)) => wraps(cell, kernel.args),
+            (Stub::Args, [], Some(cell)) => wraps(cell, kernel.args.bytes()),
             (Stub::Load(view), [index], Some(cell)) => {
                 is_index(index.ty, view.axes) && wraps(cell, view.bytes)
             }

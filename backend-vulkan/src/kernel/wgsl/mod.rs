@@ -86,7 +86,8 @@ pub fn compile(
 }
 
 fn ensure_types_exist(kernel: &Kernel<'_>) -> Result<(), Refusal> {
-    let mut sizes = kernel.parameters.iter().map(|it| it.element.bytes()).chain([kernel.args]);
+    let mut sizes =
+        kernel.parameters.iter().map(|it| it.element.bytes()).chain([kernel.args.bytes()]);
     if let Some(bytes) = sizes.find(|bytes| !bytes.is_multiple_of(4)) {
         return Err(Refusal::unsupported(format!(
             "WGSL has no type of {bytes} bytes: pad elements and arguments to a multiple of 4, \

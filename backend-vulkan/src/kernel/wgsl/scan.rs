@@ -49,7 +49,7 @@ pub fn scan<'a>(source: &'a str, kernel: &Kernel<'_>) -> Result<Declarations<'a>
     }
 
     let function = function.ok_or_else(|| mistake(source, 0, "there is no `fn kernel`"))?;
-    let has_args = kernel.args > 0;
+    let has_args = kernel.args.bytes() > 0;
     let launched = [
         (&buffers, "buffer", kernel.parameters.len(), kernel.parameters.len().to_string()),
         (
