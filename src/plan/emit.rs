@@ -137,7 +137,7 @@ impl Planner {
         self.unissued += 1;
     }
 
-    /// Adds an instruction that also waits for what conflicts with its `touches`.
+    /// Adds an instruction that also waits for what conflicts with its `touches`. No two of them meet.
     pub(super) fn emit_ordered(
         &mut self,
         draft: Draft<'_>,

@@ -21,10 +21,11 @@ use std::mem;
 const MAX_SHELVED_BYTES: usize = 4 << 10;
 /// The blocks that are zeroed in advance with one that is needed.
 const STOCK: usize = 7;
-/// A size is stocked from its scrub after this many on.
+/// The scrubs of a size that go by before it is stocked.
 const SCRUBS_UNSTOCKED: usize = 3;
 
 /// A device's zeroed blocks of one size.
+#[derive(Default)]
 pub(super) struct Shelf {
     device: usize,
     bytes: usize,
@@ -32,6 +33,8 @@ pub(super) struct Shelf {
     blocks: Vec<Lease>,
     /// The instruction that zeroes the last of them.
     zeroed: Id,
+    /// Whether a fault may have kept some from being zeroed.
+    is_doubtful: bool,
 }
 
 impl Planner {
@@ -69,13 +72,18 @@ impl Planner {
         let place = self.shelf(device, size_class(bytes, Fit::Roomy))?;
         let shelf = &mut self.shelves[place];
         let finished = self.tracks[TrackId::of(device, Duty::Compute).index()].finished;
-        shelf.blocks.pop_if(|_| shelf.zeroed <= finished)
+        if finished < shelf.zeroed {
+            return None;
+        }
+        if shelf.is_doubtful {
+            shelf.blocks.clear();
+        }
+        shelf.blocks.pop()
     }
 
-    /// For after a fault, which may have kept them from being zeroed.
+    /// For after a fault.
     pub(super) fn distrust_shelves(&mut self) {
-        let stocked = self.shelves.iter_mut().filter(|shelf| !shelf.blocks.is_empty());
-        stocked.for_each(|shelf| shelf.zeroed = Id::MAX);
+        self.shelves.iter_mut().for_each(|shelf| shelf.is_doubtful = true);
     }
 
     fn shelf(&self, device: usize, bytes: usize) -> Option<usize> {
@@ -87,7 +95,7 @@ impl Planner {
             return;
         }
         let place = self.shelf(device, bytes).unwrap_or_else(|| {
-            self.shelves.push(Shelf { device, bytes, scrubs: 0, blocks: Vec::new(), zeroed: 0 });
+            self.shelves.push(Shelf { device, bytes, ..Shelf::default() });
             self.shelves.len() - 1
         });
         let shelf = &mut self.shelves[place];
@@ -95,6 +103,7 @@ impl Planner {
         if shelf.scrubs <= SCRUBS_UNSTOCKED || !shelf.blocks.is_empty() {
             return;
         }
+        shelf.is_doubtful = false;
         let words = [1, 1, bytes / size_of::<u32>()];
         let (rect, strides) =
             (Rect::of_shape(words), Binding::dense_strides(words, size_of::<u32>()));

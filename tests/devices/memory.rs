@@ -39,7 +39,7 @@ fn new_queues_and_buffers_reuse_the_blocks_of_old_ones() -> Result {
 fn a_kernel_never_sees_what_an_earlier_buffer_left_in_its_block() -> Result {
     let (mut rig, idle) = (Rig::one(), Kernel::new().other(Closure::new(|_| ())));
     let (mut zeroing_requests, mut zero_fills) = (0, 0);
-    for request in 0..80 {
+    for request in 0..84 {
         // One of the blocks that are zeroed in advance is not.
         let is_faulty = request == 67;
         if is_faulty {
@@ -52,9 +52,10 @@ fn a_kernel_never_sees_what_an_earlier_buffer_left_in_its_block() -> Result {
         drop(x);
         assert_eq!(rig.q.finish().is_err(), is_faulty);
         let before = std::mem::replace(&mut zero_fills, rig.counters().zero_fills);
-        zeroing_requests += usize::from(zero_fills > before && request < 67);
+        zeroing_requests += usize::from(zero_fills > before);
     }
-    assert_eq!(zeroing_requests, 3 + 64 / 8);
+    // The first three, the faulty one, and one in eight of the rest.
+    assert_eq!(zeroing_requests, 3 + 1 + 80 / 8);
     Ok(())
 }
 

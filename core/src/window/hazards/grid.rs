@@ -250,7 +250,7 @@ impl Grid<'_> {
         let (seq, writes, cells) = (entry.seq, access.mode.writes(), group.cells(&access.rect));
         let mut search = Search { access, entry, floor: self.live.retired };
         let hash = group.hash(cells.start);
-        // Tiles that are smaller than cells leave some, so the first of them answers for the rest.
+        // A tile that is smaller than its cell may fit where a later one will not, and `TILED` adds no bits.
         let overhang = |axis: usize| {
             let fills_cell = access.rect.range(axis).len().is_power_of_two();
             u8::from(!fills_cell || cells.start[axis] + 1 != cells.end[axis]) << axis
