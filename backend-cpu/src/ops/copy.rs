@@ -145,7 +145,7 @@ impl<T: Float> Copying<T> {
                     } else {
                         for $row in 0..rows {
                             let mut $column = 0;
-                            if !is_narrow && columns >= 3 * V::LEN {
+                            if !is_narrow && columns > 2 * V::LEN {
                                 // From the second on, a store does not straddle cache lines.
                                 store::<S, V>($vector, to.at($row, 0));
                                 $column = V::LEN - to.at($row, 0).addr() / size_of::<T>() % V::LEN;

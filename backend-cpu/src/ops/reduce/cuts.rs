@@ -16,8 +16,9 @@ use std::cmp::Reverse;
 pub(super) const STRAND_BYTES: usize = 32 << 10;
 /// The rows of a strand that are read side by side, few enough to be prefetched.
 const STREAMS: usize = 8;
-/// A unit with fewer elements than this costs more to start than to gather.
-const TINY_UNIT: usize = 1024;
+/// A unit with fewer elements than this costs more to start than to gather: with one strand, and
+/// with more.
+const TINY_UNIT: [usize; 2] = [256, 640];
 
 pub(super) struct Cuts {
     /// Its blocks are the units.
@@ -90,7 +91,8 @@ impl Cutter<'_> {
         let ([_, planes, width, len], to) = (walk.shape, walk.views[walk.views.len() - 1].strides);
         // Results that are scattered cost more than a few terms do.
         let is_scattered = chunk < lanes && spacing(to[2]) > spacing(to[0]).min(spacing(to[1]));
-        let axis = if planes > 1 && (chunk * width < TINY_UNIT || is_scattered) { 0 } else { 2 };
+        let is_tiny = chunk * width < TINY_UNIT[usize::from(strands > 1)];
+        let axis = if planes > 1 && (is_tiny || is_scattered) { 0 } else { 2 };
         walk.move_axis(3, axis);
 
         let [.., down, right] = walk.views[0].strides;
@@ -112,8 +114,8 @@ impl Cutter<'_> {
         let (mut piece, width) = (unit, unit.iter().product());
         unit[axis] = chunk;
         piece[axis] = match capacity / width {
-            _ if is_in_place && (is_packed(width) || strands == 1) => chunk.max(strands),
-            _ if is_in_place => STREAMS * strands,
+            _ if is_in_place && is_packed(width) && strands > 1 => chunk,
+            _ if is_in_place => STREAMS * strands.max(2),
             rows if rows >= strands => rows - rows % strands,
             rows => 1 << rows.ilog2(),
         };

@@ -32,11 +32,14 @@ impl Order {
         let inner: usize = shape[axis + 1..].iter().product();
         let strands = match len / lanes {
             0 => 1,
+            // A few rows are summed from top to bottom, where the rows fill vectors.
+            1 | 2 if inner >= lanes => 1,
             64.. if inner < lanes => CHAINS * lanes,
             _ => lanes,
         };
         let terms = (UNIT / strands / inner).clamp(TERMS[0], TERMS[1]);
-        let chunk = even_step(len, terms * strands, strands);
+        let chunk =
+            if strands == 1 { len.max(1) } else { even_step(len, terms * strands, strands) };
         Self { chunks: len.div_ceil(chunk).max(1), chunk, strands }
     }
 }

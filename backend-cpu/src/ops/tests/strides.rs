@@ -1,0 +1,141 @@
+//! Maps, copies and reductions on arrays that lie any way in memory.
+
+use super::*;
+
+#[test]
+fn maps_follow_any_strides() {
+    fn test<T: Float>(cpu: Cpu, rng: &mut Rng) {
+        for _ in 0..150 {
+            let shape = random_shape(rng);
+            let [(x, mut xs), (y, mut ys), (to, mut out)] =
+                array::from_fn(|slot| scattered::<T>(rng, slot, shape, slot < 2));
+            let mut expected = out.clone();
+            for index in Rect::of_shape(shape).indices() {
+                expected[to.place(index)] = xs[x.place(index)] - ys[y.place(index)];
+            }
+            let steps = [
+                Step::Load { from: x, to: 0 },
+                Step::Load { from: y, to: 1 },
+                Step::Apply { op: Elementwise::Sub, operands: [0, 1, 0], to: 0 },
+                Step::Store { from: 0, to },
+            ];
+            launch(
+                cpu,
+                shape,
+                Work::Map { steps: 0..4 },
+                &steps,
+                &mut [&mut xs, &mut ys, &mut out],
+            );
+            assert!(out == expected, "{cpu:?} {shape:?} {steps:?}");
+        }
+    }
+    everywhere!(test);
+}
+
+#[test]
+fn reductions_follow_any_strides_and_keep_nan() {
+    fn test<T: Float>(cpu: Cpu, rng: &mut Rng) {
+        for case in 0..200 {
+            let shape =
+                if case % 40 == 0 { [1, 2, 33_000, 1 + case % 3] } else { random_shape(rng) };
+            let axis = if case % 40 == 0 { 2 } else { rng.usize(..AXES) };
+            let (reduction, combine) = [
+                (Reduction::Sum, (|x, y| x + y) as fn(f64, f64) -> f64),
+                (Reduction::Min, f64::min),
+                (Reduction::Max, f64::max),
+            ][case % 3];
+            let totals = array::from_fn(|other| if other == axis { 1 } else { shape[other] });
+            let ((from, mut xs), (mut to, mut out)) =
+                (scattered::<T>(rng, 0, shape, true), scattered::<T>(rng, 1, totals, false));
+            to.strides[axis] = 0;
+            for special in [-9.0, 9.0, f64::NAN] {
+                let place = rng.usize(..xs.len());
+                xs[place] = T::nearest(special);
+            }
+            let steps = [
+                Step::Load { from, to: 0 },
+                Step::Apply { op: Elementwise::Floor, operands: [0; 3], to: 0 },
+            ];
+            launch(
+                cpu,
+                shape,
+                Work::Reduce { steps: 0..1 + case % 2, reduction, axis, to },
+                &steps,
+                &mut [&mut xs, &mut out],
+            );
+            for mut index in Rect::of_shape(totals).indices() {
+                let total: f64 = out[to.place(index)].into();
+                let elements = (0..shape[axis]).map(|at| {
+                    index[axis] = at;
+                    xs[from.place(index)].into()
+                });
+                let expected = elements
+                    .reduce(|x: f64, y| if (x + y).is_nan() { f64::NAN } else { combine(x, y) })
+                    .unwrap();
+                assert!(
+                    total == expected || (total.is_nan() && expected.is_nan()),
+                    "{cpu:?} {reduction:?} of {shape:?} along {axis}: {total}, not {expected}"
+                );
+            }
+        }
+    }
+    everywhere!(test);
+}
+
+#[test]
+fn the_bits_of_a_sum_depend_neither_on_strides_nor_on_fusion() {
+    fn test<T: Float>(cpu: Cpu, rng: &mut Rng) {
+        // Around the lengths at which strands and chunks change, with few totals and with many.
+        let special = [[8195, 1], [1025, 3], [2051, 17], [300, 600], [15, 70], [33, 70], [513, 5]];
+        for case in 0..70 {
+            let (shape, axis) = match special.get(case / 4) {
+                Some(&[len, totals]) if case % 2 == 0 => ([1, 1, len, totals], 2),
+                Some(&[len, totals]) => ([1, 1, totals, len], 3),
+                None => (random_shape(rng), rng.usize(..AXES)),
+            };
+            let totals = array::from_fn(|other| if other == axis { 1 } else { shape[other] });
+            let mut to = View::dense(Memory::Binding(1), totals);
+            to.strides[axis] = 0;
+            let values = Vec::from_iter(Rect::of_shape(shape).indices().map(|_| rng.f64()));
+            let sums = [1, 2, 1, 2].map(|steps| {
+                let (from, mut xs) = scattered::<T>(rng, 0, shape, false);
+                for (index, &value) in Rect::of_shape(shape).indices().zip(&values) {
+                    xs[from.place(index)] = T::nearest(value);
+                }
+                let mut out = vec![T::default(); totals.iter().product()];
+                let work = Work::Reduce { steps: 0..steps, reduction: Reduction::Sum, axis, to };
+                let abs = Step::Apply { op: Elementwise::Abs, operands: [0; 3], to: 0 };
+                launch(
+                    cpu,
+                    shape,
+                    work,
+                    &[Step::Load { from, to: 0 }, abs],
+                    &mut [&mut xs, &mut out],
+                );
+                out
+            });
+            assert!(sums.iter().all(|it| *it == sums[0]), "{cpu:?} {shape:?} along {axis}");
+        }
+    }
+    everywhere!(test);
+}
+
+#[test]
+fn copies_follow_any_strides() {
+    fn test<T: Float>(cpu: Cpu, rng: &mut Rng) {
+        for case in 0..200 {
+            let short = array::from_fn(|_| rng.usize(1..10));
+            let shape = if case % 2 == 0 { short } else { random_shape(rng) };
+            let [(from, mut xs), (to, mut out)] =
+                array::from_fn(|slot| scattered::<T>(rng, slot, shape, slot == 0));
+            let mut expected = out.clone();
+            for index in Rect::of_shape(shape).indices() {
+                expected[to.place(index)] = xs[from.place(index)];
+            }
+            let steps = [Step::Load { from, to: 0 }, Step::Store { from: 0, to }];
+            launch(cpu, shape, Work::Map { steps: 0..2 }, &steps, &mut [&mut xs, &mut out]);
+            assert!(out == expected, "{cpu:?} {shape:?} {steps:?}");
+        }
+    }
+    everywhere!(test);
+}
