@@ -15,6 +15,7 @@ pages! {
     devices,
     kernels,
     observing,
+    ops,
     pool,
     tasks
 }
