@@ -3,6 +3,7 @@
 use crate::rig::{Output, all, names};
 use hairspring::{Runtime, pool::Pool};
 use std::{
+    collections::HashSet,
     env, mem,
     path::Path,
     process::{self, Command},
@@ -11,6 +12,12 @@ use std::{
 
 const CHILD: &str = "HAIRSPRING_TEST_CHILD";
 
+fn this_test() -> Command {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args([thread::current().name().unwrap(), "--exact", "--nocapture"]).env(CHILD, "");
+    command
+}
+
 /// Runs the calling test again with these files, where it runs `program` and exits with nothing
 /// dropped. Returns what that wrote to stderr.
 fn run(trace: &Path, graph: &Path, program: impl FnOnce()) -> String {
@@ -18,10 +25,8 @@ fn run(trace: &Path, graph: &Path, program: impl FnOnce()) -> String {
         program();
         process::exit(0);
     }
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args([thread::current().name().unwrap(), "--exact", "--nocapture"]).env(CHILD, "");
     let output =
-        command.env("HAIRSPRING_TRACE", trace).env("HAIRSPRING_GRAPH", graph).output().unwrap();
+        this_test().env("HAIRSPRING_TRACE", trace).env("HAIRSPRING_GRAPH", graph).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stderr).unwrap()
 }
@@ -71,6 +76,58 @@ fn the_child_of_a_fork_adds_nothing() {
         };
     });
     assert_eq!(names(&trace.slices(), "call"), ["once"]);
+}
+
+/// A lock on a file is shared by all copies of the descriptor, so closing ours is not enough.
+#[cfg(unix)]
+#[test]
+fn a_fork_in_the_middle_of_a_write_holds_nothing_up() {
+    let graph = Output::new();
+    run(Path::new(""), graph.path(), || {
+        let mut q = Runtime::builder().workers(0).build().unwrap().queue();
+        let drawer = thread::spawn(move || (0..3000).try_for_each(|_| q.call((), |()| ())));
+        let mut ends = [0; 2];
+        // SAFETY: each child only waits for us to end, with calls that are safe after a fork.
+        unsafe {
+            libc::alarm(30);
+            libc::pipe(ends.as_mut_ptr());
+            for _ in 0..50 {
+                if libc::fork() == 0 {
+                    libc::close(ends[1]);
+                    libc::read(ends[0], [0_u8].as_mut_ptr().cast(), 1);
+                    libc::_exit(0);
+                }
+                libc::usleep(200);
+            }
+        }
+        drawer.join().unwrap().unwrap();
+    });
+    assert_eq!(graph.text().matches("read by the program").count(), 3000);
+}
+
+#[test]
+fn a_child_process_adds_to_its_parents_files_and_the_next_run_starts_afresh() {
+    const INNER: &str = "HAIRSPRING_TEST_GRANDCHILD";
+    let (trace, graph) = (Output::new(), Output::new());
+    let step = |name| Runtime::new().unwrap().queue().named(name).task((), |()| ()).unwrap();
+    for _ in 0..2 {
+        run(trace.path(), graph.path(), || {
+            if env::var_os(INNER).is_some() {
+                return step("child");
+            }
+            step("before");
+            assert!(this_test().env(INNER, "").status().unwrap().success());
+            step("after");
+        });
+        let slices = trace.slices();
+        assert_eq!(names(&slices, "task"), ["before", "child", "after"]);
+        let processes: Vec<_> = all(&slices, "task").iter().map(|task| task.key[0]).collect();
+        assert!(processes[0] == processes[2] && processes[0] != processes[1]);
+        let graph = graph.text();
+        let nodes: HashSet<_> = graph.split(' ').filter(|word| word.ends_with("n1")).collect();
+        assert_eq!((nodes.len(), graph.matches("on the CPU").count()), (3, 3), "{graph}");
+        assert!(!trace.path().with_added_extension("hairspring-lock").exists());
+    }
 }
 
 #[test]

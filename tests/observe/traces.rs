@@ -142,6 +142,10 @@ fn a_file_that_cannot_be_written_is_refused_by_name() {
             "{error}"
         );
     }
+    if cfg!(unix) {
+        let error = Runtime::builder().trace_to("/dev/null").build().unwrap_err();
+        assert!(error.to_string().ends_with("it is not a regular file"), "{error}");
+    }
     let error = Pool::builder().trace_to(&lost).build().unwrap_err();
     assert_eq!(error.kind(), std::io::ErrorKind::NotFound);
 }

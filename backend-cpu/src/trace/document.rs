@@ -1,15 +1,17 @@
 //! A file that grows item by item, and is whole after each.
 //!
-//! A writer locks the file, and puts its items and a new closing in the place of the old closing. So
-//! threads and ranks can share one, and it can be opened at any time, also after a crash. Each
-//! process empties it once. Ranks do so before they first meet, and so before any has a queue.
+//! A writer takes its turn, and puts its items and a new closing in the place of the old closing. So
+//! threads and processes can share one, and it can be read while they run. A process empties it only
+//! if no other is among its writers. Ranks join before they first meet, and so before any has a queue.
 
-use super::Trace;
+use super::{
+    Trace,
+    writers::{self, Membership, Turn},
+};
 use crate::pool::{Process, lock};
 use std::{
     env,
     fmt::Display,
-    fs::File,
     io::{self, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
     ptr,
@@ -44,6 +46,7 @@ pub struct Document {
     form: &'static Form,
     path: PathBuf,
     process: Process,
+    membership: Membership,
     /// Relaxed: it is cleared under `writing`, and a writer reads it again there.
     is_open: AtomicBool,
     writing: Mutex<()>,
@@ -51,7 +54,7 @@ pub struct Document {
 
 impl Document {
     /// The one at `path`, or else the one that the form's variable names, if any. The first call of
-    /// a process for a file empties it.
+    /// a process for a file empties it, unless a process that still runs has opened it too.
     ///
     /// # Errors
     ///
@@ -73,7 +76,9 @@ impl Document {
     }
 
     fn find_or_create(form: &'static Form, path: &Path) -> io::Result<&'static Self> {
-        let file = open(path)?;
+        if !writers::open(path)?.metadata()?.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
         let (path, mut documents) = (path.canonicalize()?, lock(&DOCUMENTS));
         match documents.iter().find(|known| known.path == path) {
             Some(known) if ptr::eq(known.form, form) => return Ok(known),
@@ -82,13 +87,21 @@ impl Document {
             }
             None => {}
         }
-        file.lock()?;
-        file.set_len(0)?;
-        (&file).write_all([form.opening, form.closing].concat().as_bytes())?;
+        let turn = Turn::take(&path)?;
+        let membership = Membership::new(&path, &turn)?;
+        if membership.is_first {
+            turn.set_len(0)?;
+            (&*turn).write_all([form.opening, form.closing].concat().as_bytes())?;
+        }
         finish_at_exit();
         let (process, is_open) = (Process::current(), AtomicBool::new(true));
-        let document = Self { form, path, process, is_open, writing: Mutex::default() };
+        let document = Self { form, path, process, membership, is_open, writing: Mutex::default() };
         Ok(documents.push_mut(Box::leak(Box::new(document))))
+    }
+
+    /// Whether another process was writing it when this one began to.
+    pub fn is_joined(&self) -> bool {
+        !self.membership.is_first
     }
 
     /// Whether it still takes items.
@@ -115,8 +128,8 @@ impl Document {
 
     fn extend(&self, items: &[u8]) -> io::Result<()> {
         let Form { opening, separator, closing, most_mebibytes, .. } = *self.form;
-        let mut file = open(&self.path)?;
-        file.lock()?;
+        let turn = Turn::take(&self.path)?;
+        let mut file = &*turn;
         let (len, empty) = (file.metadata()?.len(), (opening.len() + closing.len()) as u64);
         if len >= most_mebibytes << 20 {
             return Err(io::Error::other(format!(
@@ -136,14 +149,10 @@ impl Document {
                 // The disk may be full, but has had room for this much.
                 let lead = if end == 0 { opening } else { "" };
                 _ = finish_with(&[lead.as_bytes(), closing.as_bytes()])
-                    .and_then(|len| open(&self.path)?.set_len(len));
+                    .and_then(|len| turn.set_len(len));
             },
         )
     }
-}
-
-fn open(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(false).open(path)
 }
 
 /// Whoever has asked for a document would not know what it lacks, so this is heard with no logger too.
@@ -151,7 +160,8 @@ fn warn(message: impl Display) {
     if log::log_enabled!(log::Level::Warn) {
         log::warn!("{message}");
     } else {
-        eprintln!("hairspring: {message}");
+        // `eprintln!` would panic at a closed pipe, in the middle of the runtime's own work.
+        _ = writeln!(io::stderr(), "hairspring: {message}");
     }
 }
 
@@ -165,6 +175,7 @@ fn finish_at_exit() {
             for document in documents {
                 let _writing = lock(&document.writing);
                 document.is_open.store(false, Relaxed);
+                document.membership.end(&document.path);
             }
         }
     }

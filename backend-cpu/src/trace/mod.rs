@@ -12,6 +12,7 @@ mod counter;
 mod document;
 mod slice;
 mod track;
+mod writers;
 
 pub use {
     counter::Counter,

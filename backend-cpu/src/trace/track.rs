@@ -50,10 +50,11 @@ impl Track {
         if !held.is_empty() && self.trace.document.is_open() {
             self.trace.document.append(&self.encode(&held).expect("a vector takes any bytes"));
         }
-        held.clear();
+        // A trace is never freed, so only a track that has filled up keeps its memory.
+        if held.len() < MAX_HELD { *held = Vec::new() } else { held.clear() }
     }
 
-    /// The names go with each batch, since another rank may have emptied the file after the first.
+    /// The names go with each batch, so that they outlast the emptying of the file.
     fn encode(&self, slices: &[(Slice, Range<u64>)]) -> io::Result<Vec<u8>> {
         let ((pid, group), tid) = (&self.trace.group, self.number);
         let (track, mut json) = (format!(r#""pid":{pid},"tid":{tid}"#), Vec::new());

@@ -7,6 +7,7 @@ use std::{
     fmt::{self, Display, Write},
     io,
     path::Path,
+    process,
     sync::atomic::{AtomicUsize, Ordering},
 };
 
@@ -70,6 +71,10 @@ impl Drawing {
         let queue = QUEUES.fetch_add(1, Ordering::Relaxed);
         let (prefix, title) = match self.rank {
             Some(rank) => (format!("r{rank}q{queue}n"), format!("rank {rank}, queue {queue}")),
+            None if self.file.is_joined() => {
+                let id = process::id();
+                (format!("p{id}q{queue}n"), format!("process {id}, queue {queue}"))
+            }
             None => (format!("q{queue}n"), format!("queue {queue}")),
         };
         self.has_room().then_some(Sheet { file: self.file, prefix, title })
