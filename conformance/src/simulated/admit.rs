@@ -2,9 +2,9 @@
 
 use super::{
     Settings,
-    engine::State,
     memory::{Kind, Storage},
     order::Position,
+    state::State,
 };
 use crate::reference::{Code, Command, Footprint, Touch};
 use hairspring_core::backend::{Binding, Block, Fault, Instruction, Lane, Op, Program};

@@ -1,9 +1,9 @@
 //! The blocks of all simulated devices. No handle is ever given out twice.
 
 use super::{
-    engine::State,
     lock,
     order::{Identity, Uses},
+    state::State,
 };
 use hairspring_core::backend::{Block, Fault};
 use std::{

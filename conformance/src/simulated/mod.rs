@@ -13,12 +13,13 @@ mod control;
 mod engine;
 mod memory;
 mod order;
+mod state;
 
 pub use control::{Control, Counters};
 
 use crate::reference::{Closure, Code, Function, Ops};
 use admit::{Action, Prepared, Stored};
-use engine::{Shared, State};
+use engine::Shared;
 use hairspring_core::{
     backend::{
         Backend, Block, Body, Clock, Element, Fault, Info, Instruction, Kernel, Lane, Parameter,
@@ -27,6 +28,7 @@ use hairspring_core::{
     ops::{Precision, Routine},
 };
 use memory::{Kind, Storage};
+use state::State;
 use std::{
     alloc::Layout,
     any::Any,
@@ -56,6 +58,8 @@ pub struct Settings {
     pub pinning: bool,
     /// Whether it can compute in `f64`.
     pub f64: bool,
+    /// Whether its [`Clock`] gives readings. That of a Vulkan queue may not.
+    pub timestamps: bool,
     /// Its [`Backend::binding_limit`].
     pub binding_limit: usize,
 }
@@ -72,6 +76,7 @@ impl Default for Settings {
             peers: false,
             pinning: true,
             f64: true,
+            timestamps: true,
             binding_limit: usize::MAX,
         }
     }
@@ -313,7 +318,7 @@ unsafe impl Clock for Simulated {
 
     unsafe fn take_times(&self, ticket: Ticket, each: &mut dyn FnMut(u64)) {
         let times = self.shared.state().take_times(ticket);
-        times.into_iter().for_each(each);
+        times.into_iter().filter(|_| self.settings().timestamps).for_each(each);
     }
 }
 

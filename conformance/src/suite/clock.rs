@@ -3,6 +3,7 @@
 use super::{
     Checked, Rig, Stop,
     lanes::shuffle,
+    programs::chain_if_supported,
     rig::{Job, instructions},
     values::WIDE,
 };
@@ -46,10 +47,7 @@ fn a_timed_bulk_runs_and_has_a_reading_round_each_instruction(rig: &mut Rig<'_>)
         let rig = &mut rig.fork();
         let mut jobs = shuffle(rig, 64, 300)?;
         if lane.0 < rig.compute_lanes() {
-            match super::ops::chain(rig, 256, 20) {
-                Err(Stop::Skipped(_)) => {}
-                chain => jobs.extend(chain?),
-            }
+            jobs.extend(chain_if_supported(rig)?);
         }
         let (few, many) = jobs.split_at(3);
         let tickets = [submit(rig, lane, few, &[])?, submit(rig, lane, many, &[])?];

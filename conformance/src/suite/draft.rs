@@ -121,6 +121,19 @@ impl Draft {
         Ok(job)
     }
 
+    /// Runs it on the backend and the model, to its end.
+    pub fn run(self, rig: &mut Rig<'_>) -> Checked {
+        let job = self.finish(rig)?;
+        rig.run(&[job])
+    }
+
+    /// Runs it, and checks that the two agree.
+    pub fn check(self, rig: &mut Rig<'_>) -> Checked {
+        let precision = self.precision;
+        self.run(rig)?;
+        rig.verify_numbers(precision)
+    }
+
     /// Visits each view of a binding, with the binding's number and the shape it is used over.
     fn for_each_view(&mut self, mut visit: impl FnMut(usize, &mut View, Shape)) {
         for segment in &mut self.segments {

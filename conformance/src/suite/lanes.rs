@@ -2,6 +2,7 @@
 
 use super::{
     Checked, Rig,
+    programs::chain_if_supported,
     rig::{Job, PATIENCE},
     values::{WIDE, row},
 };
@@ -155,10 +156,7 @@ fn many_threads_share_a_lane(rig: &mut Rig<'_>) -> Checked {
             let rig = &mut rig.fork();
             let mut jobs = shuffle(rig, 512, 40)?;
             // The backend's state for launches is shared too, if it has any.
-            match super::ops::chain(rig, 256, 20) {
-                Err(super::Stop::Skipped(_)) => {}
-                chain => jobs.extend(chain?),
-            }
+            jobs.extend(chain_if_supported(rig)?);
             for jobs in jobs.chunks(1 + 3 * round) {
                 rig.submit(Lane(0), jobs, &[])?;
             }

@@ -43,7 +43,7 @@ fn packed(of: &Binding, block: Block, offset: usize) -> Binding {
     let ([planes, rows, columns], element) = (of.rect.shape(), of.strides[2]);
     let mut binding = row(block, element, offset, columns);
     binding.rect.end[..2].copy_from_slice(&[planes, rows]);
-    binding.strides = [rows * columns * element, columns * element, element];
+    binding.strides = Binding::dense_strides(of.rect.shape(), element);
     binding
 }
 

@@ -17,6 +17,7 @@ macro_rules! cases {
 }
 
 mod accumulations;
+mod arrays;
 mod clock;
 mod draft;
 mod generate;
@@ -24,6 +25,7 @@ mod kernels;
 mod lanes;
 mod memory;
 mod ops;
+mod programs;
 mod records;
 mod report;
 mod rig;

@@ -2,15 +2,16 @@
 
 use super::{
     Checked, Rig, Stop,
+    arrays::{array, integers, reals},
     draft::Draft,
-    generate::{Generator, REDUCTIONS, SMALL, view},
+    generate::{Generator, REDUCTIONS, view},
+    programs::{chain, mixture},
     rig::{Job, instructions},
-    values::{PRECISIONS, WIDE, decode, element, encode, is_same, row},
+    values::{PRECISIONS, WIDE, decode, is_same},
 };
 use crate::reference::with;
-use hairspring_core::{
-    backend::Block,
-    ops::{AXES, Elementwise as Op, Precision, REGISTERS, Reduction, Register, Shape, View},
+use hairspring_core::ops::{
+    AXES, Elementwise as Op, Precision, REGISTERS, Reduction, Register, Shape, View,
 };
 
 /// Lists cases that run once for each precision.
@@ -35,21 +36,6 @@ for_both_precisions![
     chains_of_one_op_match_the_reference,
     a_bulk_gives_the_bits_of_its_launches_one_by_one,
 ];
-
-fn array(rig: &mut Rig<'_>, precision: Precision, values: &[f64]) -> Checked<Block> {
-    rig.device(encode(element(precision), values.iter().copied()))
-}
-
-/// An array of small integers, whose sums are exact.
-fn integers(rig: &mut Rig<'_>, precision: Precision, len: usize) -> Checked<Block> {
-    let values: Vec<f64> = (0..len).map(|_| ((rig.rng.f64() - 0.5) * SMALL).round()).collect();
-    array(rig, precision, &values)
-}
-
-fn reals(rig: &mut Rig<'_>, precision: Precision, len: usize) -> Checked<Block> {
-    let values: Vec<f64> = (0..len).map(|_| rig.rng.f64() * 2.0 - 1.0).collect();
-    array(rig, precision, &values)
-}
 
 /// A random view of a new array of integers.
 fn scattered(rig: &mut Rig<'_>, draft: &mut Draft, shape: Shape, reads: bool) -> Checked<View> {
@@ -84,8 +70,7 @@ fn every_elementwise_op_takes_special_values(rig: &mut Rig<'_>, precision: Preci
         draft.apply(op, &[0, 1, 2], 3);
         let to = draft.dense(target, shape);
         draft.map(shape, &[(3, to)]);
-        let job = draft.finish(rig)?;
-        rig.run(&[job])?;
+        draft.run(rig)?;
         let tolerance = if op.cost() == 1 { 0.0 } else { TOLERANCE * epsilon };
         let is_close = |got: f64, wanted: f64| {
             is_same(got, wanted)
@@ -115,9 +100,7 @@ fn ops_are_not_contracted(rig: &mut Rig<'_>, precision: Precision) -> Checked {
     draft.apply(Op::Sub, &[0, 2], 0);
     let to = draft.dense(reals(rig, precision, shape[3])?, shape);
     draft.map(shape, &[(0, to)]);
-    let job = draft.finish(rig)?;
-    rig.run(&[job])?;
-    rig.verify_numbers(precision)
+    draft.check(rig)
 }
 
 /// Hundreds of steps and views, with every register in use throughout.
@@ -145,9 +128,7 @@ fn segments_have_any_length(rig: &mut Rig<'_>, precision: Precision) -> Checked 
             let stores = registers.clone().map(store).collect::<Checked<Vec<_>>>()?;
             draft.map(shape, &stores);
         }
-        let job = draft.finish(rig)?;
-        rig.run(&[job])?;
-        rig.verify_numbers(precision)?;
+        draft.check(rig)?;
     }
     Ok(())
 }
@@ -163,10 +144,8 @@ fn reductions_run_along_each_axis(rig: &mut Rig<'_>, precision: Precision) -> Ch
                 draft.load(from, 5);
                 draft.reduce(shape, reduction, axis, to);
             }
-            let job = draft.finish(rig)?;
-            rig.run(&[job])?;
             let part = format!("axis {axis} of {shape:?} in {from:?}");
-            rig.verify_numbers(precision).map_err(|it| it.within(part))?;
+            draft.check(rig).map_err(|it| it.within(part))?;
         }
     }
     Ok(())
@@ -191,9 +170,7 @@ fn reductions_take_nan_and_nothing(rig: &mut Rig<'_>, precision: Precision) -> C
             draft.reduce(shape, reduction, 3, to);
         }
     }
-    let job = draft.finish(rig)?;
-    rig.run(&[job])?;
-    rig.verify_numbers(precision)
+    draft.check(rig)
 }
 
 fn products_have_any_size_and_layout(rig: &mut Rig<'_>, precision: Precision) -> Checked {
@@ -218,10 +195,8 @@ fn products_have_any_size_and_layout(rig: &mut Rig<'_>, precision: Precision) ->
         let right = scattered(rig, &mut draft, with(shape, 2, depth), true)?;
         let views = [left, right, scattered(rig, &mut draft, shape, false)?];
         draft.product(shape, depth, views);
-        let job = draft.finish(rig)?;
-        rig.run(&[job])?;
         let part = format!("{shape:?} of depth {depth} in {views:?}");
-        rig.verify_numbers(precision).map_err(|it| it.within(part))?;
+        draft.check(rig).map_err(|it| it.within(part))?;
     }
     Ok(())
 }
@@ -257,27 +232,13 @@ fn sums_do_not_depend_on_strides(rig: &mut Rig<'_>, precision: Precision) -> Che
                 draft.load(right, 0);
                 draft.reduce(shapes[1], Reduction::Sum, axis, to);
             }
-            let job = draft.finish(rig)?;
-            rig.run(&[job])?;
+            draft.run(rig)?;
             let bits = rig.read(target)?;
             let is_same = *first.get_or_insert_with(|| bits.clone()) == bits;
             ensure!(is_same, "{shapes:?} give other bits when transposed as {is_transposed:?}");
         }
     }
     Ok(())
-}
-
-/// Random launches on shared arrays, with a copy now and then.
-fn program(rig: &mut Rig<'_>, generator: &mut Generator, count: usize) -> Checked<Vec<Job>> {
-    let job =
-        |_| if rig.rng.u8(..4) == 0 { Ok(generator.transfer()) } else { generator.launch(rig) };
-    (0..count).map(job).collect()
-}
-
-/// Random launches of single precision that match the reference exactly.
-pub(super) fn routines(rig: &mut Rig<'_>, size: usize, count: usize) -> Checked<Vec<Job>> {
-    let mut generator = Generator::new(rig, Precision::Single, size, true)?;
-    (0..count).map(|_| generator.launch(rig)).collect()
 }
 
 /// Runs jobs as one bulk. If that is wrong, the failure shows the shortest start of them that is.
@@ -302,78 +263,17 @@ fn random_routines_match_the_reference(rig: &mut Rig<'_>, precision: Precision) 
         for _ in 0..programs {
             let rig = &mut rig.fork();
             let mut generator = Generator::new(rig, precision, size, true)?;
-            let jobs = program(rig, &mut generator, count)?;
+            let jobs = mixture(rig, &mut generator, count)?;
             check(rig, precision, &jobs)?;
         }
     }
     Ok(())
 }
 
-/// A chain of single precision.
-pub(super) fn chain(rig: &mut Rig<'_>, len: usize, count: usize) -> Checked<Vec<Job>> {
-    chain_of(rig, Precision::Single, len, count)
-}
-
-/// Routines of one op each, all on the result of the one before, as a loop of small blocks gives.
-/// Most are one-to-one; the rest look at other indices. Every device rounds them alike.
-fn chain_of(
-    rig: &mut Rig<'_>,
-    precision: Precision,
-    len: usize,
-    count: usize,
-) -> Checked<Vec<Job>> {
-    let blocks = (0..4).map(|_| reals(rig, precision, len + 1)).collect::<Checked<Vec<_>>>()?;
-    let (total, shape) = (reals(rig, precision, 1)?, [1, 1, 1, len]);
-    let whole = |block| row(block, precision.bytes(), 0, len);
-    let (mut jobs, mut last, mut has_total) = (Vec::new(), 0, false);
-    while jobs.len() < count {
-        let mut draft = Draft::new(precision);
-        let mut from = draft.dense(blocks[last], shape);
-        let [elsewhere, third] = [0; 2].map(|_| (last + rig.rng.usize(1..4)) % 4);
-        let mut next = if rig.rng.bool() { last } else { elsewhere };
-        match rig.rng.u8(..24) {
-            0 => (from.offset, next) = (1, elsewhere),
-            1 => (from.offset, from.strides[3], next) = (len - 1, -1, elsewhere),
-            2 => {
-                jobs.push(Job::copy(whole(blocks[last]), whole(blocks[elsewhere])));
-                last = elsewhere;
-                continue;
-            }
-            3 => {
-                draft.load(from, 0);
-                let to = draft.dense(total, [1; AXES]);
-                draft.reduce(shape, Reduction::Max, 3, to);
-                jobs.push(draft.finish(rig)?);
-                has_total = true;
-                continue;
-            }
-            _ => {}
-        }
-        draft.load(from, 0);
-        let mut op = [Op::Add, Op::Sub, Op::Mul, Op::Mul, Op::Neg][rig.rng.usize(..5)];
-        if std::mem::take(&mut has_total) {
-            let from = draft.dense(total, [1; AXES]);
-            draft.load(from, 1);
-            op = Op::Sub;
-        } else if op == Op::Mul {
-            draft.scalar(rig.rng.f64() * 0.6 + 0.5, 1);
-        } else if op != Op::Neg {
-            let from = draft.dense(blocks[third], shape);
-            draft.load(from, 1);
-        }
-        draft.apply(op, &[0, 1], 0);
-        let to = draft.dense(blocks[next], shape);
-        draft.map(shape, &[(0, to)]);
-        jobs.push(draft.finish(rig)?);
-        last = next;
-    }
-    Ok(jobs)
-}
-
 fn chains_of_one_op_match_the_reference(rig: &mut Rig<'_>, precision: Precision) -> Checked {
     for (len, count) in [(1, 60), (256, 256), (1000, 256), (4097, 100), (WIDE, 40)] {
         let rig = &mut rig.fork();
-        let jobs = chain_of(rig, precision, len, count)?;
+        let jobs = chain(rig, precision, len, count)?;
         check(rig, precision, &jobs).map_err(|it| it.within(format!("{len} elements")))?;
     }
     Ok(())
@@ -386,7 +286,7 @@ fn a_bulk_gives_the_bits_of_its_launches_one_by_one(
     for (size, count) in [(7, 30), (64, 40), (256, 40), (1500, 30), (20_000, 10)] {
         let rig = &mut rig.fork();
         let mut generator = Generator::new(rig, precision, size, false)?;
-        let jobs = program(rig, &mut generator, count)?;
+        let jobs = mixture(rig, &mut generator, count)?;
         let before = rig.read_all()?;
         let mut in_bulks_of = |bulk: usize| {
             before.iter().try_for_each(|(block, contents)| rig.write(*block, contents.clone()))?;

@@ -1,7 +1,7 @@
 //! Recordings and their replays.
 
 use super::{
-    Checked, Rig, Stop, kernels, ops,
+    Checked, Rig, Stop, kernels, programs,
     rig::{Job, instructions},
     values::{WIDE, row},
 };
@@ -107,13 +107,13 @@ fn replays_and_copies_share_a_bulk(rig: &mut Rig<'_>) -> Checked {
 fn array_ops_keep_their_scalars(rig: &mut Rig<'_>) -> Checked {
     for (len, count) in [(256, 40), (WIDE, 6)] {
         let rig = &mut rig.fork();
-        let mut jobs = ops::chain(rig, len, count)?;
+        let mut jobs = programs::chain(rig, Precision::Single, len, count)?;
         jobs.retain(|job| job.program.is_some());
-        jobs.extend(ops::routines(rig, len, count / 4)?);
+        jobs.extend(programs::routines(rig, len, count / 4)?);
         let mut recording = Recording::new(rig, jobs)?;
         recording.replay(rig, 2)?;
         // Other launches on its lane must not disturb what it has stored.
-        let others = ops::routines(rig, 300, 10)?;
+        let others = programs::routines(rig, 300, 10)?;
         rig.submit(recording.lane, &others, &[])?;
         recording.replay(rig, 1)?;
         rig.verify_numbers(Precision::Single).map_err(|it| it.within(format!("{len} elements")))?;
@@ -122,7 +122,7 @@ fn array_ops_keep_their_scalars(rig: &mut Rig<'_>) -> Checked {
 }
 
 fn kernels_and_array_ops_share_a_recording(rig: &mut Rig<'_>) -> Checked {
-    let pairs = ring(rig, 500, 2)?.into_iter().zip(ops::routines(rig, 500, 6)?);
+    let pairs = ring(rig, 500, 2)?.into_iter().zip(programs::routines(rig, 500, 6)?);
     Recording::new(rig, pairs.flat_map(<[Job; 2]>::from).collect())?.replay(rig, 4)?;
     rig.verify_numbers(Precision::Single)
 }

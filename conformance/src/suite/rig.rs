@@ -160,7 +160,7 @@ impl<'a> Rig<'a> {
             origin[axis] -= before;
             shape[axis] += before + margin();
         }
-        let strides = [shape[1] * shape[2] * element, shape[2] * element, element];
+        let strides = Binding::dense_strides(shape, element);
         Ok(Binding { block: self.noisy(shape[0] * strides[0])?, origin, strides, rect })
     }
 
