@@ -55,11 +55,14 @@ impl Engine {
             // SAFETY: the ticket is ready.
             unsafe { clock.take_times(ticket, &mut |time| times.push(time)) };
         }
-        let has_readings = times.len() == bulk.clone().count() + 1;
+        let wanted = bulk.clone().count() + 1;
+        let has_readings = times.len() == wanted;
         if has_readings {
             self.offsets[device].apply(&mut times, submitted..seen);
         } else {
-            times = vec![submitted, seen];
+            // The host has seen them all end at once.
+            times = vec![submitted];
+            times.resize(wanted, seen);
         }
         let feed = &mut self.feeds[id.index()];
         let row = feed.row.get_or_insert_with(|| {

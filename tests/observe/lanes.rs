@@ -1,6 +1,6 @@
 //! What a trace shows of devices.
 
-use crate::rig::{Output, all, names};
+use crate::rig::{Output, Slice, all, names};
 use hairspring::{Device, Kernel, Place, Result, Runtime};
 use hairspring_conformance::{Closure, Settings, Simulated};
 use std::{thread, time::Duration};
@@ -83,11 +83,12 @@ fn the_stand_in_for_cuda_shows_them_by_its_events() {
     });
 }
 
-#[test]
-fn the_kernels_of_one_bulk_have_their_own_times() -> Result {
-    const SLOW: Duration = Duration::from_millis(20);
+const SLOW: Duration = Duration::from_millis(20);
+
+/// The slices of one bulk of three kernels, of which the second is slow.
+fn one_bulk(settings: Settings) -> Result<Vec<Slice>> {
     let output = Output::new();
-    let builder = Runtime::builder().devices([Device::new(Simulated::new(Settings::default()))]);
+    let builder = Runtime::builder().devices([Device::new(Simulated::new(settings))]);
     let mut q = builder.place(Place::Devices).workers(0).trace_to(output.path()).build()?.queue();
     let x = q.buffer::<f32, 1>(1)?;
     for (name, time) in [("before", Duration::ZERO), ("slow", SLOW), ("after", Duration::ZERO)] {
@@ -100,7 +101,20 @@ fn the_kernels_of_one_bulk_have_their_own_times() -> Result {
 
     let slices = output.slices();
     assert_eq!(names(&slices, "launch"), ["before", "slow", "after"]);
+    Ok(slices)
+}
+
+#[test]
+fn the_kernels_of_one_bulk_have_their_own_times() -> Result {
+    let slices = one_bulk(Settings::default())?;
     let slow = &all(&slices, "launch")[1].time;
     assert!(Duration::from_nanos(slow.end - slow.start) >= SLOW);
+    Ok(())
+}
+
+#[test]
+fn a_clock_that_gives_no_readings_loses_no_kernel() -> Result {
+    let slices = one_bulk(Settings { timestamps: false, ..Settings::default() })?;
+    assert!(all(&slices, "launch").iter().all(|launch| launch.args["by_host_clock"] == 1));
     Ok(())
 }
