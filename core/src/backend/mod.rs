@@ -1,15 +1,18 @@
 //! What a backend provides: memory, and lanes that run bulks of instructions.
 
 mod clock;
+mod fault;
+mod instruction;
 mod kernel;
+mod team;
 
 pub use clock::Clock;
+pub use fault::Fault;
+pub use instruction::{Binding, Instruction, Op};
 pub use kernel::{Accumulation, Body, Element, Kernel, Operator, Parameter};
+pub use team::{Alone, Team};
 
-use crate::{
-    Rect,
-    ops::{Precision, Routine},
-};
+use crate::ops::{Precision, Routine};
 use core::{
     alloc::Layout,
     any::Any,
@@ -202,33 +205,6 @@ pub unsafe trait Backend: Sync {
     }
 }
 
-/// The host threads that share one piece of work.
-pub trait Team {
-    /// The most threads that can take part, counting the caller. Results must not depend on it.
-    fn threads(&self) -> usize;
-
-    /// Calls `body` once for each of `0..parts`, and returns when all calls have.
-    ///
-    /// The parts are dealt to the threads in consecutive runs, the same way each time, so that data
-    /// stays in one core's cache. A thread that finishes its run takes parts from the others.
-    /// A panic in `body` aborts the process.
-    fn for_each(&self, parts: usize, body: &(dyn Fn(usize) + Sync));
-}
-
-/// The team of the calling thread alone.
-#[derive(Clone, Copy, Debug)]
-pub struct Alone;
-
-impl Team for Alone {
-    fn threads(&self) -> usize {
-        1
-    }
-
-    fn for_each(&self, parts: usize, body: &(dyn Fn(usize) + Sync)) {
-        (0..parts).for_each(body);
-    }
-}
-
 /// What a backend is and what it can do.
 #[derive(Clone, Copy, Debug)]
 pub struct Info {
@@ -270,106 +246,3 @@ unsafe impl Sync for Block {}
 /// A backend's handle to a prepared body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Program(pub u64);
-
-/// A box of a buffer, and where a block keeps it.
-#[derive(Clone, Copy, Debug)]
-pub struct Binding {
-    /// The memory.
-    pub block: Block,
-    /// The index in the buffer of the block's first element.
-    pub origin: [usize; 3],
-    /// The distance in bytes between neighbours along each axis. The last is the element's size,
-    /// and the others are multiples of it.
-    pub strides: [usize; 3],
-    /// The elements that the instruction may touch, as indices in the buffer.
-    pub rect: Rect,
-}
-
-impl Binding {
-    /// The strides of an array of this shape that lies row by row, with no gaps.
-    #[inline]
-    pub const fn dense_strides([_, rows, columns]: [usize; 3], element: usize) -> [usize; 3] {
-        [rows * columns * element, columns * element, element]
-    }
-
-    /// The distance in bytes from the start of the block to the element at `index`.
-    #[inline]
-    pub fn offset(&self, index: [usize; 3]) -> usize {
-        (0..3).map(|axis| (index[axis] - self.origin[axis]) * self.strides[axis]).sum()
-    }
-}
-
-/// Something for a backend to do.
-#[derive(Clone, Copy, Debug)]
-pub enum Op<'a> {
-    /// Copies a box to another of the same shape.
-    Copy {
-        /// What is read.
-        from: Binding,
-        /// What is overwritten.
-        to: Binding,
-    },
-    /// Fills a box with zeros.
-    Zero(Binding),
-    /// Runs what [`Backend::record`] has stored.
-    Replay {
-        /// What to run.
-        recording: Program,
-        /// New arguments for all its kernels, one after another. Array ops keep their scalars.
-        args: &'a [u8],
-    },
-    /// Runs a prepared program.
-    Launch {
-        /// What to run.
-        program: Program,
-        /// The part of its index space to run it on.
-        chunk: Rect,
-        /// Its data, in the order that the program expects.
-        bindings: &'a [Binding],
-        /// Its scalar arguments.
-        args: &'a [u8],
-    },
-}
-
-/// One step of a bulk.
-#[derive(Clone, Copy, Debug)]
-pub struct Instruction<'a> {
-    /// What to do.
-    pub op: Op<'a>,
-    /// Whether it must wait for the instructions before it in its bulk.
-    pub barrier: bool,
-}
-
-/// Why a backend could not do what was asked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Fault {
-    /// Its memory is exhausted.
-    OutOfMemory,
-    /// It cannot run this body or instruction.
-    Unsupported,
-    /// A kernel's code is wrong, or has reported an error.
-    Invalid,
-    /// The device is gone, and everything on it with it.
-    Lost,
-}
-
-impl Fault {
-    /// What it displays as.
-    pub const fn message(self) -> &'static str {
-        match self {
-            Self::OutOfMemory => "out of memory",
-            Self::Unsupported => "the backend cannot run this",
-            Self::Invalid => "the kernel is at fault",
-            Self::Lost => "the device was lost",
-        }
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.message())
-    }
-}
-
-impl core::error::Error for Fault {}
