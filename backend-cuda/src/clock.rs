@@ -4,21 +4,17 @@
 //! time it knows, and exchanges it for a later one with each bulk, before the distance costs digits.
 
 use crate::{
-    context::{Current, Owned},
-    driver::{Error, Functions, fetch},
+    context::{Current, Event},
+    driver::{Error, fetch},
 };
-use cudarc::driver::sys::{CUevent_flags, CUevent_st};
+use cudarc::driver::sys::CUevent_flags;
 use std::mem;
-
-pub(crate) type Event = Owned<CUevent_st>;
 
 /// Where the clock starts. Other lanes may have finished their first bulks earlier.
 const START: u64 = 1 << 50;
 
 pub(crate) fn event(current: &Current) -> Result<Event, Error> {
-    let flags = CUevent_flags::CU_EVENT_DEFAULT as u32;
-    // SAFETY: the two functions are a pair.
-    unsafe { Owned::new(current, |it| current.cuEventCreate(it, flags), Functions::cuEventDestroy) }
+    Event::with_flags(current, CUevent_flags::CU_EVENT_DEFAULT as u32)
 }
 
 /// An event that has passed, and its time in nanoseconds.

@@ -1,7 +1,7 @@
 //! A primary context, and the driver's objects that live in it.
 
 use crate::driver::{Driver, Error, Functions, fetch};
-use cudarc::driver::sys::{CUctx_st, CUdevice};
+use cudarc::driver::sys::{CUctx_st, CUdevice, CUevent_st};
 use std::{marker::PhantomData, ops::Deref};
 
 /// The name of one of the driver's objects.
@@ -111,5 +111,16 @@ impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
         // SAFETY: the caller of `new` vouched for it, and this is the only owner.
         self.context.discard(|current| unsafe { (self.destroy)(current, self.handle.0) });
+    }
+}
+
+pub(crate) type Event = Owned<CUevent_st>;
+
+impl Event {
+    pub fn with_flags(current: &Current, flags: u32) -> Result<Self, Error> {
+        // SAFETY: the two functions are a pair.
+        unsafe {
+            Self::new(current, |it| current.cuEventCreate(it, flags), Functions::cuEventDestroy)
+        }
     }
 }

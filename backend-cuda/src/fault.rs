@@ -1,11 +1,11 @@
 //! The driver's codes as faults, and their causes in words.
 
-use crate::driver::Error;
+use crate::{driver::Error, lock};
 use cudarc::driver::sys::CUresult::{self, *};
 use hairspring_core::backend::Fault;
 use std::{
     fmt,
-    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Mutex, OnceLock},
 };
 
 /// What went wrong in a kernel. Any later call may be the first to report it, and all then fail.
@@ -111,9 +111,4 @@ impl Causes {
     pub fn explain(&self, log: &mut dyn fmt::Write) -> fmt::Result {
         log.write_str(self.loss.get().unwrap_or(&lock(&self.latest)))
     }
-}
-
-/// Locks a mutex. Nothing here panics with its state half changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

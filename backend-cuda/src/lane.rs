@@ -4,14 +4,14 @@
 //! A stream runs in order, so each instruction waits for the last, whatever its `barrier` says.
 
 use crate::{
-    Cuda,
-    clock::{self, Event},
-    context::Current,
+    Cuda, clock,
+    context::{Current, Event},
     copy,
     driver::Error,
-    fault::{Failure, lock},
+    fault::Failure,
     graph::Chains,
     launch::Launch,
+    lock,
     memory::Scratch,
     ops::{Ops, Outlet},
     program::Prepared,

@@ -38,3 +38,10 @@ pub use adapter::adapters;
 pub use device::Cuda;
 pub use hairspring_gpu::{Adapter, OpenError};
 pub use interop::{StreamCall, StreamKernel};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks a mutex. Nothing here panics with its state half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -3,7 +3,8 @@
 use crate::{
     context::{Context, Current},
     driver::{Error, fetch},
-    fault::{Failure, lock},
+    fault::Failure,
+    lock,
 };
 use cudarc::driver::sys::{self, CUresult};
 use hairspring_core::backend::{Binding, Block, Fault};

@@ -7,11 +7,11 @@
 //! long, but never too little.
 
 use crate::{
-    context::{Current, Owned},
+    context::{Current, Event, Owned},
     driver::{Error, Functions},
 };
 use cudarc::driver::sys::{
-    CUevent, CUevent_flags, CUevent_st, CUresult, CUstream, CUstream_flags, CUstream_st,
+    CUevent, CUevent_flags, CUresult, CUstream, CUstream_flags, CUstream_st,
 };
 use std::{
     ops::RangeInclusive,
@@ -23,7 +23,7 @@ const EVENTS: u64 = 256;
 
 pub(crate) struct Timeline {
     stream: Owned<CUstream_st>,
-    events: Box<[Owned<CUevent_st>]>,
+    events: Box<[Event]>,
     /// Written under the lane's lock. Others read it only to describe a fault.
     submitted: AtomicU64,
     /// Raised by whoever has seen a bulk finish.
@@ -129,9 +129,8 @@ impl Timeline {
 }
 
 /// An event that takes no time stamps, and that a thread sleeps on.
-pub(crate) fn event(current: &Current) -> Result<Owned<CUevent_st>, Error> {
+pub(crate) fn event(current: &Current) -> Result<Event, Error> {
     let flags = CUevent_flags::CU_EVENT_DISABLE_TIMING as u32
         | CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32;
-    // SAFETY: the two functions are a pair.
-    unsafe { Owned::new(current, |it| current.cuEventCreate(it, flags), Functions::cuEventDestroy) }
+    Event::with_flags(current, flags)
 }

@@ -106,6 +106,7 @@ pub(crate) unsafe fn lack(instance: &Instance, device: vk::PhysicalDevice) -> Op
         (features(instance, device), instance.get_physical_device_queue_family_properties(device))
     };
     let computes = families.iter().any(|it| it.queue_flags.contains(vk::QueueFlags::COMPUTE));
+    // Vulkan 1.2 demands the first and the third of every device, and 1.3 the second.
     let needs = [
         (v12.timeline_semaphore != 0, "timelineSemaphore"),
         (v12.buffer_device_address != 0, "bufferDeviceAddress"),

@@ -49,14 +49,18 @@ pub(super) fn run(post: &Post, queue: &Shared) {
             if quiet > STALL {
                 office.tell_steps();
             }
-            office = nap(post, office, Some(LONGEST_NAP.min(quiet / 16)));
+            office = nap(post, office, Some(nap_time(quiet)));
         }
     }
 }
 
 /// What any other thread does between polls, when nothing has moved for a time.
 pub(super) fn pause(quiet: Duration) {
-    if quiet < SPIN { thread::yield_now() } else { thread::sleep(LONGEST_NAP.min(quiet / 16)) }
+    if quiet < SPIN { thread::yield_now() } else { thread::sleep(nap_time(quiet)) }
+}
+
+fn nap_time(quiet: Duration) -> Duration {
+    LONGEST_NAP.min(quiet / 16)
 }
 
 fn nap<'a>(

@@ -115,14 +115,11 @@ impl Fleet {
     #[cold]
     pub(crate) fn prepare(&self) {
         static SEARCH: Once = Once::new();
-        match self.devices().first().cloned() {
-            Some(device) => {
-                device
-                    .clone()
-                    .0
-                    .calibration
-                    .call_once(|| in_background(move || device.calibrate()));
-            }
+        match self.devices().first() {
+            Some(device) => device.0.calibration.call_once(|| {
+                let device = device.clone();
+                in_background(move || device.calibrate());
+            }),
             None => SEARCH.call_once(|| in_background(|| _ = FOUND.get_or_init(Device::best))),
         }
     }

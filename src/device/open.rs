@@ -113,7 +113,7 @@ impl Device {
         })
     }
 
-    /// The first real GPU that opens. No API is touched if a preferred one has any.
+    /// The first real GPU that opens. No API is touched once a preferred one has given one.
     pub(super) fn best() -> Result<Self> {
         let mut causes = Vec::new();
         for api in Api::ALL {

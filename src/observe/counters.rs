@@ -48,6 +48,7 @@ macro_rules! counters {
 counters! {
     /// The closures, kernels, blocks of ops, fences, sends and receives that its queues have been
     /// given. So are the steps of a replay, but for those that a device replays as one.
+    /// On a 32-bit target it is right only up to 2^31.
     tasks,
     /// The batches of instructions that have been handed to devices.
     bulks,

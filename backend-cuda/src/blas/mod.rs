@@ -7,9 +7,10 @@
 use crate::{
     context::{Current, Handle},
     driver::fetch,
-    fault::{Failure, lock},
+    fault::Failure,
     launch::{Grid, Launch},
     library::{self, Loaded, functions},
+    lock,
     module::{Function, Module},
 };
 use cudarc::driver::sys::CUstream;
