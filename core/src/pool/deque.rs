@@ -27,11 +27,13 @@ use super::{
     Barrier, Steal, Task,
     slot::{self, Slot, distance},
 };
-use crate::prefetch;
-use crate::sync::{
-    AtomicBool, AtomicUsize,
-    Ordering::{Acquire, Relaxed, Release, SeqCst},
-    Padded, array_of, const_fn, fence,
+use crate::{
+    prefetch,
+    sync::{
+        AtomicBool, AtomicUsize,
+        Ordering::{Acquire, Relaxed, Release, SeqCst},
+        Padded, array_of, const_fn, fence,
+    },
 };
 use core::{cell::Cell, marker::PhantomData, mem::ManuallyDrop};
 
@@ -94,6 +96,7 @@ struct OwnersEnd {
 #[derive(Debug)]
 pub(super) struct Deque<const N: usize> {
     /// The position of the oldest task. Advanced by thieves, and by the owner for the last task.
+    /// Thieves load it with `Acquire`, which pairs with `claim`, so that they load `tail` after it.
     head: Padded<AtomicUsize>,
     end: Padded<OwnersEnd>,
     owned: Padded<AtomicBool>,
@@ -235,6 +238,7 @@ impl<const N: usize> Deque<N> {
         if let Some(barrier) = barrier {
             barrier.light();
             let head = self.head.load(Relaxed);
+            // Release: pairs with `is_open`.
             self.end.open.store(head.wrapping_add(MARGIN), Release);
             let older = distance(head, position);
             if older >= far.cast_signed() {
@@ -248,6 +252,8 @@ impl<const N: usize> Deque<N> {
 
     #[inline]
     fn claim(&self, head: usize) -> bool {
+        // SeqCst: it has a place among the fences of `steal` and `settle`, so the owner cannot miss
+        // a claim that a thief has seen before its own fence.
         self.head.compare_exchange(head, head.wrapping_add(1), SeqCst, Relaxed).is_ok()
     }
 }
@@ -293,6 +299,7 @@ impl<const N: usize> Owner<'_, N> {
     #[inline(always)]
     pub fn room(&self) -> Option<Mark> {
         let mark = self.mark();
+        // Acquire: pairs with the store of `VACANT` in `steal`.
         (N > 0 && slot::at(&self.deque.slots, mark.0).state.load(Acquire) == VACANT).then_some(mark)
     }
 
@@ -370,6 +377,7 @@ impl<const N: usize> Owner<'_, N> {
 
 impl<const N: usize> Drop for Owner<'_, N> {
     fn drop(&mut self) {
+        // Release: pairs with the swap in `Deque::owner`.
         self.deque.owned.store(false, Release);
     }
 }

@@ -143,6 +143,7 @@ impl<const N: usize> Inbox<N> {
 
     #[inline(always)]
     fn is_full(&self, position: usize) -> bool {
+        // Acquire: pairs with `push_with`, and brings the task.
         slot::at(&self.slots, position).state.load(Acquire) == Self::vacant(position) + 1
     }
 
@@ -160,6 +161,7 @@ impl<const N: usize> Inbox<N> {
     #[inline(always)]
     fn vacate(&self, position: usize) {
         let next_lap = Self::vacant(position).wrapping_add(N);
+        // Release: pairs with `claim_vacancy`.
         slot::at(&self.slots, position).state.store(next_lap, Release);
     }
 
@@ -190,6 +192,7 @@ impl<const N: usize> Inbox<N> {
 /// Claims `count` positions at one end, if that is still at `from`.
 #[inline(always)]
 fn advance(end: &AtomicUsize, from: usize, count: usize) -> bool {
+    // Release: pairs with `len`.
     (end.compare_exchange(from, from.wrapping_add(count), Release, Relaxed)).is_ok()
 }
 
