@@ -91,4 +91,22 @@ mod tests {
         assert_eq!(broken, [""; 0]);
         Ok(())
     }
+
+    #[test]
+    fn every_page_with_a_sample_in_rust_is_compiled() -> Result<()> {
+        let doctested = include_str!("../../src/manual.rs").lines();
+        let mut compiled: Vec<_> = doctested.map(|line| line.trim_matches([' ', ','])).collect();
+        // The firmware's sample is left to `package`, and the README is the crate's front page.
+        compiled.extend(["embedding", "README"]);
+        for (path, page) in pages()? {
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            assert!(
+                first_sample(&page).is_none() || compiled.contains(&&*name),
+                "add {name} to src/manual.rs"
+            );
+            let ignored = page.matches("```rust,ignore").count();
+            assert_eq!(ignored, usize::from(name == "embedding"), "{name} ignores a sample");
+        }
+        Ok(())
+    }
 }
