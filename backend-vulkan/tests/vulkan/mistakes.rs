@@ -92,6 +92,12 @@ fn each_mistake_is_reported_with_its_line() {
     }
 }
 
+/// What is said of a kernel of one axis and no arguments, which must be refused.
+fn refusal(rig: &Rig, source: &str, parameters: &[Parameter]) -> (Fault, String) {
+    let (bodies, args) = (&[Body::Wgsl(source)], Element::Opaque(0));
+    rig.prepare(&Kernel { bodies, axes: 1, group: None, parameters, args }).unwrap_err()
+}
+
 #[test]
 fn a_kernel_cannot_widen_what_its_accessors_move() {
     let Some(rig) = Rig::open() else { return };
@@ -102,14 +108,7 @@ fn a_kernel_cannot_widen_what_its_accessors_move() {
         "var<storage, read_write> a: array<atomic<u32>>; fn kernel(i: u32) {}",
         "var<storage, read_write> a: array<bool>; fn kernel(i: u32) {}",
     ] {
-        let kernel = Kernel {
-            bodies: &[Body::Wgsl(source)],
-            axes: 1,
-            group: None,
-            parameters,
-            args: Element::Opaque(0),
-        };
-        assert_eq!(rig.prepare(&kernel).unwrap_err().0, Fault::Invalid, "{source}");
+        assert_eq!(refusal(&rig, source, parameters).0, Fault::Invalid, "{source}");
     }
 }
 
@@ -120,14 +119,7 @@ fn a_kernel_cannot_reach_the_memory_that_its_group_shares() {
     let parameters = &[Parameter { accumulation, ..parameter(Mode::Write, 1, Element::U32) }];
     let source = "var<storage, read_write> n: array<u32>;
         fn kernel(i: u32) { n_add(hs_shared_0[i]); }";
-    let kernel = Kernel {
-        bodies: &[Body::Wgsl(source)],
-        axes: 1,
-        group: None,
-        parameters,
-        args: Element::Opaque(0),
-    };
-    let (fault, log) = rig.prepare(&kernel).unwrap_err();
+    let (fault, log) = refusal(&rig, source, parameters);
     assert!(fault == Fault::Invalid && log.starts_with("line 2: names that"), "{log}");
 }
 
