@@ -308,13 +308,15 @@ impl Planner {
         Ok(results)
     }
 
-    /// The buffer for the partial results of a kernel's first, second or later accumulation.
+    /// A buffer with room for the partial results of a kernel's first, second or later accumulation.
     fn partials(
         &mut self,
         ordinal: usize,
         element: Element,
         len: usize,
     ) -> Result<ResourceRef, Snag> {
+        // They are kept for good, so there must be few lengths.
+        let len = len.next_power_of_two();
         let key = (ordinal, element, len);
         let found = match self.partials.iter().position(|partials| partials.key == key) {
             Some(found) => &self.partials[found],
@@ -332,7 +334,8 @@ impl Planner {
     fn reduce(&mut self, origin: Origin, cut: &Cut, mut results: Vec<Use>) {
         for (result, &(place, operator)) in results.drain(..).zip(&cut.accumulations) {
             let resource = cut.uses[cut.shares[0].uses.start + place].resource;
-            let partials = Use { resource, rect: resource.rect(), mode: Mode::Read };
+            let rows = Rect::from(0..cut.shares.len() * result.rect.len()).to_3d();
+            let partials = Use { resource, rect: rows, mode: Mode::Read };
             self.residence(&result.resource);
             for used in [partials, result].into_iter().filter(|used| used.mode.reads()) {
                 self.fetch(origin, Memory::Host, used.resource, used.rect);
