@@ -4,6 +4,7 @@ use super::{Engine, Why};
 use crate::{
     data::Use,
     device::{Fit, Loaded, Place, Refusal},
+    failure::erase,
     name::Name,
     plan::{Cut, Origin, Planner, Portable, Snag},
 };
@@ -59,7 +60,7 @@ impl Engine {
         let generation = self.planner.generation(replay.uses);
         if recorded.as_ref().is_none_or(|it| (it.device, it.generation) != (device, generation)) {
             let lane = self.lane(device);
-            let each = |visit: &mut dyn FnMut(Use)| replay.uses.iter().copied().for_each(visit);
+            let each = erase(replay.uses);
             let record = |planner: &mut Planner, _: &mut Cut, fit| {
                 record(planner, origin, (device, lane), replay, fit)
             };
@@ -100,7 +101,7 @@ impl Engine {
     fn suits_device(&self, steps: Steps<'_>) -> bool {
         let (mut is_wanted, mut has_choice) = (false, false);
         steps(&mut |Step { task, uses, .. }| {
-            let uses = &|visit: &mut dyn FnMut(Use)| uses.iter().copied().for_each(visit);
+            let uses = &erase(uses);
             has_choice |= task.gauge().is_some();
             is_wanted = is_wanted
                 || task.gauge().is_none_or(|it| self.aloofness(it, task.effort(), uses).is_none());
@@ -115,7 +116,7 @@ impl Engine {
         place: Place,
         device: usize,
     ) {
-        let uses = &|visit: &mut dyn FnMut(Use)| uses.iter().copied().for_each(visit);
+        let uses = &erase(uses);
         let why = match (place, task.gauge()) {
             (Place::Auto, Some(gauge)) => {
                 // If it changes sides, that is for the next run.

@@ -43,7 +43,7 @@ impl Staging {
         transfer: Id,
     ) -> Result<Option<[Binding; 2]>, Fault> {
         let (shape, size) = (like.rect.shape(), like.strides[2]);
-        let bytes = like.rect.len() * size;
+        let bytes = like.bytes();
         let start = |slab: &Slab| slab.used.next_multiple_of(ALIGNMENT * size);
         let slab = match (self.slabs.len(), self.slabs.back_mut()) {
             (_, Some(slab)) if start(slab) + bytes <= slab.bytes => slab,

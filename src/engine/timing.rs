@@ -5,7 +5,7 @@
 //! as little as makes both true. It soon rests on the bulk that began most promptly, and is then early
 //! by that one's delay. Asking the device for the time would be no closer, and would stall a lane.
 
-use super::{Engine, feed::bytes};
+use super::Engine;
 use crate::{
     device::Memory,
     name::Name,
@@ -99,7 +99,7 @@ pub(super) fn host_slice(track: &Track, done: &Instruction) -> Option<Slice> {
 }
 
 pub(super) fn staging_slice(task: Name, binding: &Binding) -> Slice {
-    Slice::new("stage", "stage a copy").of(task).with("bytes", bytes(binding))
+    Slice::new("stage", "stage a copy").of(task).with("bytes", binding.bytes())
 }
 
 fn slice(track: &Track, instruction: &Instruction) -> Slice {
@@ -115,7 +115,7 @@ fn slice(track: &Track, instruction: &Instruction) -> Slice {
         (_, [_, Touch { memory: Memory::Host, .. }]) => "copy to host",
         _ => "copy on devices",
     };
-    Slice::new("copy", name).of(task).with("bytes", bytes(&track.bindings[instruction.bindings][0]))
+    Slice::new("copy", name).of(task).with("bytes", track.bindings[instruction.bindings][0].bytes())
 }
 
 #[cfg(test)]

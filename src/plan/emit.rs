@@ -106,8 +106,7 @@ impl Planner {
         touches: impl Iterator<Item = Touch>,
     ) {
         let Draft { origin, track: own, action, args, ends_bulk } = draft;
-        let bytes =
-            || if let Kind::Copy { .. } = kind { rect.len() * bindings[0].strides[2] } else { 0 };
+        let bytes = || if let Kind::Copy { .. } = kind { bindings[0].bytes() } else { 0 };
         self.write_down(origin.name, (kind, memory, rect), bytes);
 
         let (track, mut follows) = (&mut self.tracks[own.index()], 0);

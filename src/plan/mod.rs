@@ -14,6 +14,7 @@ mod cut;
 mod emit;
 mod history;
 mod launch;
+mod partials;
 mod precedent;
 mod region;
 mod residence;
@@ -39,14 +40,12 @@ use crate::{
 };
 use emit::Needs;
 use graph::{Memory, Scribe};
-use hairspring_core::{
-    Rect,
-    backend::{Binding, Element},
-};
+use hairspring_core::{Rect, backend::Binding};
+use partials::Partials;
 use precedent::Precedents;
 use residence::{Key, Residence};
 use scrub::Shelf;
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 
 /// The planner of one queue at a time.
 pub(crate) struct Planner {
@@ -68,7 +67,6 @@ pub(crate) struct Planner {
     /// For each device, a block for bindings that have no elements.
     dummies: Vec<Option<Lease>>,
     shelves: Vec<Shelf>,
-    /// Buffers for the partial results of reductions.
     partials: Vec<Partials>,
     /// What the instruction that is being planned waits for.
     needs: Needs,
@@ -77,12 +75,6 @@ pub(crate) struct Planner {
     results: Vec<Use>,
     missing: Region,
     moves: Vec<(Memory, Rect)>,
-}
-
-struct Partials {
-    /// Which of a kernel's accumulations it is for, its element and its length.
-    key: (usize, Element, usize),
-    buffer: Arc<Resource>,
 }
 
 impl Planner {

@@ -24,6 +24,12 @@ impl Binding {
         [rows * columns * element, columns * element, element]
     }
 
+    /// The bytes of the box's elements, without any gaps between them.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.rect.len() * self.strides[2]
+    }
+
     /// The distance in bytes from the start of the block to the element at `index`.
     #[inline]
     pub fn offset(&self, index: [usize; 3]) -> usize {

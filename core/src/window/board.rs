@@ -170,8 +170,8 @@ impl<S: AsRef<[Seat]>> Board<S> {
         seat < self.seats() && self.seats.as_ref().iter().any(Seat::has_parts)
     }
 
-    /// Runs parts until none is left. Calls `reported`, after a
-    /// fence, whenever the poster may have what it waits for.
+    /// Runs parts until none is left. Calls `reported`, after a fence, whenever the poster may have
+    /// what it waits for.
     pub(super) fn help(&self, seat: usize, reported: impl FnMut()) {
         let unwinding = AbortOnDrop;
         self.take_parts(seat, reported);

@@ -107,6 +107,7 @@ pub(super) struct Record<H: Host, W: Work<H>> {
     pub(super) work: W,
 }
 
+/// Each is safe to call as the method of [`Erased`] with its name is, on the record that it came from.
 struct Methods<H: Host> {
     declare: unsafe fn(NonNull<u8>, &mut Survey<'_>) -> bool,
     prefetch: unsafe fn(NonNull<u8>, bool),

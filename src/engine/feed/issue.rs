@@ -1,188 +1,32 @@
-//! Issuing a track's instructions to its lane in bulks, and retiring them.
+//! Gathering the instructions that are ready into bulks, and submitting those.
 
-use super::{
-    Engine,
-    reduce::reduce,
-    staging::Staging,
-    timing::{self, Row},
-};
+use super::{Flight, Harm, Mishap};
 use crate::{
     backends::run_on_host,
-    observe::{Slice, Span, now, traced},
-    plan::{Action, Duty, Grave, Id, Instruction, Need, Origin, Stage, Track, TrackId},
+    engine::{Engine, timing},
+    observe::{Slice, now, traced},
+    plan::{Action, Id, Instruction, Need, Stage, Track, TrackId},
 };
-use hairspring_core::backend::{self, Alone, Binding, Fault, Lane, Op, Ticket};
-use std::{
-    collections::VecDeque,
-    mem,
-    ops::Range,
-    task::{Poll, Waker},
-};
+use hairspring_core::backend::{self, Alone, Fault, Op, Ticket};
+use std::{mem, ops::Range};
 
 /// The most instructions in a bulk.
 const MAX_BULK: usize = 256;
-
-/// How far a track has been issued.
-pub(super) struct Feed {
-    pub(super) lane: Lane,
-    pub(super) duty: Duty,
-    /// The number of its instructions that are in `flights`.
-    issued: usize,
-    flights: VecDeque<Flight>,
-    /// The last of the bulk that a waker has been left with.
-    pub(super) watched: Id,
-    /// What its next instruction was last seen to wait for.
-    pub(super) stuck_at: Need,
-    has_just_failed: bool,
-    staging: Staging,
-    pub(super) row: Option<Row>,
-}
-
-/// A bulk that has been issued.
-struct Flight {
-    last: Id,
-    /// `None` if the backend stopped at a fault, so that it is over already.
-    ticket: Option<Ticket>,
-    /// When it was submitted, if there is a trace.
-    submitted: u64,
-}
-
-/// A fault, and the instruction that it showed at.
-pub(super) struct Mishap {
-    pub(super) id: Id,
-    pub(super) origin: Origin,
-    pub(super) fault: Fault,
-    pub(super) harm: Harm,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Harm {
-    /// The device is lost.
-    Device,
-    /// A copy that has failed is planned again for whoever needs it. If that fails too, its source
-    /// is given up.
-    Instruction { loses_source: bool },
-}
-
-impl Default for Feed {
-    /// For a track of the host's.
-    fn default() -> Self {
-        Self::new(Lane(0), Duty::Compute)
-    }
-}
-
-impl Feed {
-    pub(super) fn new(lane: Lane, duty: Duty) -> Self {
-        Self {
-            lane,
-            duty,
-            issued: 0,
-            flights: VecDeque::new(),
-            watched: 0,
-            stuck_at: Need::MET,
-            has_just_failed: false,
-            staging: Staging::new(duty),
-            row: None,
-        }
-    }
-
-    #[inline]
-    pub(super) fn is_flying(&self) -> bool {
-        self.issued > 0
-    }
-
-    /// The ticket of the bulk that an instruction has been issued in.
-    pub(super) fn ticket_of(&self, id: Id) -> Option<Ticket> {
-        self.flights.get(self.flights.partition_point(|flight| flight.last < id))?.ticket
-    }
-}
 
 /// What a bulk waits for on the other two tracks of its device.
 type After = heapless::Vec<Ticket, 2>;
 
 impl Engine {
-    /// Retires the bulks that have finished.
-    pub(super) fn retire(&mut self, id: TrackId, waker: Option<&Waker>) -> Result<(), Mishap> {
-        let Some(device) = id.device() else {
-            return Ok(());
-        };
-        while let Some(&Flight { last, ticket, submitted }) = self.feeds[id.index()].flights.front()
-        {
-            let (feed, driver) =
-                (&mut self.feeds[id.index()], self.planner.devices[device].driver());
-            let state = match (ticket, waker.filter(|_| feed.watched != last)) {
-                (None, _) => Poll::Ready(Ok(())),
-                (Some(ticket), None) => driver.query(ticket),
-                (Some(ticket), Some(waker)) => {
-                    feed.watched = last;
-                    driver.poll(ticket, waker)
-                }
-            };
-            let oldest = &self.planner.tracks[id.index()].instructions[0];
-            match state {
-                Poll::Pending => break,
-                // The instructions stay until it is known what they have spoiled.
-                Poll::Ready(Err(fault)) if self.planner.loss(device).is_none() => {
-                    let (id, origin) = (oldest.id, oldest.origin);
-                    return Err(Mishap { id, origin, fault, harm: Harm::Device });
-                }
-                Poll::Ready(result) => {
-                    feed.flights.pop_front();
-                    if let (Some(trace), Some(ticket), Ok(())) = (self.trace, ticket, result) {
-                        self.trace_bulk(trace, (id, device), (ticket, last), submitted);
-                    }
-                    self.finish(id, last, result.is_ok());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Takes a track's instructions off it up to `last`, doing the host's part of each.
-    fn finish(&mut self, id: TrackId, last: Id, has_run: bool) {
-        let (track, feed) = (&mut self.planner.tracks[id.index()], &mut self.feeds[id.index()]);
-        let (mut launches, mut copied) = (0, 0);
-        while let Some(done) = track.instructions.front().filter(|oldest| oldest.id <= last) {
-            match done.action {
-                Action::Launch { .. } | Action::Replay(_) => launches += 1,
-                Action::Copy | Action::CopyOnHost | Action::Upload | Action::Download => {
-                    copied += bytes(&track.bindings[done.bindings][0]);
-                }
-                _ => {}
-            }
-            if !matches!(done.action, Action::Launch { .. } | Action::Copy) {
-                let bindings = &track.bindings[done.bindings];
-                let shown = self.trace.and_then(|_| timing::host_slice(track, done));
-                let span = Span::begin(self.trace.filter(|_| shown.is_some()));
-                let action = mem::replace(&mut track.instructions[0].action, Action::Skip);
-                // SAFETY: the planner has ordered each against all that conflicts with it, and keeps
-                // its memory until it has finished.
-                self.graves.extend(unsafe { conclude(action, bindings, has_run) });
-                shown.inspect(|&slice| span.end(move || slice));
-            }
-            track.instructions.pop_front();
-            feed.issued -= 1;
-            self.planner.unfinished -= 1;
-        }
-        if has_run {
-            self.counts.launches.add(launches);
-            self.counts.bytes_copied.add(copied as u64);
-        }
-        track.finished = last;
-        track.tidy();
-        feed.staging.release(last);
-    }
-
     /// Whether a track has an instruction that is not known to be stuck.
     #[inline]
-    pub(super) fn may_issue(&self, id: TrackId) -> bool {
+    pub(in crate::engine) fn may_issue(&self, id: TrackId) -> bool {
         let feed = &self.feeds[id.index()];
         feed.issued < self.planner.tracks[id.index()].instructions.len()
             && self.planner.has_reached(feed.stuck_at)
     }
 
     /// Issues all that is ready.
-    pub(super) fn issue(&mut self, id: TrackId) -> Result<(), Mishap> {
+    pub(in crate::engine) fn issue(&mut self, id: TrackId) -> Result<(), Mishap> {
         let is_lost = id.device().is_some_and(|device| self.planner.loss(device).is_some());
         loop {
             let (track, feed) = (&self.planner.tracks[id.index()], &self.feeds[id.index()]);
@@ -359,33 +203,6 @@ impl Engine {
             if fault == Fault::Lost { Harm::Device } else { Harm::Instruction { loses_source } };
         Mishap { id: failed.id, origin: failed.origin, fault, harm }
     }
-}
-
-/// Does the host's part of an instruction, and returns what it lets go. Copies need it to have run.
-///
-/// # Safety
-///
-/// The instruction's needs are met, its lane is done with it, and its memory is still there.
-unsafe fn conclude(action: Action, bindings: &[Binding], has_run: bool) -> Option<Grave> {
-    match (action, bindings) {
-        (Action::CopyOnHost, &[from, to]) | (Action::Download, &[_, to, _, from]) if has_run => {
-            // SAFETY: the caller's promise.
-            unsafe { run_on_host(Op::Copy { from, to }, &Alone) }
-                .expect("the host copies its own memory");
-        }
-        (Action::Reduce { element, operator, keeps_old }, [partials, result]) => {
-            // SAFETY: the caller's promise.
-            unsafe { reduce(element, operator, partials, result, keeps_old) };
-        }
-        (Action::Destroy(grave), _) => return Some(grave),
-        _ => {}
-    }
-    None
-}
-
-#[inline]
-pub(super) fn bytes(binding: &Binding) -> usize {
-    binding.rect.len() * binding.strides[2]
 }
 
 /// Whether a device can wait for a need by itself.

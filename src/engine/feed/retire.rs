@@ -1,0 +1,114 @@
+//! Taking finished instructions off their track, and doing the host's part of each.
+
+use super::{Flight, Harm, Mishap};
+use crate::{
+    backends::run_on_host,
+    engine::{Engine, reduce::reduce, timing},
+    observe::Span,
+    plan::{Action, Grave, Id, TrackId},
+};
+use hairspring_core::backend::{Alone, Binding, Op};
+use std::{
+    mem,
+    task::{Poll, Waker},
+};
+
+impl Engine {
+    /// Retires the bulks that have finished.
+    pub(in crate::engine) fn retire(
+        &mut self,
+        id: TrackId,
+        waker: Option<&Waker>,
+    ) -> Result<(), Mishap> {
+        let Some(device) = id.device() else {
+            return Ok(());
+        };
+        while let Some(&Flight { last, ticket, submitted }) = self.feeds[id.index()].flights.front()
+        {
+            let (feed, driver) =
+                (&mut self.feeds[id.index()], self.planner.devices[device].driver());
+            let state = match (ticket, waker.filter(|_| feed.watched != last)) {
+                (None, _) => Poll::Ready(Ok(())),
+                (Some(ticket), None) => driver.query(ticket),
+                (Some(ticket), Some(waker)) => {
+                    feed.watched = last;
+                    driver.poll(ticket, waker)
+                }
+            };
+            let oldest = &self.planner.tracks[id.index()].instructions[0];
+            match state {
+                Poll::Pending => break,
+                // The instructions stay until it is known what they have spoiled.
+                Poll::Ready(Err(fault)) if self.planner.loss(device).is_none() => {
+                    let (id, origin) = (oldest.id, oldest.origin);
+                    return Err(Mishap { id, origin, fault, harm: Harm::Device });
+                }
+                Poll::Ready(result) => {
+                    feed.flights.pop_front();
+                    if let (Some(trace), Some(ticket), Ok(())) = (self.trace, ticket, result) {
+                        self.trace_bulk(trace, (id, device), (ticket, last), submitted);
+                    }
+                    self.finish(id, last, result.is_ok());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a track's instructions off it up to `last`, doing the host's part of each.
+    pub(super) fn finish(&mut self, id: TrackId, last: Id, has_run: bool) {
+        let (track, feed) = (&mut self.planner.tracks[id.index()], &mut self.feeds[id.index()]);
+        let (mut launches, mut copied) = (0, 0);
+        while let Some(done) = track.instructions.front().filter(|oldest| oldest.id <= last) {
+            match done.action {
+                Action::Launch { .. } | Action::Replay(_) => launches += 1,
+                Action::Copy | Action::CopyOnHost | Action::Upload | Action::Download => {
+                    copied += track.bindings[done.bindings][0].bytes();
+                }
+                _ => {}
+            }
+            if !matches!(done.action, Action::Launch { .. } | Action::Copy) {
+                let bindings = &track.bindings[done.bindings];
+                let shown = self.trace.and_then(|_| timing::host_slice(track, done));
+                let span = Span::begin(self.trace.filter(|_| shown.is_some()));
+                let action = mem::replace(&mut track.instructions[0].action, Action::Skip);
+                // SAFETY: the planner has ordered each against all that conflicts with it, and keeps
+                // its memory until it has finished.
+                self.graves.extend(unsafe { conclude(action, bindings, has_run) });
+                shown.inspect(|&slice| span.end(move || slice));
+            }
+            track.instructions.pop_front();
+            feed.issued -= 1;
+            self.planner.unfinished -= 1;
+        }
+        if has_run {
+            self.counts.launches.add(launches);
+            self.counts.bytes_copied.add(copied as u64);
+        }
+        track.finished = last;
+        track.tidy();
+        feed.staging.release(last);
+    }
+}
+
+/// Does the host's part of an instruction, and returns what it lets go. Copies need it to have run.
+///
+/// # Safety
+///
+/// The instruction's needs are met, its lane is done with it, and its memory is still there.
+unsafe fn conclude(action: Action, bindings: &[Binding], has_run: bool) -> Option<Grave> {
+    match (action, bindings) {
+        (Action::CopyOnHost, &[from, to]) | (Action::Download, &[_, to, _, from]) if has_run => {
+            // SAFETY: the caller's promise.
+            unsafe { run_on_host(Op::Copy { from, to }, &Alone) }
+                .expect("the host copies its own memory");
+        }
+        (Action::Reduce { element, operator, keeps_old }, [partials, result]) => {
+            // SAFETY: the caller's promise.
+            unsafe { reduce(element, operator, partials, result, keeps_old) };
+        }
+        (Action::Destroy(grave), _) => return Some(grave),
+        _ => {}
+    }
+    None
+}
