@@ -33,7 +33,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal --component clippy
-      - run: cargo +1.95 clippy --package hairspring-bench --features gpu -- --deny warnings
+      - run: cargo +1.95 clippy --package hairspring-bench --package hairspring-sweep --features hairspring-bench/gpu,hairspring-sweep/wgpu -- --deny warnings
 
   miri:
     runs-on: ubuntu-24.04

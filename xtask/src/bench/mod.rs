@@ -24,13 +24,13 @@ impl Bench {
         let (package, features, arguments) = match arguments.first().map(String::as_str) {
             Some("firmware") => return firmware::Options::parse_from(arguments).run(shell),
             Some("sweep") => {
-                let on_device = has("--backend");
-                ("hairspring-sweep", [("cuda", on_device), ("vulkan", on_device)], &arguments[1..])
+                let is_api = |it: &String| it.ends_with("vulkan") || it.ends_with("cuda");
+                ("hairspring-sweep", vec![("wgpu", arguments.iter().any(is_api))], &arguments[1..])
             }
             _ => {
                 let (gpu, mpi) = (has("gpu") || has("placement"), has("cluster"));
                 need::demand(shell, mpi.then_some(MPI).as_slice())?;
-                ("hairspring-bench", [("gpu", gpu), ("mpi", mpi)], arguments)
+                ("hairspring-bench", vec![("gpu", gpu), ("mpi", mpi)], arguments)
             }
         };
         let features = features.into_iter().filter(|&(_, is_wanted)| is_wanted);

@@ -68,10 +68,7 @@ fn build(shell: &Shell) -> Result<Executables> {
         .iter()
         .flat_map(|(kind, names)| names.iter().map(move |name| format!("--{kind}={name}")));
     let selection: Vec<String> = packages.into_iter().chain(targets).collect();
-    let options = [
-        "--release",
-        "--features=hairspring-bench/gpu,hairspring-sweep/cuda,hairspring-sweep/vulkan",
-    ];
+    let options = ["--release", "--features=hairspring-bench/gpu,hairspring-sweep/wgpu"];
     Executables::build(
         shell,
         &selection.iter().map(String::as_str).chain(options).collect::<Vec<_>>(),
