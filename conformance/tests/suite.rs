@@ -32,5 +32,5 @@ fn a_unified_device_of_one_lane_passes_what_it_supports() {
     };
     assert_eq!(skipped(settings, "memory::"), ["memory::pinned_memory_is_copied_in_place"]);
     assert!(skipped(settings, "lanes::").is_empty());
-    assert_eq!(skipped(settings, "f64").len(), 12);
+    assert_eq!(skipped(settings, "f64").len(), 13);
 }

@@ -30,6 +30,7 @@ for_both_precisions![
     segments_have_any_length,
     reductions_run_along_each_axis,
     reductions_take_nan_and_nothing,
+    totals_are_spread_back_into_columns,
     products_have_any_size_and_layout,
     sums_do_not_depend_on_strides,
     random_routines_match_the_reference,
@@ -171,6 +172,37 @@ fn reductions_take_nan_and_nothing(rig: &mut Rig<'_>, precision: Precision) -> C
         }
     }
     draft.check(rig)
+}
+
+/// Two rounds of a reduction, a map of its totals and a map that spreads them back, as in a layer
+/// norm. The results go to the two halves of each row of one array.
+fn totals_are_spread_back_into_columns(rig: &mut Rig<'_>, precision: Precision) -> Checked {
+    for (shape, axis) in [([1, 1, 131, 70], 3), ([1, 3, 401, 7], 3), ([1, 5, 9, 203], 2)] {
+        let (rig, mut draft) = (&mut rig.fork(), Draft::new(precision));
+        let (len, columns) = (shape.iter().product(), shape[3]);
+        let mut from = draft.dense(integers(rig, precision, len)?, shape);
+        let halves = draft.dense(integers(rig, precision, 2 * len)?, with(shape, 3, 2 * columns));
+        for (reduction, offset) in [(Reduction::Max, 0), (Reduction::Sum, columns)] {
+            let totals = View::dense(draft.temporary(len / shape[axis]), with(shape, axis, 1));
+            draft.load(from, 0);
+            draft.reduce(shape, reduction, axis, totals);
+            draft.next_stage(1);
+            draft.load(totals, 0);
+            draft.apply(Op::Neg, &[0], 0);
+            draft.map(with(shape, axis, 1), &[(0, totals)]);
+            draft.next_stage(1);
+            draft.load(from, 0);
+            draft.load(totals, 1);
+            draft.apply(Op::Sub, &[0, 1], 0);
+            from = View { offset, ..halves };
+            draft.map(shape, &[(0, from)]);
+            draft.next_stage(1);
+        }
+        let job = draft.finish(rig)?;
+        rig.run(&[job])?;
+        rig.verify_numbers(precision).map_err(|it| it.within(format!("{shape:?}")))?;
+    }
+    Ok(())
 }
 
 fn products_have_any_size_and_layout(rig: &mut Rig<'_>, precision: Precision) -> Checked {

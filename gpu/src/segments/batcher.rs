@@ -73,7 +73,8 @@ impl Batcher {
         args: &[u8],
     ) -> Result<(), Fault> {
         self.is_used = true;
-        let scratch = self.take_scratch(sink, routine.scratch)?;
+        let scratch =
+            if routine.scratch > 0 { self.take_scratch(sink, routine.scratch)? } else { 0 };
         let place = |sink: &_, Relative { memory, view }: &Relative| {
             view.moved(match *memory {
                 Memory::Binding(number) => start(sink, &bindings[number]),
@@ -81,8 +82,8 @@ impl Batcher {
             })
         };
         for pass in &routine.passes {
-            if let Some(Offer { size: [batch, rows, depth, columns], matrices, is_first }) =
-                pass.offer
+            if let Some(&Offer { size: [batch, rows, depth, columns], ref matrices, is_first }) =
+                pass.offer.as_deref()
             {
                 let [left, right, to] = matrices
                     .map(|(view, strides)| Matrix { address: place(sink, &view).address, strides });
@@ -96,10 +97,18 @@ impl Batcher {
                     continue;
                 }
             }
+            let views = pass.views.iter().map(|&Access { ref view, reads, writes }| Access {
+                view: place(sink, view),
+                reads,
+                writes,
+            });
+            // The next op of a chain seldom brings a new view, and then it brings no new hazard.
+            if self.continues(&pass.form, &pass.instructions) && self.body.knows(views.clone()) {
+                self.body.append(&pass.instructions, args, pass.form.precision);
+                continue;
+            }
             self.views.clear();
-            self.views.extend(pass.views.iter().map(|&Access { ref view, reads, writes }| {
-                Access { view: place(sink, view), reads, writes }
-            }));
+            self.views.extend(views);
             self.add(sink, &pass.form, &pass.instructions, args)?;
         }
         Ok(())
@@ -132,7 +141,6 @@ impl Batcher {
     }
 
     /// The address of a launch's scratch.
-    #[inline]
     fn take_scratch(&mut self, sink: &mut impl Sink, bytes: usize) -> Result<u64, Fault> {
         let wanted = bytes.max(MODEST_SCRATCH.min(bytes.saturating_mul(2)));
         if wanted > self.scratch.bytes {
@@ -164,7 +172,7 @@ impl Batcher {
     }
 
     /// Adds a pass over `self.views`.
-    #[inline]
+    #[inline(never)]
     fn add(
         &mut self,
         sink: &mut impl Sink,
@@ -191,7 +199,8 @@ impl Batcher {
             self.list.finish(&self.views, form.size);
         } else {
             let totals = self.views.pop_if(|_| form.kind != format::MAP);
-            self.body.add(&self.views, code, args, form.precision);
+            self.body.take(&self.views);
+            self.body.append(code, args, form.precision);
             self.is_open = true;
             if let Some(totals) = totals {
                 self.body.end_with(totals);
@@ -201,15 +210,24 @@ impl Batcher {
         Ok(())
     }
 
+    /// The open pass, if it has this precision and room for more words.
+    #[inline]
+    fn open(&self, precision: Precision, words: usize) -> Option<&Form> {
+        let has_room = self.list.words.len() + self.body.words() + words <= LIST_WORDS;
+        self.list.last().filter(|open| self.is_open && open.precision == precision && has_room)
+    }
+
+    /// Whether a map has the open one's indices, and there is room for its code.
+    #[inline]
+    fn continues(&self, form: &Form, code: &[Instruction]) -> bool {
+        let open = self.open(form.precision, Body::words_for(0, code.len(), form.precision));
+        form.kind == format::MAP && open.is_some_and(|open| open.tiling.shape == form.tiling.shape)
+    }
+
     /// Whether a pass can join the open one. If so, the views of both are over one shape.
     #[inline]
     fn fuses(&mut self, form: &Form, words: usize) -> bool {
-        let Some(open) = self.list.last().filter(|_| self.is_open) else { return false };
-        if open.precision != form.precision
-            || self.list.words.len() + self.body.words() + words > LIST_WORDS
-        {
-            return false;
-        }
+        let Some(open) = self.open(form.precision, words) else { return false };
         let is_alike = open.tiling.shape == form.tiling.shape;
         let (Rule::Map { flat: open_flat, .. }, Rule::Map { flat, .. }) =
             (open.tiling.rule, form.tiling.rule)

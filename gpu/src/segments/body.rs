@@ -27,6 +27,8 @@ const UNCHANGED: [u8; OPERAND_MASK as usize + 1] = {
 #[derive(Debug)]
 pub struct Body {
     slots: Vec<Access>,
+    /// What each operand of the next instructions is called here. Only those of views change.
+    names: [u8; UNCHANGED.len()],
     code: Vec<u32>,
     instructions: u32,
     /// The register that the last instruction wrote.
@@ -39,6 +41,7 @@ impl Body {
     pub fn new() -> Self {
         Self {
             slots: Vec::with_capacity(SLOTS + 1),
+            names: UNCHANGED,
             code: Vec::with_capacity(LIST_WORDS),
             instructions: 0,
             last: LAST,
@@ -78,9 +81,7 @@ impl Body {
             for slot in &self.slots {
                 if slot.view.is(&access.view) {
                     same = Some(slot);
-                } else if (slot.writes || access.writes)
-                    && slot.view.span.overlaps(access.view.span)
-                {
+                } else if slot.clashes(access) {
                     return false;
                 }
             }
@@ -97,17 +98,21 @@ impl Body {
         unflatten(&mut self.slots, flat);
     }
 
-    /// Adds instructions, in which register `n` stands for `views[n]`.
+    /// As [`take`](Self::take), if it already makes all of these accesses. Says whether it does.
     #[inline]
-    pub fn add(
-        &mut self,
-        views: &[Access],
-        instructions: &[Instruction],
-        args: &[u8],
-        precision: Precision,
-    ) {
-        let (mut names, known) = (UNCHANGED, self.slots.len());
-        for (name, access) in names.iter_mut().zip(views) {
+    pub fn knows(&mut self, views: impl Iterator<Item = Access>) -> bool {
+        views.zip(&mut self.names).all(|(Access { view, writes, .. }, name)| {
+            let covers = |slot: &Access| slot.view.is(&view) && (slot.writes || !writes);
+            self.slots.iter().position(covers).map(|slot| *name = slot as u8).is_some()
+        })
+    }
+
+    /// Adds views that it admits, and lets register `n` of the next instructions stand for
+    /// `views[n]`.
+    #[inline]
+    pub fn take(&mut self, views: &[Access]) {
+        let known = self.slots.len();
+        for (name, access) in self.names.iter_mut().zip(views) {
             let slot = self.slots.iter().position(|slot| slot.view.is(&access.view));
             let slot = slot.unwrap_or_else(|| {
                 self.slots.push(*access);
@@ -117,11 +122,13 @@ impl Body {
             self.slots[slot].writes |= access.writes;
             *name = slot as u8;
         }
-        let name = |operand: u8| names[usize::from(operand & OPERAND_MASK)];
+    }
 
+    #[inline(always)]
+    pub fn append(&mut self, instructions: &[Instruction], args: &[u8], precision: Precision) {
         for &Instruction { op, operands, target, scalar } in instructions {
-            let fields: [u8; 3] = array::from_fn(|n| self.read(name(operands[n]), n == 0));
-            let target = name(target);
+            let fields: [u8; 3] = array::from_fn(|n| self.read(self.name(operands[n]), n == 0));
+            let target = self.name(target);
             self.overwrite(target, Some(self.code.len() as u16));
             self.last = target;
 
@@ -131,12 +138,17 @@ impl Body {
             let bytes =
                 scalar.map_or([0; SCALAR_BYTES], |index| args.as_chunks().0[index as usize]);
             let [low, high]: [u32; 2] = bytemuck::cast(bytes);
-            self.code.extend([word, low]);
-            if precision == Precision::Double {
-                self.code.push(high);
+            match precision {
+                Precision::Single => self.code.extend_from_slice(&[word, low]),
+                Precision::Double => self.code.extend_from_slice(&[word, low, high]),
             }
         }
         self.instructions += instructions.len() as u32;
+    }
+
+    #[inline]
+    fn name(&self, operand: u8) -> u8 {
+        self.names[usize::from(operand & OPERAND_MASK)]
     }
 
     #[inline]

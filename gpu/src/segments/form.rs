@@ -38,13 +38,12 @@ pub struct Wants {
 
 impl Form {
     pub fn of_steps(precision: Precision, kind: u32, tiling: Tiling, target: &Target) -> Self {
-        let width = if precision == Precision::Single { format::WIDE.width } else { 1 };
         let wide = match tiling.rule {
             Rule::Map { .. } => tiling.rows() * tiling.shape[INNER] > MANY_ELEMENTS,
             Rule::Sum(cut) => tile_trips(&tiling, cut, 1) > SMALL_TRIPS,
         };
         let alone = Wants { wide, most_threads: lacks_lanes(&tiling, target) };
-        let shared = shared(&tiling, target, [1, width]);
+        let shared = shared(&tiling, target, [1, widest(precision)]);
         Self { precision, kind, tiling, size: [0; 2], is_tiled: false, alone, shared }
     }
 
@@ -62,10 +61,31 @@ impl Form {
         Self { precision, kind, tiling, size, is_tiled, alone, shared }
     }
 
+    /// Whether both are too large for one group, and give each group the same whole rows.
+    pub fn shares_bands(&self, other: &Self) -> bool {
+        self.tiling.has_bands_of(&other.tiling) && self.band_cut().and(other.band_cut()).is_some()
+    }
+
+    /// Whether a group gets through a tile of steps in less time than a launch takes.
+    pub fn has_quick_tiles(&self, cut: Cut) -> bool {
+        tile_trips(&self.tiling, cut, widest(self.precision)) <= SMALL_TRIPS
+    }
+
+    /// Its cut, if it is too large for one group and gives each whole rows of steps.
+    pub fn band_cut(&self) -> Option<Cut> {
+        let Rule::Sum(cut) = self.tiling.rule else { return None };
+        (cut.parts == 1 && self.kind < format::PRODUCT && self.shared.is_none()).then_some(cut)
+    }
+
     /// The longest list that its kernel takes.
     pub fn list_words(&self) -> usize {
         if self.is_tiled { SHORT_LIST_WORDS } else { LIST_WORDS }
     }
+}
+
+/// The most indices that a thread interprets at once.
+fn widest(precision: Precision) -> u32 {
+    if precision == Precision::Single { format::WIDE.width } else { 1 }
 }
 
 fn lacks_lanes(tiling: &Tiling, target: &Target) -> bool {

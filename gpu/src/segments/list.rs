@@ -1,14 +1,19 @@
 //! The passes of one dispatch, and the hazards between them.
 //!
 //! Passes form *jobs*. Jobs are independent, and each has groups of its own. A job of one pass is
-//! spread over as many groups as it can use. A job of several has one group, which runs them in
-//! order with barriers between; only small passes join one. Any other hazard ends the dispatch.
+//! spread over as many groups as it can use. The groups of a job of several run them in order, with
+//! barriers between, and such a job is of one of two kinds:
+//!
+//! - Its passes are small, and it has one group.
+//! - Its passes give each group the same *band* of whole rows, and no hazard leads out of a row.
+//!
+//! Any other hazard ends the dispatch.
 
 use super::{
     Api, Dispatch, Entry, Target,
     form::{Form, Wants},
     format::{self, HEADER_WORDS, IS_ACROSS, Kernel, LIST_WORDS, VIEW_WORDS, WAITS},
-    view::{Access, Span},
+    view::Access,
 };
 use hairspring_core::ops::Precision;
 
@@ -17,7 +22,7 @@ const MOST_PASSES: usize = LIST_WORDS / (HEADER_WORDS + VIEW_WORDS);
 /// Every Vulkan device allows this many groups along x.
 const MOST_GROUPS: u32 = 65_535;
 /// With more tiles than this, each group takes several, and reads the list only once for them.
-const PASS_GROUPS: u32 = 2048;
+pub const PASS_GROUPS: u32 = 2048;
 /// The passes that may lose their own groups in order to save a launch.
 const MOST_SERIALIZED: usize = 4;
 
@@ -37,8 +42,7 @@ struct Pass {
 
 #[derive(Debug)]
 struct Touch {
-    span: Span,
-    writes: bool,
+    access: Access,
     pass: usize,
 }
 
@@ -93,13 +97,8 @@ impl List {
     /// The jobs whose finished passes must come before an access.
     #[inline]
     fn before(&self, access: &Access) -> Jobs {
-        let is_hazard = |touch: &&Touch| {
-            (touch.writes || access.writes) && touch.span.overlaps(access.view.span)
-        };
-        self.touches
-            .iter()
-            .filter(is_hazard)
-            .fold(0, |jobs, touch| jobs | 1 << self.passes[touch.pass].job)
+        let hazards = self.touches.iter().filter(|touch| touch.access.clashes(access));
+        hazards.fold(0, |jobs, touch| jobs | 1 << self.passes[touch.pass].job)
     }
 
     /// Whether the last pass, which is not finished, may make an access.
@@ -123,8 +122,16 @@ impl List {
             job = before.trailing_zeros() as usize;
             let is_before = |pass: &Pass| before >> pass.job & 1 != 0;
             let joined = || self.passes.iter().filter(|pass| is_before(pass));
-            if form.shared.is_none()
-                || joined().any(|pass| pass.form.shared.is_none())
+            let can_join = if form.shared.is_some() {
+                joined().all(|pass| pass.form.shared.is_some())
+            } else {
+                let keeps_to_rows = |Touch { access, .. }: &Touch| {
+                    views.iter().all(|other| access.keeps_to_rows(other))
+                };
+                joined().all(|pass| pass.form.shares_bands(form))
+                    && self.touches.iter().all(keeps_to_rows)
+            };
+            if !can_join
                 || before.count_ones() > 1
                     && joined().filter(|pass| pass.job != job).count() > MOST_SERIALIZED
             {
@@ -133,8 +140,9 @@ impl List {
             self.passes.iter_mut().filter(|pass| is_before(pass)).for_each(|pass| pass.job = job);
         }
         let is_early = form.kind == format::PRODUCT && !self.previous.is_empty() && {
-            let right = views[1].view.span;
-            !self.previous.iter().any(|touch| touch.writes && touch.span.overlaps(right))
+            // Whole spans count, since a load also brings its neighbours into the cache.
+            let spoils = |it: &Access| it.writes && it.view.span.overlaps(&views[1].view.span);
+            !self.previous.iter().any(|touch| spoils(&touch.access))
         };
         let (start, waits) = (self.words.len(), before != 0);
         self.passes.push(Pass { form: *form, start, job, waits, is_early });
@@ -146,8 +154,7 @@ impl List {
     pub fn finish(&mut self, views: &[Access], counts: [u32; 2]) {
         let pass = self.passes.len() - 1;
         self.words[self.passes[pass].start + 14..][..2].copy_from_slice(&counts);
-        let touch = |access: &Access| Touch { span: access.view.span, writes: access.writes, pass };
-        self.touches.extend(views.iter().map(touch));
+        self.touches.extend(views.iter().map(|&access| Touch { access, pass }));
     }
 
     /// Chooses the kernel and deals out the groups.
@@ -156,10 +163,10 @@ impl List {
             .passes
             .iter()
             .fold(0, |jobs: Jobs, pass| jobs | Jobs::from(pass.waits) << pass.job);
-        let is_chained = |pass: &Pass| chains >> pass.job & 1 != 0;
+        let shared = |pass: &Pass| pass.form.shared.filter(|_| chains >> pass.job & 1 != 0);
         let mut wants = Wants::default();
         for pass in &self.passes {
-            let its = pass.form.shared.filter(|_| is_chained(pass)).unwrap_or(pass.form.alone);
+            let its = shared(pass).unwrap_or(pass.form.alone);
             wants.wide |= its.wide;
             wants.most_threads |= its.most_threads;
         }
@@ -174,7 +181,7 @@ impl List {
             let tiling = &form.tiling;
             let cut = tiling.cut(threads, entry.kernel.width);
             let tiles = tiling.tiles(cut, threads);
-            let count = if is_chained(pass) { 1 } else { tiles.min(most_groups) };
+            let count = if shared(pass).is_some() { 1 } else { tiles.min(most_groups) };
             if *job == number {
                 first_groups[number] = groups;
                 groups += count;

@@ -5,8 +5,9 @@ use super::{
     code::{self, Code, Instruction},
     form::Form,
     format::{self, LAST, SQUARE, STRIP, TILED_THREADS},
+    leader::Leader,
     tiling::{Cut, Rule, Tiling, lies_across},
-    view::{self, Access, INNER, Placed, Relative, Shape},
+    view::{self, Access, INNER, Order, Placed, Relative, Shape, UNSORTED},
 };
 use hairspring_core::{
     backend::Fault,
@@ -16,6 +17,8 @@ use std::array;
 
 /// A product with no more rows than this, or no more columns, is bound by memory.
 const THIN: u32 = 8;
+/// A product with no more elements than this would leave nearly all of a square idle.
+const FEW_ELEMENTS: u32 = SQUARE * SQUARE / 16;
 /// A product with no more terms than this is bound by delays, which the interpreter keeps short.
 const FEW_TERMS: u64 = 1 << 22;
 /// A product with more terms than this repays the time that a library takes to launch it.
@@ -37,7 +40,7 @@ pub(super) struct Pass {
     pub form: Form,
     pub views: Vec<Access<Relative>>,
     pub instructions: Vec<Instruction>,
-    pub offer: Option<Offer>,
+    pub offer: Option<Box<Offer>>,
 }
 
 /// A product that a library may compute, in place of all the passes that name it.
@@ -56,6 +59,7 @@ impl Lowered {
     pub fn new(routine: &Routine<'_>, target: &Target) -> Result<Self, Fault> {
         let own = routine.scratch.next_multiple_of(SCRATCH_ALIGNMENT);
         let mut lowered = Self { passes: Vec::new(), scratch: own };
+        let mut leader = None;
         for stage in routine.stages() {
             let (mut scratch, mut rounds) = (own, Vec::new());
             for &Segment { precision, shape: [a, b, c, d], ref work, .. } in stage {
@@ -68,11 +72,14 @@ impl Lowered {
                 match *work {
                     Work::Map { ref steps } => {
                         let code = lowering.last_piece(shape, &routine.steps[steps.clone()])?;
-                        lowering.map(shape, code)?;
+                        match leader.as_ref().filter(|it: &&Leader| it.leads(shape, &code)) {
+                            Some(leader) => lowering.following_map(leader, shape, code)?,
+                            None => lowering.map(shape, code)?,
+                        }
                     }
                     Work::Reduce { ref steps, reduction, axis, to } => {
                         let code = lowering.last_piece(shape, &routine.steps[steps.clone()])?;
-                        lowering.reduction(shape, code, reduction, axis + 1, &to)?;
+                        leader = lowering.reduction(shape, code, reduction, axis + 1, to)?;
                     }
                     Work::Product { depth, left, right, panel: None, to } => {
                         lowering.product(shape, depth, [left, right, to])?;
@@ -125,7 +132,7 @@ impl Lowering<'_> {
     }
 
     /// A view of a segment, with its axes in this order. Axis zero is the one that it lacks.
-    fn view(&self, view: &View, shape: Shape, order: [usize; 5]) -> Result<Relative, Fault> {
+    fn view(&self, view: &View, shape: Shape, order: Order) -> Result<Relative, Fault> {
         let strides = order.map(|axis| axis.checked_sub(1).map_or(0, |axis| view.strides[axis]));
         Relative::new(view, self.precision, shape, strides)
     }
@@ -134,7 +141,7 @@ impl Lowering<'_> {
         &self,
         code: &Code,
         shape: Shape,
-        order: [usize; 5],
+        order: Order,
     ) -> Result<Vec<Access<Relative>>, Fault> {
         let each = |&Access { ref view, reads, writes }| {
             Ok(Access { view: self.view(view, shape, order)?, reads, writes })
@@ -154,12 +161,26 @@ impl Lowering<'_> {
     }
 
     fn map(&mut self, shape: Shape, code: Code) -> Result<(), Fault> {
-        let mut views = self.views(&code, shape, [0, 1, 2, 3, 4])?;
+        let mut views = self.views(&code, shape, UNSORTED)?;
         let Some(store) = views.iter().position(|access| access.writes) else { return Ok(()) };
         views.rotate_left(store);
         let tiling = retile(&mut views, |strides| Tiling::of_map(shape, strides));
         views.rotate_right(store);
         self.push(format::MAP, tiling, views, code.instructions);
+        Ok(())
+    }
+
+    /// Adds a map, in the bands of a reduction if it can be.
+    fn following_map(&mut self, leader: &Leader, shape: Shape, code: Code) -> Result<(), Fault> {
+        let rows = leader.order.map(|axis| shape[axis]);
+        let mut views = self.views(&code, rows, leader.order)?;
+        let Some(tiling) = retile(&mut views, |strides| leader.tile(rows, strides)) else {
+            return self.map(shape, code);
+        };
+        // However small it is, its place is with the reduction's groups.
+        let form = Form::of_steps(self.precision, format::MAP, tiling, self.target);
+        let form = Form { shared: None, ..form };
+        self.passes.push(Pass { form, views, instructions: code.instructions, offer: None });
         Ok(())
     }
 
@@ -169,18 +190,20 @@ impl Lowering<'_> {
         code: Code,
         reduction: Reduction,
         axis: usize,
-        to: &View,
-    ) -> Result<(), Fault> {
-        let mut order = [0, 1, 2, 3, 4];
+        totals: View,
+    ) -> Result<Option<Leader>, Fault> {
+        let mut order = UNSORTED;
         order[axis..].rotate_left(1);
-        let shape = order.map(|axis| shape[axis]);
-        let (views, to) = (self.views(&code, shape, order)?, self.view(to, shape, order)?);
+        let rows = order.map(|axis| shape[axis]);
+        let (views, to) = (self.views(&code, rows, order)?, self.view(&totals, rows, order)?);
         let kind = match reduction {
             Reduction::Sum => format::SUM,
             Reduction::Min => format::MIN,
             Reduction::Max => format::MAX,
         };
-        self.reduce_rows(kind, shape, views, code.instructions, to)
+        self.reduce_rows(kind, rows, views, code.instructions, to)?;
+        let last = self.passes.last().expect("a reduction has a pass");
+        Ok(Leader::new(rows, order, &last.form, totals, self.target))
     }
 
     fn reduce_rows(
@@ -193,8 +216,9 @@ impl Lowering<'_> {
     ) -> Result<(), Fault> {
         let cut = Cut::of_sums(shape[..INNER].iter().product(), shape[INNER], self.target);
         self.in_parts(kind, shape, cut, to, |this, to| {
+            let terms = views.len();
             views.push(Access::write(to));
-            let tiling = retile(&mut views, |strides| Tiling::of_reduction(shape, strides, cut));
+            let tiling = retile(&mut views, |strides| Tiling::of_rows(shape, strides, terms, cut));
             this.push(kind, tiling, views, instructions);
         })
     }
@@ -233,7 +257,8 @@ impl Lowering<'_> {
         let offered = offer(shape, [left, right, to]);
 
         let terms = size.iter().map(|&len| len as u64).product::<u64>();
-        let is_tiled = rows.min(columns) > THIN && terms > FEW_TERMS;
+        let is_broad = rows.min(columns) > THIN;
+        let is_tiled = is_broad && rows * columns > FEW_ELEMENTS && terms > FEW_TERMS;
         if !is_tiled && rows > columns {
             // The transpose has the same sums, and the long side is the one to spread.
             (rows, columns, left, right) = (columns, rows, right, left);
@@ -265,10 +290,10 @@ impl Lowering<'_> {
             let views = vec![Access::read(left), Access::read(right), Access::write(to)];
             this.passes.push(Pass { form, views, instructions: Vec::new(), offer: None });
         })?;
-        if is_tiled && terms > MANY_TERMS {
+        if is_broad && terms > MANY_TERMS {
             for (number, pass) in self.passes.iter_mut().enumerate() {
-                pass.offer =
-                    offered.map(|matrices| Offer { size, matrices, is_first: number == 0 });
+                pass.offer = offered
+                    .map(|matrices| Box::new(Offer { size, matrices, is_first: number == 0 }));
             }
         }
         Ok(())
@@ -286,10 +311,7 @@ fn offer(shape: Shape, views: [Relative; 3]) -> Option<[(Relative, [isize; 3]); 
 }
 
 /// Lets `tile` rewrite the strides of some views.
-fn retile(
-    views: &mut [Access<Relative>],
-    tile: impl FnOnce(&mut [view::Strides]) -> Tiling,
-) -> Tiling {
+fn retile<T>(views: &mut [Access<Relative>], tile: impl FnOnce(&mut [view::Strides]) -> T) -> T {
     let mut strides: Vec<_> = views.iter().map(|access| access.view.view.strides).collect();
     let tiling = tile(&mut strides);
     views.iter_mut().zip(strides).for_each(|(access, strides)| access.view.view.strides = strides);

@@ -12,6 +12,7 @@ mod body;
 mod code;
 mod form;
 mod format;
+mod leader;
 mod list;
 mod lower;
 mod sink;

@@ -6,22 +6,24 @@
 use super::{
     Target,
     format::{SHORT_RUN, SQUARE, WIDE},
-    view::{INNER, Shape, Strides, dense},
+    view::{INNER, Order, Shape, Strides, UNSORTED, dense},
 };
 use std::cmp::Reverse;
 
 /// This many neighbouring elements fill the least that a device fetches.
-const SECTOR: u32 = 8;
+pub const SECTOR: u32 = 8;
 /// This many threads usually run in step.
 const WARP: u32 = 32;
 /// About this many tiles keep a large device busy.
-const ENOUGH_TILES: u32 = 512;
+pub const ENOUGH_TILES: u32 = 512;
 /// With more sums than this, fewer lanes for each still fill a large device.
 const MANY_SUMS: u32 = 4096;
 /// The terms that one thread sums before cutting a row into parts is worth another launch.
 const LONG_RUN: u32 = 32;
+/// The same, when the tiles already keep a quarter of a large device busy.
+const VERY_LONG_RUN: u32 = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub struct Tiling {
     pub shape: Shape,
     /// Whether neighbouring threads take neighbouring rows.
@@ -34,7 +36,7 @@ pub enum Rule {
     /// Any thread may take any index, but a tile should have at least `2^row_bits` rows.
     /// `flat` walks the same indices as a map of one axis would.
     Map { row_bits: u32, flat: Strides },
-    /// The cut is fixed.
+    /// The cut is fixed: that of a sum, or of a map that keeps to a sum's rows.
     Sum(Cut),
 }
 
@@ -59,7 +61,8 @@ impl Cut {
         };
         let lanes = len.div_ceil(least_run).next_power_of_two().min(most_lanes);
         let tiles = rows.div_ceil((usual / lanes).max(1));
-        let is_long = len > lanes * LONG_RUN && tiles < ENOUGH_TILES / 4;
+        let longest = if tiles < ENOUGH_TILES / 4 { LONG_RUN } else { VERY_LONG_RUN };
+        let is_long = len > lanes * longest && tiles < ENOUGH_TILES;
         let parts = if is_long { 2 * ENOUGH_TILES / tiles } else { 1 };
         Self::new(lanes, len, parts, lanes * LONG_RUN / 2)
     }
@@ -79,39 +82,60 @@ impl Cut {
 impl Tiling {
     /// Tiles a map, and rewrites its views' strides to match. The first view is one that it stores.
     pub fn of_map(mut shape: Shape, views: &mut [Strides]) -> Self {
-        let mut order = [0, 1, 2, 3, 4];
-        order.sort_unstable_by_key(|&axis| (Reverse(views[0][axis].unsigned_abs()), axis));
-        shape = order.map(|axis| shape[axis]);
-        views.iter_mut().for_each(|strides| *strides = order.map(|axis| strides[axis]));
+        reorder(&mut shape, views, closest_last(&views[0], INNER + 1));
         merge(&mut shape, views, INNER + 1);
 
-        let mut flat = dense(shape);
+        let flat = dense(shape);
         let longest = (0..INNER).max_by_key(|&axis| shape[axis]).unwrap_or_default();
         let is_across = shape[INNER] < WARP && shape[longest] >= WARP;
-        let mut swap = |views: &mut [Strides], a, b| {
-            shape.swap(a, b);
-            views.iter_mut().chain([&mut flat]).for_each(|strides| strides.swap(a, b));
-        };
-        let row_bits = if is_across {
-            // Rows are too short to share, so the longest axis takes their place.
-            swap(views, longest, INNER);
-            (longest..INNER - 1).for_each(|axis| swap(views, axis, axis + 1));
-            shape[..INNER].iter().product::<u32>().next_power_of_two().min(WARP).ilog2()
-        } else if let Some(axis) = views.iter().find_map(closer_axis) {
-            // Some view is transposed, so a tile is as high as two sectors.
-            swap(views, axis, INNER - 1);
-            shape[INNER - 1].next_power_of_two().min(2 * SECTOR).ilog2()
+        let transposed = views.iter().find(|strides| closer_axis(strides).is_some());
+        let mut order = UNSORTED;
+        let height = if is_across {
+            // Rows are too short to share, so a long axis takes their place: if it can be, the one
+            // along which a transposed view lies.
+            let closer = transposed.and_then(closer_axis).filter(|&axis| shape[axis] >= WARP);
+            order[closer.unwrap_or(longest)..].rotate_left(1);
+            order[..INNER].iter().map(|&axis| shape[axis]).product::<u32>().min(WARP)
+        } else if let Some(strides) = transposed {
+            // Some view is transposed, so a tile is as high as two of its sectors.
+            order = closest_last(strides, INNER);
+            closer_axes(strides).map(|axis| shape[axis]).product::<u32>().min(2 * SECTOR)
         } else {
-            0
+            1
         };
+        reorder(&mut shape, views, order);
+        let flat = order.map(|axis| flat[axis]);
+        let row_bits = height.next_power_of_two().ilog2();
         Self { shape, is_across, rule: Rule::Map { row_bits, flat } }
     }
 
-    /// Tiles sums along rows, and rewrites its views' strides to match. The last view is written.
-    pub fn of_reduction(mut shape: Shape, views: &mut [Strides], cut: Cut) -> Self {
+    /// Tiles rows with a fixed cut, and rewrites the views' strides to match. The first `terms`
+    /// views are used at each index, and any other holds the rows' totals.
+    pub fn of_rows(mut shape: Shape, views: &mut [Strides], terms: usize, cut: Cut) -> Self {
+        let size = |strides: &&Strides| {
+            (0..=INNER).filter(|&axis| strides[axis] != 0).map(|axis| shape[axis]).product::<u32>()
+        };
+        // Terms outnumber totals, so it is their largest view that a tile should follow.
+        let largest = views[..terms].iter().max_by_key(size);
+        if let Some(strides) = largest.filter(|strides| closer_axis(strides).is_some()) {
+            let order = closest_last(strides, INNER);
+            reorder(&mut shape, views, order);
+        }
         merge(&mut shape, views, INNER);
-        let is_across = views[..views.len() - 1].iter().any(lies_across);
-        Self { shape, is_across, rule: Rule::Sum(cut) }
+        Self { shape, is_across: views[..terms].iter().any(lies_across), rule: Rule::Sum(cut) }
+    }
+
+    /// Whether both have the same rows and rule, and those rows one length or a single index.
+    pub fn has_bands_of(&self, other: &Self) -> bool {
+        let [own, its] = [self, other].map(|tiling| tiling.shape[INNER]);
+        self.rule == other.rule
+            && self.shape[..INNER] == other.shape[..INNER]
+            && (own == its || own == 1 || its == 1)
+    }
+
+    /// Whether neighbouring threads take elements of a view that are as close as any.
+    pub fn follows(&self, strides: &Strides) -> bool {
+        strides[INNER] == 0 || closer_axis(strides) == self.is_across.then_some(INNER - 1)
     }
 
     #[inline]
@@ -145,13 +169,31 @@ impl Tiling {
 
 /// Whether a view's neighbouring rows lie closer than the neighbours within a row.
 pub fn lies_across(strides: &Strides) -> bool {
-    (1..strides[INNER].unsigned_abs()).contains(&strides[INNER - 1].unsigned_abs())
+    closer_axes(strides).any(|axis| axis == INNER - 1)
+}
+
+/// The axes along which a view's elements lie closer than along its rows.
+fn closer_axes(strides: &Strides) -> impl Iterator<Item = usize> {
+    let distance = |axis: usize| strides[axis].unsigned_abs();
+    (0..INNER).filter(move |&axis| (1..distance(INNER)).contains(&distance(axis)))
 }
 
 /// The axis along which a view's elements lie closest, unless that is along its rows.
 fn closer_axis(strides: &Strides) -> Option<usize> {
-    let distance = |axis: &usize| strides[*axis].unsigned_abs();
-    (0..INNER).filter(|axis| (1..distance(&INNER)).contains(&distance(axis))).min_by_key(distance)
+    closer_axes(strides).min_by_key(|&axis| strides[axis].unsigned_abs())
+}
+
+/// Sorts the first `axes` by a view's strides, with those along which it does not move in front.
+fn closest_last(strides: &Strides, axes: usize) -> Order {
+    let mut order = UNSORTED;
+    let distance = |axis: usize| strides[axis].unsigned_abs().wrapping_sub(1);
+    order[..axes].sort_unstable_by_key(|&axis| (Reverse(distance(axis)), axis));
+    order
+}
+
+fn reorder(shape: &mut Shape, views: &mut [Strides], order: Order) {
+    *shape = order.map(|axis| shape[axis]);
+    views.iter_mut().for_each(|strides| *strides = order.map(|axis| strides[axis]));
 }
 
 /// Among the first `axes`, joins neighbours that every view walks as one, and puts ones in front.

@@ -12,6 +12,11 @@ pub const INNER: usize = 4;
 
 pub type Shape = [u32; INNER + 1];
 
+/// For each axis, the one that it was.
+pub type Order = [usize; INNER + 1];
+
+pub const UNSORTED: Order = [0, 1, 2, 3, 4];
+
 /// In elements. An axis of length one has a stride of zero, so that equal views compare equal.
 pub type Strides = [i32; INNER + 1];
 
@@ -77,16 +82,15 @@ impl Placed {
             return Err(Fault::Unsupported);
         }
         let bytes = |elements: usize| elements as u64 * precision.bytes() as u64;
-        Ok(Self {
-            address,
-            strides: array::from_fn(|axis| if shape[axis] > 1 { strides[axis] as i32 } else { 0 }),
-            span: Span { start: address - bytes(before), end: address + bytes(after + 1) },
-        })
+        let strides = array::from_fn(|axis| if shape[axis] > 1 { strides[axis] as i32 } else { 0 });
+        let (start, end) = (address - bytes(before), address + bytes(after + 1));
+        let comb = Comb::of(shape, strides, precision).unwrap_or_default();
+        Ok(Self { address, strides, span: Span { start, end, comb } })
     }
 
     #[inline]
     pub fn moved(&self, bytes: u64) -> Self {
-        let span = Span { start: self.span.start + bytes, end: self.span.end + bytes };
+        let span = Span { start: self.span.start + bytes, end: self.span.end + bytes, ..self.span };
         Self { address: self.address + bytes, strides: self.strides, span }
     }
 
@@ -94,6 +98,14 @@ impl Placed {
     #[inline]
     pub fn is(&self, other: &Self) -> bool {
         self.address == other.address && self.strides == other.strides
+    }
+
+    /// Whether each of its rows holds all of the same row of another view. The rows of both are
+    /// numbered alike, and have one length unless either has a single index.
+    pub fn holds_rows_of(&self, other: &Self) -> bool {
+        self.address == other.address
+            && self.strides[..INNER] == other.strides[..INNER]
+            && [0, self.strides[INNER]].contains(&other.strides[INNER])
     }
 
     /// Its place in a list.
@@ -109,12 +121,57 @@ impl Placed {
 pub struct Span {
     start: u64,
     end: u64,
+    comb: Comb,
 }
 
 impl Span {
     #[inline]
-    pub fn overlaps(self, other: Self) -> bool {
+    pub fn overlaps(&self, other: &Self) -> bool {
         self.start < other.end && other.start < self.end
+    }
+
+    /// Whether they may share a byte. Two sets of columns of one array overlap, but need not meet.
+    #[inline]
+    pub fn meets(&self, other: &Self) -> bool {
+        let is_solid = self.comb.pitch == 0 && other.comb.pitch == 0;
+        self.overlaps(other) && (is_solid || !self.interleaves(other))
+    }
+
+    #[cold]
+    fn interleaves(&self, other: &Self) -> bool {
+        let pitch = self.comb.pitch.max(other.comb.pitch);
+        let tooth = |&Self { start, end, comb }| match comb.pitch == pitch {
+            true => comb.tooth.into(),
+            false => end - start,
+        };
+        let (first, second) = if self.start < other.start { (self, other) } else { (other, self) };
+        let shift = (second.start - first.start) % u64::from(pitch);
+        tooth(first) <= shift && shift + tooth(second) <= pitch.into()
+    }
+}
+
+/// Of every `pitch` bytes of a span, only the first `tooth` are the view's. Zeros promise nothing.
+#[derive(Clone, Copy, Debug, Default)]
+struct Comb {
+    pitch: u32,
+    tooth: u32,
+}
+
+impl Comb {
+    /// The one that leaves out a view's innermost gaps, if they are evenly spaced.
+    fn of(shape: Shape, strides: Strides, precision: Precision) -> Option<Self> {
+        let mut axes: [_; INNER + 1] = array::from_fn(|n| (strides[n].unsigned_abs(), shape[n]));
+        axes.sort_unstable();
+        let mut tooth = 1;
+        for (axis, &(pitch, len)) in axes.iter().enumerate() {
+            if pitch > tooth {
+                let is_even = axes[axis..].iter().all(|(stride, _)| stride.is_multiple_of(pitch));
+                let bytes = |elements: u32| elements.checked_mul(precision.bytes() as u32);
+                return is_even.then_some(Self { pitch: bytes(pitch)?, tooth: bytes(tooth)? });
+            }
+            tooth += pitch * len.saturating_sub(1);
+        }
+        None
     }
 }
 
@@ -124,6 +181,22 @@ pub struct Access<V = Placed> {
     pub view: V,
     pub reads: bool,
     pub writes: bool,
+}
+
+impl Access {
+    /// Whether the order of the two may matter.
+    #[inline]
+    pub fn clashes(&self, other: &Self) -> bool {
+        (self.writes || other.writes) && self.view.span.meets(&other.view.span)
+    }
+
+    /// Whether two accesses to the same bands can clash only within a row. No two rows of a view that
+    /// is written share an element.
+    pub fn keeps_to_rows(&self, other: &Self) -> bool {
+        let holds =
+            |outer: &Self, inner: &Self| outer.writes && outer.view.holds_rows_of(&inner.view);
+        !self.clashes(other) || holds(self, other) || holds(other, self)
+    }
 }
 
 impl<V> Access<V> {

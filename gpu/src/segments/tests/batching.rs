@@ -1,169 +1,6 @@
-//! The batcher's decisions. What the kernels compute is for each backend's conformance suite.
+//! What shares a pass, a group and a dispatch.
 
-use super::{format::*, *};
-use hairspring_core::{
-    Rect,
-    backend::{Binding, Block, Fault},
-    ops::{Elementwise, Memory, Precision, Reduction, Routine, Segment, Shape, Step, View, Work},
-};
-
-const CUDA: Target = Target { api: Api::Cuda, threads: 1024, has_f64: true };
-const LEAST: Target = Target { api: Api::Vulkan, threads: 128, has_f64: false };
-
-/// What a header says.
-#[derive(Debug, PartialEq)]
-struct Seen {
-    groups: std::ops::Range<u32>,
-    waits: bool,
-    is_early: bool,
-    counts: [u32; 2],
-}
-
-#[derive(Default)]
-struct Log {
-    dispatches: Vec<Vec<Seen>>,
-    scratch: Vec<usize>,
-    products: Vec<Product>,
-    has_library: bool,
-    is_full: bool,
-}
-
-impl Sink for Log {
-    fn address(&self, block: Block) -> u64 {
-        let Block::Device(number) = block else { unreachable!("tests name device blocks") };
-        (number + 1) << 40
-    }
-
-    fn scratch(&mut self, bytes: usize) -> Result<u64, Fault> {
-        self.scratch.push(bytes);
-        if self.is_full { Err(Fault::OutOfMemory) } else { Ok(1 << 60) }
-    }
-
-    fn dispatch(&mut self, Dispatch { groups, list, .. }: Dispatch<'_>) -> Result<(), Fault> {
-        assert!((1..=65_535).contains(&groups));
-        assert!(list.len() <= LIST_BYTES && list.len().is_multiple_of(16));
-        let words: &[u32] = bytemuck::cast_slice(list);
-        let next =
-            |&start: &usize| (words[start + 2] != END).then(|| 4 * words[start + 2] as usize);
-        let seen = |start: usize| Seen {
-            groups: words[start]..words[start] + words[start + 1],
-            waits: words[start + 3] & WAITS != 0,
-            is_early: words[start + 3] & IS_EARLY != 0,
-            counts: [words[start + 14], words[start + 15]],
-        };
-        let passes: Vec<_> = std::iter::successors(Some(0), next).map(seen).collect();
-        assert_eq!(passes.iter().map(|pass| pass.groups.end).max(), Some(groups));
-        self.dispatches.push(passes);
-        Ok(())
-    }
-
-    fn takes(&self, _: &Product) -> bool {
-        self.has_library
-    }
-
-    fn multiply(&mut self, product: &Product) -> Result<(), Fault> {
-        self.products.push(*product);
-        Ok(())
-    }
-}
-
-struct Rig {
-    target: Target,
-    batcher: Batcher,
-    log: Log,
-}
-
-impl Rig {
-    fn new(target: Target) -> Self {
-        Self { target, batcher: Batcher::new(&target), log: Log::default() }
-    }
-
-    /// Launches segments, in which binding `n` is block `n`.
-    fn try_run(&mut self, parts: &[Part]) -> Result<(), Fault> {
-        let (mut steps, mut segments) = (Vec::new(), Vec::new());
-        for (mut segment, own) in parts.iter().cloned() {
-            if let Work::Map { steps: range } | Work::Reduce { steps: range, .. } =
-                &mut segment.work
-            {
-                *range = steps.len()..steps.len() + own.len();
-            }
-            segment.stage = segments.len() as u64;
-            steps.extend(own);
-            segments.push(segment);
-        }
-        let scratch = if parts.len() > 1 { 1 << 16 } else { 0 };
-        let routine = Routine { segments: &segments, steps: &steps, bindings: 512, scratch };
-        let lowered = Lowered::new(&routine, &self.target)?;
-        let bindings: Vec<_> = (0..512).map(|number| bytes(number, 0..4)).collect();
-        self.batcher.launch(&mut self.log, &lowered, &bindings, &[0; 8])
-    }
-
-    fn run(&mut self, part: Part) -> &mut Self {
-        self.try_run(&[part]).unwrap();
-        self
-    }
-
-    /// Flushes, and says for each pass of each dispatch whether it waits.
-    fn barriers(&mut self) -> Vec<Vec<bool>> {
-        self.batcher.flush(&mut self.log).unwrap();
-        self.log
-            .dispatches
-            .iter()
-            .map(|passes| passes.iter().map(|pass| pass.waits).collect())
-            .collect()
-    }
-}
-
-type Part = (Segment, Vec<Step>);
-
-fn bytes(block: u64, range: std::ops::Range<usize>) -> Binding {
-    let rect = Rect::from([0..1, 0..1, range]);
-    Binding { block: Block::Device(block), origin: [0; 3], strides: [1 << 20, 1 << 20, 1], rect }
-}
-
-fn row(len: usize) -> Shape {
-    [1, 1, 1, len]
-}
-
-fn view(binding: usize, strides: [isize; 2]) -> View {
-    View { memory: Memory::Binding(binding), offset: 0, strides: [0, 0, strides[0], strides[1]] }
-}
-
-fn line(binding: usize) -> View {
-    view(binding, [0, 1])
-}
-
-fn part(shape: Shape, work: Work, steps: Vec<Step>) -> Part {
-    (Segment { stage: 0, precision: Precision::Single, shape, work }, steps)
-}
-
-/// Stores a scalar plus some views.
-fn add(shape: Shape, terms: &[View], to: View) -> Part {
-    let mut steps = vec![Step::Scalar { index: 0, to: 0 }];
-    for &from in terms {
-        steps.push(Step::Load { from, to: 1 });
-        steps.push(Step::Apply { op: Elementwise::Add, operands: [0, 1, 0], to: 0 });
-    }
-    steps.push(Step::Store { from: 0, to });
-    part(shape, Work::Map { steps: 0..0 }, steps)
-}
-
-fn sum(len: usize, from: View, to: usize) -> Part {
-    let work =
-        Work::Reduce { steps: 0..0, reduction: Reduction::Sum, axis: 3, to: view(to, [0, 0]) };
-    part(row(len), work, vec![Step::Load { from, to: 0 }])
-}
-
-fn product([rows, depth, columns]: [usize; 3], factors: [usize; 2], to: Memory) -> Part {
-    let (left, right) =
-        (view(factors[0], [depth as isize, 1]), view(factors[1], [columns as isize, 1]));
-    let shape = [1, 1, rows, columns];
-    part(
-        shape,
-        Work::Product { depth, left, right, panel: None, to: View::dense(to, shape) },
-        Vec::new(),
-    )
-}
+use super::*;
 
 #[test]
 fn a_chain_of_maps_is_one_pass_that_loads_and_stores_each_view_once() {
@@ -348,5 +185,110 @@ fn every_entry_is_shipped_and_within_its_target() {
                     .all(|&waits| ptx(waits).to_str().unwrap().contains(&declaration))
             );
         }
+    }
+}
+
+#[test]
+fn a_map_that_first_writes_a_view_of_its_chain_waits_for_other_readers() {
+    let mut rig = Rig::new(CUDA);
+    rig.run(add(row(99_999), &[line(0)], line(1))).run(add(row(100_000), &[line(0)], line(2)));
+    rig.run(add(row(100_000), &[line(2)], line(0)));
+    assert_eq!(rig.barriers(), [&[false; 2][..], &[false]]);
+}
+
+#[test]
+fn the_columns_of_one_array_are_written_in_one_dispatch() {
+    let columns = |range: Range<usize>| {
+        add([1, 1, 100_000, range.len()], &[], View { offset: range.start, ..view(0, [22, 1]) })
+    };
+    let mut rig = Rig::new(CUDA);
+    rig.run(columns(0..1)).run(columns(1..20)).run(columns(20..22)).run(columns(19..20));
+    assert_eq!(rig.barriers(), [&[false; 3][..], &[false]]);
+}
+
+#[test]
+fn views_that_share_an_element_always_meet() {
+    let random = &mut fastrand::Rng::with_seed(0);
+    let mut view = || {
+        let shape = [1, 1, random.u32(1..4), random.u32(1..5), random.u32(1..4)];
+        let steps = [0, 1, 1, 2, 6, 12, 12, 24, 25];
+        let strides = shape.map(|_| random.choice(steps).unwrap() * [1, -1][random.usize(..2)]);
+        let (start, mut elements) = (random.isize(200..230), Vec::new());
+        for index in Rect::of_shape([2, 3, 4].map(|axis| shape[axis] as usize)).indices() {
+            let steps = (0..3).map(|axis| index[axis] as isize * strides[axis + 2]);
+            elements.push(start + steps.sum::<isize>());
+        }
+        let placed = view::Placed::new(8 * start as u64, Precision::Double, shape, strides);
+        (placed.unwrap().span, elements)
+    };
+    let mut interleaved = 0;
+    for _ in 0..50_000 {
+        let [(first, these), (second, those)] = [view(), view()];
+        let is_shared = these.iter().any(|element| those.contains(element));
+        assert!(first.meets(&second) || !is_shared, "{these:?} and {those:?}");
+        interleaved += usize::from(first.overlaps(&second) && !first.meets(&second));
+    }
+    assert!(interleaved > 1000, "{interleaved}");
+}
+
+/// As in a softmax: the sums of the rows of `x`, a map of those, its sums, and a map of those.
+fn spread_twice(shape: Shape, axis: usize, x: View) -> Vec<Vec<bool>> {
+    let totals = [1, 2].map(|binding| totals(shape, axis, binding));
+    let [y, z] = [3, 4].map(|binding| View::dense(Memory::Binding(binding), shape));
+    let mut rig = Rig::new(CUDA);
+    let parts = [(x, totals[0], y), (y, totals[1], z)].map(|(from, totals, to)| {
+        [sums(shape, axis, from, totals), add(shape, &[from, totals], to)]
+    });
+    rig.try_run(parts.as_flattened()).unwrap();
+    let barriers = rig.barriers();
+    for passes in &rig.log.dispatches {
+        assert!(passes.iter().all(|pass| pass.groups == passes[0].groups && pass.groups.len() > 1));
+    }
+    barriers
+}
+
+#[test]
+fn totals_are_spread_back_along_their_rows_in_the_same_dispatch() {
+    let sizes = [([300, 500], 3), ([3001, 19], 3), ([1 << 16, 1024], 3), ([100, 20_011], 2)];
+    for ([rows, columns], axis) in sizes {
+        let shape = [1, 1, rows, columns];
+        let x = View::dense(Memory::Binding(0), shape);
+        assert_eq!(spread_twice(shape, axis, x), [[false, true, true, true]], "{shape:?}");
+    }
+}
+
+#[test]
+fn a_map_of_totals_alone_stays_in_their_dispatch_while_they_are_few() {
+    for (rows, dispatches) in [(3001, 1), (1 << 20, 3)] {
+        let (shape, x) = ([1, 1, rows, 100], view(0, [100, 1]));
+        let [sum, mean] = [1, 2].map(|binding| totals(shape, 3, binding));
+        let (scale, spread) = (add([1, 1, rows, 1], &[sum], mean), add(shape, &[x, mean], x));
+        let mut rig = Rig::new(CUDA);
+        rig.try_run(&[sums(shape, 3, x, sum), scale, spread]).unwrap();
+        assert_eq!(rig.barriers().len(), dispatches);
+    }
+}
+
+#[test]
+fn a_map_keeps_its_own_groups_if_a_reduction_has_few_for_long_rows() {
+    let shape = [1, 1, 64, 1024];
+    assert_eq!(spread_twice(shape, 3, view(0, [1024, 1])), [[false]; 4]);
+}
+
+#[test]
+fn a_hazard_that_leads_out_of_a_row_ends_the_dispatch() {
+    let (shape, x) = ([1, 1, 3001, 100], view(0, [100, 1]));
+    let (totals, next_row) = (totals(shape, 3, 1), View { offset: 100, ..x });
+    let windows = view(0, [100, 2]);
+    let cases = [
+        (x, totals, x, 1),
+        (x, View { offset: 1, ..totals }, x, 2),
+        (next_row, totals, x, 2),
+        (windows, totals, x, 2),
+    ];
+    for (summed, other, to, dispatches) in cases {
+        let mut rig = Rig::new(CUDA);
+        rig.try_run(&[sums(shape, 3, summed, totals), add(shape, &[totals, other], to)]).unwrap();
+        assert_eq!(rig.barriers().len(), dispatches);
     }
 }
