@@ -149,8 +149,7 @@ impl<const D: usize> Rect<D> {
     /// With several axes, `for_each` and `fold` can be vectorised, and a `for` loop cannot.
     #[inline]
     pub fn indices(&self) -> Indices<D> {
-        let rect = if self.is_empty() { Self::of_shape([0; D]) } else { *self };
-        Indices { rect, next: rect.start }
+        Indices { rect: *self, next: self.start, is_over: self.is_empty() }
     }
 }
 
@@ -169,22 +168,21 @@ impl<const D: usize> IntoIterator for Rect<D> {
 pub struct Indices<const D: usize> {
     rect: Rect<D>,
     next: [usize; D],
+    is_over: bool,
 }
 
 impl<const D: usize> Indices<D> {
-    /// Moves to the start of the next row, if there is one.
+    /// Moves to the start of the next row.
     #[inline]
-    fn carry(&mut self) -> bool {
-        let mut next = self.next;
+    fn carry(&mut self) {
         for axis in (1..D).rev() {
-            next[axis] = self.rect.start[axis];
-            next[axis - 1] += 1;
-            if next[axis - 1] < self.rect.end[axis - 1] {
-                self.next = next;
-                return true;
+            self.next[axis] = self.rect.start[axis];
+            self.next[axis - 1] += 1;
+            if self.next[axis - 1] < self.rect.end[axis - 1] {
+                return;
             }
         }
-        false
+        self.is_over = true;
     }
 }
 
@@ -193,28 +191,28 @@ impl<const D: usize> Iterator for Indices<D> {
 
     #[inline]
     fn next(&mut self) -> Option<[usize; D]> {
-        // One test for each index, and with one axis a loop that the compiler can count.
-        if self.next[D - 1] >= self.rect.end[D - 1] && !self.carry() {
-            return None;
-        }
-        let index = self.next;
+        // With one axis, a test that lets the compiler count the turns of the caller's loop.
+        let is_over = if D == 1 { self.next[0] >= self.rect.end[0] } else { self.is_over };
+        let index = (!is_over).then_some(self.next)?;
         self.next[D - 1] += 1;
+        if self.next[D - 1] == self.rect.end[D - 1] {
+            self.carry();
+        }
         Some(index)
     }
 
     /// A plain loop for each row, which the compiler can vectorise.
     #[inline]
     fn fold<B, F: FnMut(B, [usize; D]) -> B>(mut self, mut state: B, mut step: F) -> B {
-        loop {
+        while !self.is_over {
             let mut index = self.next;
             for last in self.next[D - 1]..self.rect.end[D - 1] {
                 index[D - 1] = last;
                 state = step(state, index);
             }
-            if !self.carry() {
-                return state;
-            }
+            self.carry();
         }
+        state
     }
 }
 

@@ -76,7 +76,7 @@ impl<B> Queue<B> {
     {
         let from = from.into();
         self.check_shape(from, Mode::Read, shape_of(array))?;
-        self.call(from.read(), |view| array.assign(&view.as_array()))
+        self.call(from.read(), |view| copy(&view.as_array(), array))
     }
 
     /// As [`upload`](Self::upload), for an array or view of the same shape, with any strides.
@@ -91,11 +91,11 @@ impl<B> Queue<B> {
     {
         let to = to.into();
         self.check_shape(to, Mode::Overwrite, shape_of(array))?;
-        let now = |mut view: ViewMut<'_, T, D>| view.as_array_mut().assign(array);
+        let now = |mut view: ViewMut<'_, T, D>| copy(array, &mut view.as_array_mut());
         let aside = |trailer: NonNull<u8>| {
             let rows = trailer.cast::<MaybeUninit<T>>().as_ptr();
             // SAFETY: the trailer has room for the box, which has the array's shape.
-            array.assign_to(unsafe { ArrayViewMut::from_shape_ptr(array.raw_dim(), rows) });
+            initialize(array, unsafe { ArrayViewMut::from_shape_ptr(array.raw_dim(), rows) });
         };
         // SAFETY: `aside` writes each element of that shape.
         unsafe { self.upload_by(to, now, aside) }
@@ -144,10 +144,10 @@ impl<'env> Scope<'env> {
         if let Some(rows) = array.to_slice() {
             return self.borrow(shape, rows);
         }
-        let copy = copy_rows(&array)?;
-        let (elements, owner) = (NonNull::from(&*copy), self.station.permit.queue.reading());
+        let rows = copy_rows(&array)?;
+        let (elements, owner) = (NonNull::from(&*rows), self.station.permit.queue.reading());
         // SAFETY: the keeper owns the elements, and this owner only reads.
-        unsafe { self.lend(shape, (elements, Keeper::of(copy)), owner) }.map(Frozen)
+        unsafe { self.lend(shape, (elements, Keeper::of(rows)), owner) }.map(Frozen)
     }
 
     /// As [`borrow_mut`](Self::borrow_mut), for a view. One that is not stored row by row is copied,
@@ -177,10 +177,10 @@ impl<'env> Scope<'env> {
         if array.is_standard_layout() {
             return self.borrow_mut(shape, array.into_slice().expect("it is stored row by row"));
         }
-        let mut copy = WriteBack { rows: copy_rows(&array)?, to: array.raw_view_mut() };
-        let (elements, owner) = (NonNull::from(&mut *copy.rows), self.station.permit.queue);
+        let mut kept = WriteBack { rows: copy_rows(&array)?, to: array.raw_view_mut() };
+        let (elements, owner) = (NonNull::from(&mut *kept.rows), self.station.permit.queue);
         // SAFETY: the keeper owns the elements. The scope drops it before `'env` ends.
-        unsafe { self.lend(shape, (elements, Keeper::of(copy)), owner) }
+        unsafe { self.lend(shape, (elements, Keeper::of(kept)), owner) }
     }
 }
 
@@ -197,8 +197,20 @@ impl<T: Element, A: Dimension> Drop for WriteBack<T, A> {
     fn drop(&mut self) {
         let rows = ArrayView::from_shape(self.to.raw_dim(), &self.rows).expect(FITS);
         // SAFETY: it is dropped while the borrow lasts, and once no task uses the rows.
-        unsafe { self.to.clone().deref_into_view_mut() }.assign(&rows);
+        copy(&rows, &mut unsafe { self.to.clone().deref_into_view_mut() });
     }
+}
+
+/// `ndarray`'s own copies call `clone`, which is the user's code, and could panic.
+fn copy<T: Copy, A: Dimension>(from: &ArrayRef<T, A>, to: &mut ArrayRef<T, A>) {
+    to.zip_mut_with(from, |to, &from| *to = from);
+}
+
+fn initialize<T: Copy, A: Dimension>(
+    from: &ArrayRef<T, A>,
+    mut to: ArrayViewMut<'_, MaybeUninit<T>, A>,
+) {
+    to.zip_mut_with(from, |to, &from| _ = to.write(from));
 }
 
 const FITS: &str = "there is an element for each index";
@@ -228,7 +240,7 @@ fn copy_rows<T: Element, A: Dimension>(array: &ArrayRef<T, A>) -> Result<Vec<T>>
         Error::new(ErrorKind::OutOfMemory, message)
     })?;
     let room = &mut rows.spare_capacity_mut()[..len];
-    array.assign_to(ArrayViewMut::from_shape(array.raw_dim(), room).expect(FITS));
+    initialize(array, ArrayViewMut::from_shape(array.raw_dim(), room).expect(FITS));
     // SAFETY: each element has just been written.
     unsafe { rows.set_len(len) };
     Ok(rows)

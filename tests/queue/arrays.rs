@@ -124,3 +124,34 @@ fn an_array_of_another_shape_or_of_absurd_size_is_refused() -> Result {
     assert_eq!((q.read(&buffer)?, array.sum()), (vec![0; 6], 21));
     Ok(())
 }
+
+#[test]
+fn elements_are_copied_and_never_cloned() -> Result {
+    #[derive(Copy, Debug, PartialEq)]
+    #[repr(transparent)]
+    struct Touchy(u8);
+
+    #[expect(clippy::non_canonical_clone_impl, reason = "that is the test")]
+    impl Clone for Touchy {
+        fn clone(&self) -> Self {
+            panic!("cloned")
+        }
+    }
+    // SAFETY: it is a byte.
+    unsafe impl bytemuck::Zeroable for Touchy {}
+    // SAFETY: as above.
+    unsafe impl bytemuck::Pod for Touchy {}
+
+    let mut q = runtime(0).queue();
+    let mut grid = Array::from_shape_fn([2, 2], |(y, x)| Touchy((2 * y + x) as u8));
+    let other = q.buffer_from_array(grid.t())?;
+    q.task(other.write(), |_| ())?;
+    q.upload_array(&other, &grid)?;
+    q.read_into_array(&other, &mut grid.view_mut().reversed_axes())?;
+    q.scope(|scope| {
+        let column = scope.borrow_array_mut(grid.column_mut(0))?;
+        scope.upload_array(&column, &array![Touchy(7), Touchy(8)])
+    })?;
+    assert_eq!(grid.map(|element| element.0), array![[7, 2], [8, 3]]);
+    Ok(())
+}

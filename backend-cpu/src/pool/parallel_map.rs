@@ -110,13 +110,17 @@ fn write_each<T>(
     map: &impl Fn(usize) -> T,
     count: &mut usize,
 ) {
-    for (done, (place, index)) in room.iter_mut().zip(indices).enumerate() {
+    let mut write = |(done, (place, index)): (usize, (&mut MaybeUninit<T>, usize))| {
         // A count that a panic could need would keep the loop from being vectorised.
         if mem::needs_drop::<T>() {
             *count = done;
         }
         place.write(map(index));
-    }
+    };
+    // After a first call, the compiler knows that what `map` borrows can be loaded once for all.
+    let mut places = room.iter_mut().zip(indices).enumerate();
+    places.next().into_iter().for_each(&mut write);
+    places.for_each(write);
     *count = room.len();
 }
 
