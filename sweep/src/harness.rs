@@ -12,6 +12,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+/// The name of our side.
+pub const OURS: &str = "hairspring";
+
 /// The least time that one sample lasts.
 const SAMPLE: Duration = Duration::from_micros(600);
 

@@ -4,6 +4,7 @@
 mod arrays;
 mod blocks;
 mod harness;
+mod queued;
 mod report;
 mod tasks;
 #[cfg(feature = "wgpu")]

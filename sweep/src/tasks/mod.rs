@@ -10,12 +10,12 @@ mod transfers;
 mod views;
 mod waits;
 
-use crate::harness::{Side, Sweep};
+use crate::{
+    harness::{OURS, Side, Sweep},
+    queued::{Checked, queued},
+};
 use anyhow::Result;
-use hairspring::{Buffer, Queue};
 use std::hint::black_box;
-
-const OURS: &str = "hairspring";
 
 pub fn sweep(sweep: &mut Sweep) -> Result<()> {
     let families = [
@@ -85,15 +85,8 @@ fn with_rayon<'a>(
     ]
 }
 
-/// A side whose repetitions submit work that changes a buffer, and that waits once, at the end.
-fn queued<'a, const D: usize>(
-    q: Queue,
-    output: Buffer<u32, D>,
-    mut step: impl FnMut(&mut Queue, &Buffer<u32, D>) -> hairspring::Result + 'a,
-) -> Side<'a> {
-    let run = move |(q, output): &mut (Queue, _), count| {
-        (0..count).try_for_each(|_| step(q, output))?;
-        Ok(q.finish()?)
-    };
-    Side::new(OURS, (q, output), run, |(q, output)| results(&q.read(&*output)?))
+impl Checked for u32 {
+    fn results(output: &[Self]) -> Result<Vec<f64>> {
+        results(output)
+    }
 }

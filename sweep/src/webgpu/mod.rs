@@ -6,10 +6,13 @@ mod kernels;
 mod shader;
 mod transfers;
 
-use crate::harness::{Side, Sweep};
+use crate::{
+    harness::Sweep,
+    queued::{Checked, queued},
+};
 use anyhow::Result;
 use device::Gpu;
-use hairspring::{Buffer, Kernel, Queue};
+use hairspring::Kernel;
 
 pub fn sweep(sweep: &mut Sweep, seed: u64) -> Result<()> {
     let gpu = &Gpu::open()?;
@@ -34,15 +37,8 @@ fn kernel(wgsl: &str, cuda: &str) -> Kernel {
     unsafe { Kernel::new().wgsl(wgsl).cuda(cuda) }
 }
 
-/// A side whose repetitions submit work that changes `output`, and that waits once, at the end.
-fn queued<'a, const D: usize>(
-    q: Queue,
-    output: Buffer<f32, D>,
-    mut step: impl FnMut(&mut Queue, &Buffer<f32, D>) -> hairspring::Result + 'a,
-) -> Side<'a> {
-    let run = move |(q, output): &mut (Queue, _), count| {
-        (0..count).try_for_each(|_| step(q, output))?;
-        Ok(q.finish()?)
-    };
-    Side::new("hairspring", (q, output), run, |(q, output)| Ok(results(&q.read(&*output)?)))
+impl Checked for f32 {
+    fn results(output: &[Self]) -> Result<Vec<f64>> {
+        Ok(results(output))
+    }
 }
