@@ -53,9 +53,14 @@ fn a_send_waits_for_the_copy_of_its_box_from_the_device() -> Result {
     q.kernel([64, 64], a.overwrite()).launch(&kernel, ())?;
     q.kernel([64, 64], (a.read().neighborhood([1, 1]), b.overwrite())).launch(&kernel, ())?;
     let graph = q.graph()?;
-    let find = |kind| graph.nodes().iter().position(|node| node.kind == kind).unwrap();
-    let (copy, send) = (find(Kind::Copy { from: Memory::Device(0) }), find(Kind::Send { to: 1 }));
-    assert!(graph.waits_for(send, copy) && graph.waits_for(copy, find(Kind::Kernel)));
+    // The device also copies within its own memory, to make room for the halo.
+    let find = |kind, memory| {
+        graph.nodes().iter().position(|node| (node.kind, node.memory) == (kind, memory)).unwrap()
+    };
+    let copy = find(Kind::Copy { from: Memory::Device(0) }, Memory::Host);
+    let (send, first) =
+        (find(Kind::Send { to: 1 }, Memory::Host), find(Kind::Kernel, Memory::Device(0)));
+    assert!(graph.waits_for(send, copy) && graph.waits_for(copy, first));
     assert_eq!([copy, send].map(|node| graph.nodes()[node].bytes), [256; 2]);
     let allocations = graph.nodes().iter().filter(|node| node.kind == Kind::Allocate);
     assert!(allocations.map(|node| node.rect.end[1]).max() < Some(48), "{graph:?}");
