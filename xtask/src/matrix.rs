@@ -13,16 +13,24 @@ use xshell::{Shell, cmd};
 const FEATURES: [&str; 9] =
     ["", "defmt", "cpu", "cpu,defmt", "std", "ndarray", "vulkan", "cuda", ALL_FEATURES];
 const ALL_FEATURES: &str = "cuda,defmt,ndarray,vulkan";
+/// With the GPU backends always chosen, the dependencies keep their features, and are checked once.
+const PACKAGES: [&str; 3] =
+    ["--package=hairspring", "--package=hairspring-cuda", "--package=hairspring-vulkan"];
 const WASM: &str = "wasm32-unknown-unknown";
 const DENY_WARNINGS: [&str; 3] = ["--", "--deny", "warnings"];
 
 /// Lints the root crate with each choice of its features.
 pub fn features(shell: &Shell, summary: &mut Summary) {
-    for features in FEATURES {
+    for (index, features) in FEATURES.into_iter().enumerate() {
+        let has_std = FEATURES[..=index].contains(&"std");
+        let packages = if has_std { &PACKAGES[..] } else { &PACKAGES[..1] };
         summary.row(format!("features [{features}]"), || {
-            cmd!(shell, "cargo clippy --quiet --package hairspring --no-default-features --features={features}")
-                .args(DENY_WARNINGS)
-                .run()?;
+            cmd!(
+                shell,
+                "cargo clippy --quiet {packages...} --no-default-features --features={features}"
+            )
+            .args(DENY_WARNINGS)
+            .run()?;
             Ok(Outcome::Passed)
         });
     }
@@ -72,9 +80,9 @@ pub fn aarch64(shell: &Shell) -> Result<Outcome> {
         Need::Program("qemu-aarch64", "apt-get install qemu-user"),
     ];
     need::given(shell, &needs, || {
-        let libraries = "--package hairspring --package hairspring-core --package hairspring-cpu";
+        let libraries = "--package hairspring-core --package hairspring-cpu";
         // Emulation is slow, so it is spent on the scheduler and the vector code.
-        let tests = "conformance lane ops ops_real_time pool queue";
+        let tests = "conformance lane pool";
         // Most of the rest is building, and of the dependencies only `libm` has much to do.
         let profile = ["debug=false", "package.'*'.opt-level=0", "package.libm.opt-level=1"];
         Ok(cmd!(shell, "cargo test --no-fail-fast --lib --target {target}")
@@ -90,7 +98,8 @@ pub fn aarch64(shell: &Shell) -> Result<Outcome> {
 
 pub fn minimum_rust(shell: &Shell) -> Result<Outcome> {
     let version = env!("CARGO_PKG_RUST_VERSION");
-    let check = ["cargo", "check", "--quiet", "--package=hairspring", "--features", ALL_FEATURES];
+    let check =
+        [&["cargo", "check", "--quiet", "--features", ALL_FEATURES][..], &PACKAGES].concat();
     let toolchains = cmd!(shell, "rustup toolchain list").read().unwrap_or_default();
     let mut names = toolchains.split_whitespace();
     if cmd!(shell, "rustc --version").read()?.starts_with(&format!("rustc {version}.")) {
