@@ -3,7 +3,7 @@
 //! Nothing is known of what an index costs, so a loop is shared. But sharing takes several trips
 //! between cores, which is longer than some whole loops. So a thread that runs the same loop again
 //! and again times it now and then, and if it is brief, tries it alone. It goes on alone while that
-//! is quicker, timing every run.
+//! is quicker and [short](SHORT), timing every run.
 
 use std::{
     cell::{Cell, OnceCell},
@@ -12,6 +12,10 @@ use std::{
 
 /// A shared loop that takes longer than this has more work than trips.
 const BRIEF: Duration = Duration::from_micros(10);
+
+/// A loop that takes longer than this alone is shared, whatever its last shared run took. After a
+/// spell alone, that run has found the workers asleep and the data in one cache.
+const SHORT: Duration = Duration::from_micros(2);
 
 /// A loop that takes less than this alone cannot gain from sharing.
 const TINY: Duration = Duration::from_nanos(600);
@@ -26,8 +30,8 @@ const STRIKES: u8 = 3;
 #[derive(Clone, Copy)]
 struct Pace {
     key: u32,
-    /// What it last took when shared, in nanoseconds.
-    shared: u32,
+    /// The nanoseconds that it must take less than to stay alone.
+    limit: u32,
     /// The runs left until it is next timed that way.
     left: u16,
     gap: u16,
@@ -44,7 +48,7 @@ thread_local! {
 
 impl Pace {
     const fn new(key: u32) -> Self {
-        Self { key, shared: 0, left: GAPS.0, gap: GAPS.0, strikes: 0 }
+        Self { key, limit: 0, left: GAPS.0, gap: GAPS.0, strikes: 0 }
     }
 
     #[inline]
@@ -62,7 +66,12 @@ impl Pace {
         if time >= BRIEF {
             return self.given_up();
         }
-        Self { shared: time.max(TINY).as_nanos() as u32, left: GAPS.1, strikes: STRIKES, ..self }
+        Self {
+            limit: time.clamp(TINY, SHORT).as_nanos() as u32,
+            left: GAPS.1,
+            strikes: STRIKES,
+            ..self
+        }
     }
 
     #[inline]
@@ -84,7 +93,7 @@ impl Pace {
 
     #[inline]
     fn limit(self) -> Duration {
-        Duration::from_nanos(self.shared.into())
+        Duration::from_nanos(self.limit.into())
     }
 }
 
@@ -132,6 +141,7 @@ mod tests {
     fn a_loop_stays_alone_only_while_that_is_quicker() {
         let micros = Duration::from_micros;
         assert_eq!(Pace::new(1).after_sharing(BRIEF).strikes, 0);
+        assert_eq!(Pace::new(1).after_sharing(micros(9)).limit(), SHORT);
         let alone = Pace::new(1).after_sharing(micros(2));
         let after = |times: &[u64]| {
             times.iter().fold(alone, |pace, &time| pace.after_running_alone(micros(time))).strikes
