@@ -127,7 +127,7 @@ impl Planner {
             follows,
             ends_bulk,
             needs,
-            bindings: track.bindings.append(|tape| tape.extend_from_slice(bindings)),
+            bindings: track.bindings.append(|tape| tape.extend(bindings.iter().copied())),
             touches: track.touches.append(|tape| tape.extend(touches)),
             args: track.args.append(|tape| tape.extend_from_slice(args)),
         });
