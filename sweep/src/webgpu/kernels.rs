@@ -67,7 +67,7 @@ fn theirs<'a>(gpu: &'a Gpu, shader: &Shader, given: &[f32], len: usize) -> Side<
 fn add<const D: usize>(case: Case<'_>, gpu: &Gpu, shape: [usize; D]) -> Result<Row> {
     let (q, given, (kernel, shader)) =
         (case.runtime.queue(), numbers(shape.iter().product()), adding(&shape));
-    let (x, z) = (q.buffer_from(shape, &given)?, q.buffer(shape)?);
+    let (x, z) = (q.buffer_from(shape, &given)?, q.buffer::<f32, _>(shape)?);
     let ours = queued(q, z, |q, z| q.kernel(shape, (x.read(), z.write())).launch(&kernel, ()));
     case.compare(ours, [theirs(gpu, &shader, &given, given.len())])
 }
@@ -75,7 +75,7 @@ fn add<const D: usize>(case: Case<'_>, gpu: &Gpu, shape: [usize; D]) -> Result<R
 fn sum<const D: usize>(case: Case<'_>, gpu: &Gpu, shape: [usize; D]) -> Result<Row> {
     let (q, given) = (case.runtime.queue(), numbers(shape.iter().product()));
     let kernel = kernel_of(D, "Accumulator<float>", ["z_add(x_get(i));", "z.add(x[i]);"]);
-    let (x, z) = (q.buffer_from(shape, &given)?, q.buffer(1)?);
+    let (x, z) = (q.buffer_from(shape, &given)?, q.buffer::<f32, _>(1)?);
     let ours = queued(q, z, |q, z| {
         q.kernel(shape, (x.read(), z.overwrite().reduce(Sum))).launch(&kernel, ())
     });
@@ -105,7 +105,7 @@ fn many_buffers(case: Case<'_>, gpu: &Gpu, count: usize) -> Result<Row> {
 fn new_queue(case: Case<'_>, gpu: &Gpu) -> Result<Row> {
     let (given, (kernel, shader)) = (numbers(SMALL), adding(&[SMALL]));
     let serve = |mut q: Queue| {
-        let (x, z) = (q.buffer_from(SMALL, &given)?, q.buffer(SMALL)?);
+        let (x, z) = (q.buffer_from(SMALL, &given)?, q.buffer::<f32, _>(SMALL)?);
         q.kernel(SMALL, (x.read(), z.write())).launch(&kernel, ())?;
         Ok(results(&q.read(&z)?))
     };

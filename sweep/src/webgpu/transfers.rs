@@ -81,7 +81,7 @@ fn copying(rect: Rect, x: &Array, z: &Array) -> Shader {
 
 fn upload(case: Case<'_>, gpu: &Gpu, rect: Rect) -> Result<Row> {
     let (q, given, touch) = (case.runtime.queue(), numbers(rect.len()), Touch::new(rect.end));
-    let z = q.buffer(rect.end)?;
+    let z = q.buffer::<f32, _>(rect.end)?;
     let ours = queued(q, z, |q, z| {
         q.upload(z.at(rect), &given)?;
         touch.launch(q, z)
