@@ -17,7 +17,6 @@ use crate::{
 };
 use hairspring_core::{
     Rect,
-    backend::Team,
     window::{Progress, Turn, Work},
 };
 use hairspring_cpu::Vectors;
@@ -26,6 +25,7 @@ use std::{
     convert::identity,
     hash::BuildHasher,
     marker::PhantomData,
+    ops::Range,
     ptr::{self, NonNull},
     sync::{Mutex, PoisonError},
     time::Duration,
@@ -80,7 +80,7 @@ impl<C: Chunked, F: FnOnce(&Prepared<C>, Runner<'_>) -> Result<(), Cause> + Send
     }
 }
 
-/// A kernel that has passed its checks, with no closure.
+/// A kernel's chunks and accesses, with no closure.
 #[derive(Clone, Copy)]
 pub(crate) struct Prepared<C> {
     pub(super) accesses: C,
@@ -98,6 +98,7 @@ unsafe impl<C: Chunked> Send for Prepared<C> {}
 unsafe impl<C: Chunked> Sync for Prepared<C> {}
 
 /// The scratch memory of a running kernel. Its chunks use disjoint parts of it.
+#[derive(Clone, Copy)]
 struct SharedScratch(NonNull<u8>);
 
 // SAFETY: see the type.
@@ -151,6 +152,7 @@ impl<C: Chunked> Prepared<C> {
         use_it(&KernelTask { body, geometry: self.geometry(), reaches: &reaches })
     }
 
+    #[inline]
     pub(crate) fn range(&self) -> Rect {
         self.split.range
     }
@@ -168,39 +170,47 @@ impl<C: Chunked> Prepared<C> {
         runner: Runner<'_>,
         body: impl Fn(Rect<N>, C::Data<'_>) -> R + Sync,
     ) -> Result<(), Cause> {
-        // The loop's body holds its own copy, so that other cores can fetch all of it at once.
-        let copy = OwnLines((
-            self.accesses,
-            self.split.ruler(),
-            self.table(),
-            SharedScratch(runner.scratch),
-        ));
+        let (accesses, ruler, table) = (self.accesses, self.split.ruler(), self.table());
+        let scratch = SharedScratch(runner.scratch);
         let first_failure = Mutex::new(None::<(usize, Cause)>);
         let failure = &first_failure;
         let body = &body;
-        let chunk = identity(
+        // It takes the chunks that it begins out of the range, up to the first that fails.
+        let until_failure = identity(
             #[inline(always)]
-            move |index| {
-                let OwnLines((accesses, ruler, table, scratch)) = &copy;
-                let rect = ruler.chunk::<N>(index);
-                // SAFETY: the caller's promise, and a team gives out each index once.
-                let data =
-                    unsafe { accesses.data(&Chunk { rect, index, table, scratch: scratch.0 }) };
-                (*body)(Rect::from_3d(&rect), data).into_result()
+            move |chunks: &mut Range<usize>| {
+                let SharedScratch(scratch) = { scratch };
+                for index in chunks {
+                    let rect = ruler.chunk::<N>(index);
+                    // SAFETY: the caller's promise, and a team gives out each index once.
+                    let data = unsafe { accesses.data(&Chunk { rect, index, table, scratch }) };
+                    (*body)(Rect::from_3d(&rect), data).into_result()?;
+                }
+                Ok(())
             },
         );
         let vectors = Vectors::detect();
-        let each = move |index| {
-            if let Err(cause) = catch(|| vectors.call(&chunk, index)) {
+        let each = move |mut chunks: Range<usize>| {
+            while let Err(cause) = catch(|| vectors.call(&until_failure, &mut chunks)) {
                 let mut first = failure.lock().unwrap_or_else(PoisonError::into_inner);
-                if first.as_ref().is_none_or(|first| index < first.0) {
-                    *first = Some((index, cause));
+                if first.as_ref().is_none_or(|first| chunks.start < first.0) {
+                    *first = Some((chunks.start, cause));
                 }
             }
         };
-        match self.split.len() {
-            1 => (&each as &dyn Fn(usize))(0),
-            _ => each_chunk(runner.team, &self.split, &each),
+        let count = self.split.len();
+        if count < 2 || runner.team.threads() < 2 {
+            each(0..count);
+        } else {
+            let share = |first: usize| {
+                // The loop's body holds its own copy, so that other cores can fetch all of it at once.
+                let copy = OwnLines((each, first));
+                runner.team.for_each(count - first, &move |part| {
+                    let OwnLines((each, first)) = &copy;
+                    each(first + part..first + part + 1);
+                });
+            };
+            share_if_worthwhile(&self.split, &each, &share);
         }
         if let Some((_, cause)) = first_failure.into_inner().unwrap_or_else(PoisonError::into_inner)
         {
@@ -212,22 +222,14 @@ impl<C: Chunked> Prepared<C> {
     }
 }
 
-/// Shares the chunks among a team, unless the kernel has been quicker alone.
-fn each_chunk(team: &dyn Team, split: &Split, body: &(dyn Fn(usize) + Sync)) {
-    let chunks = split.len();
-    if chunks == 0 || team.threads() < 2 {
-        return team.for_each(chunks, body);
-    }
+/// Runs a kernel's chunks, unless it has been quicker `alone`, by calling `share` with the first.
+fn share_if_worthwhile(split: &Split, alone: &dyn Fn(Range<usize>), share: &dyn Fn(usize)) {
     // The address of a trait object names its code too.
-    let code = FxBuildHasher.hash_one(ptr::from_ref(body)) as usize;
+    let code = FxBuildHasher.hash_one(ptr::from_ref(alone)) as usize;
     paced(code, split.range.len(), |trial| {
-        let Some(trial) = trial else { return team.for_each(chunks, body) };
-        body(0);
-        if trial.is_quick() {
-            (1..chunks).for_each(body);
-        } else {
-            team.for_each(chunks - 1, &|chunk| body(chunk + 1));
-        }
+        let Some(trial) = trial else { return share(0) };
+        alone(0..1);
+        if trial.is_quick() { alone(1..split.len()) } else { share(1) }
     });
 }
 

@@ -1,24 +1,18 @@
-//! Submitting a kernel.
+//! The calls that describe a kernel.
 
 use super::{
     Accesses, Data, Kernel,
-    check::check,
     code::Outline,
-    entry::{DeviceSide, Launched, Prepared},
+    draft::Draft,
+    entry::{DeviceSide, Prepared},
     mapper::Preparation,
-    portable::{DeviceBody, obstacle},
-    share::Spread,
+    portable::DeviceBody,
     split::Split,
 };
-use crate::{
-    Error, ErrorKind, Outcome, Queue, Result, Scope,
-    data::element_of,
-    name::Name,
-    queue::{Fate, Runner, Station, layout_of_both, stage_both},
-};
+use crate::{Outcome, Queue, Result, Scope, data::element_of, name::Name};
 use bytemuck::NoUninit;
 use hairspring_core::{Rect, backend};
-use std::{marker::PhantomData, ops::Range, ptr::NonNull};
+use std::{ops::Range, ptr::NonNull};
 
 /// The indices that a kernel runs over: a length or a shape, a range, an array of ranges, or a box.
 pub trait Space<const N: usize> {
@@ -72,7 +66,7 @@ pub(crate) struct Options<A, const N: usize> {
     range: Rect<N>,
     accesses: A,
     granularity: [usize; N],
-    pub(crate) chunks: Option<usize>,
+    chunks: Option<usize>,
     group: Option<[u32; N]>,
     is_tiled: bool,
 }
@@ -205,58 +199,22 @@ impl<'env, A: Accesses<N>, const N: usize> Launch<'_, Scope<'env>, A, N> {
     ) -> Result {
         let station = &mut **self.target.station;
         let mut table = std::mem::take(&mut station.mapped);
+        let (draft, device) = self.options.prepare(&mut table, bodies);
         // SAFETY: a scope waits for its tasks before `'env` ends.
-        let appended = unsafe { self.options.append(station, &mut table, (bodies, args), body) };
+        unsafe { draft.submit(station, device, (&table, args), body) }?;
         station.mapped = table;
-        appended.and(station.publish())
+        Ok(())
     }
 }
 
 impl<A: Accesses<N>, const N: usize> Options<A, N> {
-    /// # Safety
-    ///
-    /// Whatever `body` borrows lasts until the kernel has finished.
-    #[inline(always)]
-    unsafe fn append<R: Outcome>(
-        self,
-        station: &mut Station,
-        table: &mut Vec<Rect>,
-        (bodies, args): (Option<Bodies<'_>>, &[u8]),
-        body: impl Fn(Rect<N>, Data<'_, A, N>) -> R + Send + Sync,
-    ) -> Result {
-        let chunks = self.chunks;
-        let (name, mut prepared, device) = self.prepare(station, table, bodies)?;
-        let mut fate = prepared.fate(station, name, &device)?;
-        let spread = Spread::of(station, &prepared, chunks);
-        if let Some(spread) = &spread {
-            spread.lead_in(station, name)?;
-            prepared = spread.share();
-            fate = prepared.fate(station, name, &device)?;
-        }
-        let skipped = table.len() - prepared.table.len();
-        // SAFETY: an entry calls it at the kernel's turn, with the scratch that it asks for.
-        let run = move |kernel: &Prepared<A::Chunked>, runner: Runner<'_>| unsafe {
-            kernel.run(runner, body)
-        };
-        let entry = Launched { name, fate, device, run, accesses: PhantomData };
-        let make = |trailer| {
-            // SAFETY: the trailer has the layout of the two.
-            let (table, args) = unsafe { stage_both(table, args, trailer) };
-            (Prepared { table, args, ..prepared }.skipping(skipped), entry)
-        };
-        // SAFETY: `prepare` checked the uses, and the caller's promise covers the closure.
-        unsafe { station.append(name, layout_of_both(table, args), make) }?;
-        spread.map_or(Ok(()), |spread| spread.follow_up(station, name))
-    }
-
-    /// Splits the range, maps the chunks and checks the boxes. The result refers to `table`.
+    /// Splits the range and maps the chunks. The result refers to `table`.
     #[inline(always)]
     pub(crate) fn prepare(
         self,
-        station: &mut Station,
         table: &mut Vec<Rect>,
         bodies: Option<Bodies<'_>>,
-    ) -> Result<(Name, Prepared<A::Chunked>, DeviceSide)> {
+    ) -> (Draft<A::Chunked>, DeviceSide) {
         let Self { name, range, accesses, granularity, chunks, group, is_tiled } = self;
         let most = chunks.unwrap_or_else(|| Split::count_for(&range.to_3d(), accesses.partials()));
         let split = Split::new(range.to_3d(), Rect::of_shape(granularity).to_3d().end, most);
@@ -265,45 +223,16 @@ impl<A: Accesses<N>, const N: usize> Options<A, N> {
         let accesses = accesses.prepare(&mut preparation);
         let scratch_bytes = preparation.scratch_bytes;
         let (table, args) = (NonNull::from(&**table), NonNull::from(&[][..]));
-        let prepared = Prepared { accesses, split, table, args, scratch_bytes };
-        check(name, &prepared, station)?;
-        let device = match bodies {
-            None => Err("it has no body for devices"),
-            Some(Bodies { kernel, args, has_cpu_body }) => {
-                match obstacle(&split.range, prepared.reaches(&mut station.reaches)) {
-                    Some(reason) if has_cpu_body => Err(reason),
-                    Some(reason) => return Err(unportable(name, reason)),
-                    None => {
-                        let outline = Outline { axes: N as u8, group: group.map(lift), args };
-                        Ok(DeviceBody { kernel: kernel.clone(), outline, is_tiled, has_cpu_body })
-                    }
-                }
-            }
-        };
-        Ok((name, prepared, device))
+        let kernel = Prepared { accesses, split, table, args, scratch_bytes };
+        let device = bodies.ok_or("it has no body for devices").map(|bodies| {
+            let Bodies { kernel, args, has_cpu_body } = bodies;
+            let outline = Outline { axes: N as u8, group: group.map(lift), args };
+            DeviceBody { kernel: kernel.clone(), outline, is_tiled, has_cpu_body }
+        });
+        (Draft { name, kernel, chunks }, device)
     }
 }
 
 fn lift<const N: usize>(group: [u32; N]) -> [u32; 3] {
     std::array::from_fn(|axis| (axis + N).checked_sub(3).map_or(1, |own| group[own].max(1)))
-}
-
-#[cold]
-pub(crate) fn unportable(name: Name, reason: &str) -> Error {
-    Error::new(ErrorKind::Unsupported, format_args!("{name} cannot run on a device: {reason}"))
-}
-
-impl<C> Prepared<C> {
-    /// Its fate in a queue as that is now. It fails if the kernel could run nowhere.
-    #[inline(always)]
-    fn fate(&self, station: &mut Station, name: Name, device: &DeviceSide) -> Result<Fate> {
-        match device {
-            _ if self.split.len() == 0 => Ok(Fate::Cpu),
-            Ok(body) if body.has_cpu_body => {
-                Ok(station.fate(body.operations(&self.split.range), Some(body.kernel.gauge())))
-            }
-            Ok(_) => station.fate_with_no_cpu_body(name),
-            Err(reason) => station.fate_with_no_device_body(name, reason),
-        }
-    }
 }

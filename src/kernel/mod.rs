@@ -18,6 +18,7 @@
 mod check;
 mod chunked;
 mod code;
+mod draft;
 mod entry;
 mod launch;
 mod mapper;
@@ -33,8 +34,8 @@ pub use mapper::{Map, Neighborhood, Slice};
 pub use reduce::{Accumulator, Fold, Max, Min, Operator, Product, Reduce, Sum};
 
 pub(crate) use {
-    launch::{Bodies, NO_CPU_BODY, unportable},
+    draft::{Draft, unportable},
+    launch::{Bodies, NO_CPU_BODY},
     mapper::Reach,
-    share::Spread,
     split::Split,
 };

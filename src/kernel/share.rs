@@ -167,16 +167,13 @@ pub(crate) struct Spread<C> {
 
 impl<C: Chunked> Spread<C> {
     /// For a kernel that has been checked, if the station is in a cluster.
-    #[inline]
-    pub(crate) fn of(
+    pub(super) fn of(
         station: &mut Station,
         whole: &Prepared<C>,
         chunks: Option<usize>,
     ) -> Option<Self> {
         let Member { rank, ranks, .. } = **station.member.as_ref()?;
-        // A copy, so that the caller's can stay in registers.
-        let whole = *whole;
-        Some(Self { whole, shares: Shares::new(&whole, chunks, station, ranks), rank })
+        Some(Self { whole: *whole, shares: Shares::new(whole, chunks, station, ranks), rank })
     }
 
     /// This rank's share, which may be empty.

@@ -19,6 +19,9 @@ struct Lines(
     #[expect(dead_code, reason = "only its size matters")] [MaybeUninit<u8>; Scratch::ALIGNMENT],
 );
 
+/// This much is lent from the stack: enough for a scalar from each chunk of a small kernel.
+const STACK_LINES: usize = 16;
+
 /// Uninitialised memory that only grows.
 #[derive(Default)]
 pub(crate) struct Scratch(Vec<Lines>);
@@ -55,6 +58,10 @@ impl ScratchPool {
         bytes: usize,
         run: impl FnOnce(NonNull<u8>) -> Result<(), Cause>,
     ) -> Result<(), Cause> {
+        if bytes <= STACK_LINES * Scratch::ALIGNMENT {
+            let mut lines = MaybeUninit::<[Lines; STACK_LINES]>::uninit();
+            return run(NonNull::from(&mut lines).cast());
+        }
         let mut piece = self.pieces().pop().unwrap_or_default();
         let result = run(piece.reserve(bytes).map_err(Cause::Fault)?);
         self.pieces().push(piece);

@@ -37,6 +37,8 @@ struct Tape<A> {
     /// What devices have recorded of these goes before the steps' programs, which it names.
     runs: Vec<Run>,
     steps: Vec<Step<A>>,
+    /// Those of all the steps, in order. It does not change once they refer to it.
+    uses: Vec<Use>,
     /// The work of the largest step that devices can run.
     most_operations: f32,
     /// The first kernel that only devices can run.
@@ -53,8 +55,13 @@ type Body<A> = Box<dyn Fn(A, Runner<'_>) -> Result<(), Cause> + Send + Sync>;
 struct Step<A> {
     body: Body<A>,
     name: Name,
-    scratch_bytes: usize,
     footing: Footing,
+    /// A task outside a cluster has none. So its step is small, and a long tape stays in the cache.
+    extras: Option<Box<Extras<A>>>,
+}
+
+struct Extras<A> {
+    scratch_bytes: usize,
     device: Option<ForDevices<A>>,
     /// Why it runs on the CPU, when it is not offered to devices.
     why: Why,
@@ -82,12 +89,27 @@ struct ForDevices<A> {
 
 impl<A> Step<A> {
     #[inline]
+    fn scratch_bytes(&self) -> usize {
+        self.extras.as_ref().map_or(0, |extras| extras.scratch_bytes)
+    }
+
+    #[inline]
+    fn device(&self) -> Option<&ForDevices<A>> {
+        self.extras.as_ref()?.device.as_ref()
+    }
+
+    #[inline]
+    fn why(&self) -> &Why {
+        self.extras.as_ref().map_or(&Why::Closure, |extras| &extras.why)
+    }
+
+    #[inline]
     fn escorted(
         &self,
         station: &mut Station,
         mut append: impl FnMut(&mut Station) -> Result,
     ) -> Result {
-        match &self.escort {
+        match self.extras.as_ref().and_then(|extras| extras.escort.as_ref()) {
             None => append(station),
             Some(escort) => escort(station, &mut append),
         }
@@ -95,13 +117,13 @@ impl<A> Step<A> {
 
     /// Does nothing unless devices can run it.
     fn as_portable(&self, visit: &mut dyn FnMut(&dyn Portable)) {
-        self.device.iter().for_each(|device| (device.lend)(visit));
+        self.device().into_iter().for_each(|device| (device.lend)(visit));
     }
 
     /// Its arguments for a device: a block's own scalars, or else the first of a replay's `args`.
     fn take_args<'a: 'r, 'r>(&'r self, args: &mut &'a [u8]) -> &'r [u8] {
-        let own = args.split_off(..self.device.as_ref().map_or(0, |device| device.args));
-        own.filter(|_| self.footing.plan.is_none()).unwrap_or(&self.footing.args)
+        let own = args.split_off(..self.device().map_or(0, |device| device.args));
+        self.footing.block.as_ref().map_or(own.unwrap_or_default(), |block| &block.scalars)
     }
 }
 
@@ -121,20 +143,25 @@ impl<A> Tape<A> {
 
 /// What a step uses.
 struct Footing {
-    uses: Box<[Use]>,
-    /// For a block of ops, which knows what depends on what.
-    plan: Option<Arc<Plan>>,
-    /// The plan's scalars.
-    args: Box<[u8]>,
+    uses: OnTape<[Use]>,
+    block: Option<Box<Block>>,
+}
+
+/// A block of ops, whose plan knows what depends on what.
+struct Block {
+    plan: Arc<Plan>,
+    scalars: Box<[u8]>,
 }
 
 impl Footing {
-    fn of(uses: Box<[Use]>) -> Self {
-        Self { uses, plan: None, args: Box::default() }
+    #[inline]
+    fn uses(&self) -> &[Use] {
+        self.uses.get()
     }
 }
 
-/// A part of a tape, named by an entry. A dropped recording's tape is buried, so it outlasts them.
+/// A part of a tape, named by another part or by an entry. A dropped recording's tape is buried, so
+/// it outlasts them.
 struct OnTape<T: ?Sized>(NonNull<T>);
 
 impl<T: ?Sized> OnTape<T> {
@@ -166,15 +193,15 @@ unsafe impl<T: ?Sized + Sync> Sync for OnTape<T> {}
 impl Uses for OnTape<Footing> {
     #[inline]
     fn each(&self, visit: &mut impl FnMut(Use)) {
-        self.get().uses.iter().copied().for_each(visit);
+        self.get().uses().iter().copied().for_each(visit);
     }
 
     fn runs_despite_marks(&self) -> bool {
-        self.get().plan.is_some()
+        self.get().block.is_some()
     }
 
     fn depends(&self, output: usize, input: usize) -> bool {
-        self.get().plan.as_ref().is_none_or(|plan| plan.depends(output, input))
+        self.get().block.as_ref().is_none_or(|block| block.plan.depends(output, input))
     }
 }
 

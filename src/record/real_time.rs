@@ -92,10 +92,10 @@ impl Queue {
 impl<A> Step<A> {
     /// The scratch that it needs in real time, where a block of ops takes none from elsewhere.
     fn real_time_bytes(&self) -> Result<usize> {
-        let Some(plan) = &self.footing.plan else {
-            return Ok(self.scratch_bytes);
+        let Some(block) = &self.footing.block else {
+            return Ok(self.scratch_bytes());
         };
-        plan.workspace().map_err(|reason| {
+        block.plan.workspace().map_err(|reason| {
             let message = format_args!("{} cannot run in real time: {reason}", self.name);
             Error::new(ErrorKind::Unsupported, message)
         })
@@ -120,11 +120,11 @@ impl<A: Arguments> RealTime<A> {
         let (mut first, mut others) = (None, 0);
         let (scratch, attempt) = (self.scratch.start(), attempt(&self.queue));
         for Step { name, footing, body, .. } in &self.recording.tape.steps {
-            let run = || match &footing.plan {
+            let run = || match &footing.block {
                 // SAFETY: the job was checked when recorded and by `into_real_time`, which
                 // reserved its workspace, and nothing else is running.
-                Some(plan) => unsafe {
-                    plan.run_in(scratch, &footing.uses, &footing.args);
+                Some(block) => unsafe {
+                    block.plan.run_in(scratch, footing.uses(), &block.scalars);
                     Ok(())
                 },
                 None => body(arguments, Runner { team: &Alone, scratch }),

@@ -1,20 +1,21 @@
 //! Making a recording.
 
-use super::{Arguments, Body, Escort, Footing, ForDevices, Recording, Run, Step, Tape};
+use super::{
+    Arguments, Block, Body, Escort, Extras, Footing, ForDevices, OnTape, Recording, Run, Step, Tape,
+};
 use crate::{
     Error, ErrorKind, Outcome, Queue, Result,
     access::{self, sealed::Stored},
     cluster::Division,
-    data::{ForWindow, Handle, Use, Uses, element_of},
+    data::{Handle, Use, Uses, element_of},
     engine::Why,
     failure::Cause,
-    kernel::{self, Bodies, Kernel, Launch, NO_CPU_BODY, Space, Spread},
+    kernel::{self, Bodies, Draft, Kernel, Launch, NO_CPU_BODY, Space},
     name::Name,
     ops::Job,
 };
 use bytemuck::NoUninit;
 use hairspring_core::Rect;
-use hairspring_core::window::Accesses as _;
 use rustc_hash::FxHashMap;
 use std::{collections::hash_map::Entry, fmt, sync::Arc};
 
@@ -23,6 +24,8 @@ use std::{collections::hash_map::Entry, fmt, sync::Arc};
 pub struct Recorder<'q, A> {
     pub(crate) queue: &'q mut Queue,
     tape: Tape<A>,
+    /// How many of the tape's uses each step has.
+    counts: Vec<usize>,
     /// Each resource's index in the tape's list.
     indices: FxHashMap<u64, usize>,
 }
@@ -60,14 +63,20 @@ impl Queue {
         let tape = Tape {
             runs: Vec::new(),
             steps: Vec::new(),
+            uses: Vec::new(),
             most_operations: 0.0,
             needs_device: None,
             needs_cpu: None,
             resources: Vec::new(),
         };
-        let mut recorder = Recorder { queue: self, tape, indices: FxHashMap::default() };
+        let mut recorder =
+            Recorder { queue: self, tape, counts: Vec::new(), indices: FxHashMap::default() };
         body(&mut recorder)?;
-        let Recorder { queue, mut tape, .. } = recorder;
+        let Recorder { queue, mut tape, counts, .. } = recorder;
+        let mut uses = &*tape.uses;
+        for (step, count) in tape.steps.iter_mut().zip(counts) {
+            step.footing.uses = OnTape::of(uses.split_off(..count).expect("they were all listed"));
+        }
         // In a cluster, transfers come between the steps.
         if queue.station.member.is_none() {
             tape.runs = Run::find_all(&tape.steps);
@@ -98,16 +107,16 @@ impl<A: Arguments> Recorder<'_, A> {
         // SAFETY: the uses are checked, and a body is called only at its step's turn.
         let body: Body<A> =
             Box::new(move |arguments, _| task(unsafe { uses.data() }, arguments).into_result());
-        let footing = Footing::of(list(&uses));
-        self.push(Step {
-            body,
-            name,
-            scratch_bytes: 0,
-            escort: self.escort(name, self.queue.station.division_of_task(), &footing),
-            footing,
-            device: None,
-            why: Why::Closure,
-        })
+        let escort = self.escort(name, self.queue.station.division_of_task(), &uses);
+        let extras = escort.map(|escort| {
+            Box::new(Extras {
+                scratch_bytes: 0,
+                device: None,
+                why: Why::Closure,
+                escort: Some(escort),
+            })
+        });
+        self.push(&uses, Step { body, name, footing: Footing::pending(None), extras })
     }
 
     /// As [`Queue::kernel`].
@@ -124,32 +133,28 @@ impl<A: Arguments> Recorder<'_, A> {
     /// Checks a job and records it.
     pub(crate) fn record_job(&mut self, job: &Job<'_>) -> Result {
         job.check(&self.queue.station.permit)?;
-        let (plan, uses, args) =
-            (job.plan.to_arc(), Box::from_iter(job.all()), Box::<[u8]>::from(job.args()));
-        let footing = Footing { uses: uses.clone(), plan: Some(plan.clone()), args: args.clone() };
+        let (name, plan, uses) = (job.name, job.plan.to_arc(), Box::from_iter(job.all()));
+        let block = Block { plan: plan.clone(), scalars: job.args().into() };
         let device = (plan.effort().operations > 0.0).then(|| {
             let (plan, uses) = (plan.clone(), uses.clone());
             let lend: super::Lender = Box::new(move |visit| visit(&plan.on(&*uses)));
             ForDevices { lend, write_args: Box::new(|_, _| ()), args: 0 }
         });
+        let args = block.scalars.clone();
         let body: Body<A> = Box::new(move |_, runner| {
             // SAFETY: these are the job's, and a body is called only at its step's turn.
             unsafe { plan.run(&*uses, &args, runner.team) }.map_err(Cause::Fault)
         });
-        self.push(Step {
-            body,
-            name: job.name,
-            scratch_bytes: 0,
-            escort: self.escort(job.name, self.queue.station.division_of_ops(), &footing),
-            footing,
-            device,
-            why: Why::TooSmall,
-        })
+        let escort = self.escort(name, self.queue.station.division_of_ops(), &job);
+        let extras = Extras { scratch_bytes: 0, device, why: Why::TooSmall, escort };
+        let footing = Footing::pending(Some(Box::new(block)));
+        self.push(&job, Step { body, name, footing, extras: Some(Box::new(extras)) })
     }
 
     /// That of a step that is not split over ranks.
-    fn escort(&self, name: Name, division: Division, footing: &Footing) -> Option<Escort> {
-        let uses = self.queue.station.member.as_ref().map(|_| footing.uses.clone())?;
+    #[inline]
+    fn escort(&self, name: Name, division: Division, uses: &impl Uses) -> Option<Escort> {
+        let uses = self.queue.station.member.as_ref().map(|_| list(uses))?;
         Some(Box::new(move |station, append| {
             if station.enrol(name, |_| division, &*uses)? { append(station) } else { Ok(()) }
         }))
@@ -180,8 +185,15 @@ impl<A: Arguments> Recorder<'_, A> {
         Ok(())
     }
 
-    fn push(&mut self, step: Step<A>) -> Result {
-        self.hold(step.name, &step.footing.uses)?;
+    #[inline]
+    fn push(&mut self, uses: &impl Uses, step: Step<A>) -> Result {
+        let mut all = std::mem::take(&mut self.tape.uses);
+        let first = all.len();
+        uses.for_each(|used| all.push(used));
+        let held = self.hold(step.name, &all[first..]).inspect_err(|_| all.truncate(first));
+        self.tape.uses = all;
+        held?;
+        self.counts.push(self.tape.uses.len() - first);
         step.as_portable(&mut |task| {
             self.tape.most_operations = self.tape.most_operations.max(task.effort().operations);
             self.tape.needs_device =
@@ -233,11 +245,12 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
         body: impl Fn(Rect<N>, kernel::Data<'_, X, N>, A) -> R + Send + Sync + 'static,
     ) -> Result {
         let (Self { target: recorder, options }, mut table) = (self, Vec::new());
-        let chunks = options.chunks;
-        let (name, mut kernel, device) =
-            options.prepare(&mut recorder.queue.station, &mut table, bodies)?;
+        let (draft, mut device) = options.prepare(&mut table, bodies);
+        draft.check(&mut recorder.queue.station, &mut device)?;
+        let spread = draft.spread(&mut recorder.queue.station);
+        let Draft { name, mut kernel, .. } = draft;
         let mut escort = None::<Escort>;
-        if let Some(spread) = Spread::of(&mut recorder.queue.station, &kernel, chunks) {
+        if let Some(spread) = spread {
             recorder.hold(name, &list(&kernel))?;
             kernel = spread.share();
             escort = Some(Box::new(move |station, append| {
@@ -257,7 +270,7 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
                 )
             }
         });
-        let (footing, scratch_bytes) = (Footing::of(list(&kernel)), kernel.scratch_bytes);
+        let scratch_bytes = kernel.scratch_bytes;
         let is_empty = kernel.range().is_empty();
         let obstacle =
             device.as_ref().err().filter(|_| !is_empty).map(|&obstacle| (name, obstacle));
@@ -269,16 +282,24 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
             args: size_of::<T>(),
         });
         let why = obstacle.map_or(Why::TooSmall, |(_, obstacle)| Why::CpuOnly(obstacle));
-        recorder.push(Step { body, name, scratch_bytes, footing, device, why, escort })?;
+        let extras = Some(Box::new(Extras { scratch_bytes, device, why, escort }));
+        recorder.push(&kernel, Step { body, name, footing: Footing::pending(None), extras })?;
         recorder.tape.needs_cpu = recorder.tape.needs_cpu.or(obstacle);
         Ok(())
     }
 }
 
-fn list(uses: &impl Uses) -> Box<[Use]> {
-    let mut list = Vec::with_capacity(ForWindow(*uses).count());
+impl Footing {
+    /// It gets its uses when the tape is complete, and they can no longer move.
+    fn pending(block: Option<Box<Block>>) -> Self {
+        Self { uses: OnTape::of(&[]), block }
+    }
+}
+
+fn list(uses: &impl Uses) -> Vec<Use> {
+    let mut list = Vec::new();
     uses.for_each(|used| list.push(used));
-    list.into()
+    list
 }
 
 impl<A> fmt::Debug for Recorder<'_, A> {

@@ -24,8 +24,9 @@ const MAX_RUN_ARGS: usize = 16 << 10;
 /// Several steps in a row that devices can run, and so record.
 pub(super) struct Run {
     steps: Range<usize>,
-    /// What it reads before it writes it, and what it writes.
     footing: Footing,
+    /// What the footing lists: all that the run reads before it writes it, and all that it writes.
+    _uses: Vec<Use>,
     recorded: Mutex<Option<Recorded>>,
 }
 
@@ -35,13 +36,19 @@ impl Run {
         while start < steps.len() {
             let mut args = 0;
             let fits = |step: &&Step<A>| {
-                args += step.device.as_ref().map_or(usize::MAX / 2, |device| device.args);
+                args += step.device().map_or(usize::MAX / 2, |device| device.args);
                 args <= MAX_RUN_ARGS
             };
             let end = start + steps[start..].iter().take_while(fits).count();
             if end - start > 1 {
-                let footing = Footing::of(summarise(&steps[start..end]));
-                runs.push(Self { steps: start..end, footing, recorded: Mutex::default() });
+                let uses = summarise(&steps[start..end]);
+                let footing = Footing { uses: OnTape::of(&uses), block: None };
+                runs.push(Self {
+                    steps: start..end,
+                    footing,
+                    _uses: uses,
+                    recorded: Mutex::default(),
+                });
             }
             start = end.max(start + 1);
         }
@@ -50,11 +57,11 @@ impl Run {
 }
 
 /// The uses of some steps, without those that an earlier one stands for.
-fn summarise<A>(steps: &[Step<A>]) -> Box<[Use]> {
+fn summarise<A>(steps: &[Step<A>]) -> Vec<Use> {
     /// Looking further back would take quadratic time, to save a little.
     const LOOK_BACK: usize = 16;
     let (mut kept, mut by_resource) = (Vec::new(), HashMap::<u64, Vec<Use>>::new());
-    for &used in steps.iter().flat_map(|step| &step.footing.uses) {
+    for &used in steps.iter().flat_map(|step| step.footing.uses()) {
         let earlier = by_resource.entry(used.resource.id()).or_default();
         let stands_for =
             |it: &Use| it.rect.covers(&used.rect) && (it.mode.writes() || !used.mode.writes());
@@ -63,7 +70,7 @@ fn summarise<A>(steps: &[Step<A>]) -> Box<[Use]> {
             kept.push(used);
         }
     }
-    kept.into()
+    kept
 }
 
 /// One step of one replay that runs on the CPU, with its arguments.
@@ -72,7 +79,8 @@ struct Replayed<A>(OnTape<Step<A>>, A);
 impl<A: Arguments> Step<A> {
     #[inline]
     fn perform(&self, arguments: A, fate: Fate, turn: &Turn<'_, Shared>) {
-        let run = || Runner::at(turn, self.scratch_bytes, |runner| (self.body)(arguments, runner));
+        let run =
+            || Runner::at(turn, self.scratch_bytes(), |runner| (self.body)(arguments, runner));
         let note = |time| self.as_portable(&mut |task| task.note_time(time));
         turn.host.perform(self.name, turn.seq, &OnTape::of(&self.footing), || fate.run(run, note));
     }
@@ -83,8 +91,8 @@ impl<A: Arguments> Work<Shared> for Replayed<A> {
 
     #[inline]
     fn may_start(&mut self, ForWindow(uses): &Self::Accesses, turn: &Turn<'_, Shared>) -> bool {
-        let Step { name, why, .. } = self.0.get();
-        turn.host.may_start(Origin { name: *name, seq: turn.seq }, why, uses)
+        let step = self.0.get();
+        turn.host.may_start(Origin { name: step.name, seq: turn.seq }, step.why(), uses)
     }
 
     #[inline]
@@ -117,11 +125,11 @@ impl<A: Arguments> Offered<A> {
             let mut args = self.args.get();
             for step in steps {
                 let (name, uses, args) =
-                    (step.name, &*step.footing.uses, step.take_args(&mut args));
+                    (step.name, step.footing.uses(), step.take_args(&mut args));
                 step.as_portable(&mut |task| visit(engine::Step { name, task, uses, args }));
             }
         };
-        let replay = Replay { steps: &each, uses: &run.footing.uses, args: self.args.get() };
+        let replay = Replay { steps: &each, uses: run.footing.uses(), args: self.args.get() };
         let recorded = &mut run.recorded.lock().unwrap_or_else(PoisonError::into_inner);
         turn.host.admit_run(Origin { name: steps[0].name, seq: turn.seq }, place, &replay, recorded)
     }
@@ -200,7 +208,7 @@ impl<A: Arguments> Tape<A> {
         // All of them first: a closure that panics must not leave half a replay behind.
         let mut all_args = std::mem::take(&mut station.args);
         all_args.clear();
-        let devices = self.steps.iter().filter_map(|step| step.device.as_ref());
+        let devices = self.steps.iter().filter_map(Step::device);
         devices.for_each(|device| (device.write_args)(arguments, &mut all_args));
 
         let is_for_devices = station.prefers_devices() || self.needs_device.is_some();
@@ -211,11 +219,11 @@ impl<A: Arguments> Tape<A> {
             let run = runs.next_if(|run| run.steps.start == start);
             let steps = run.map_or(start..start + 1, |run| run.steps.clone());
             start = steps.end;
-            if first.device.is_none() {
+            if first.device().is_none() {
                 first.append(station, arguments)?;
                 continue;
             }
-            let devices = self.steps[steps.clone()].iter().flat_map(|step| &step.device);
+            let devices = self.steps[steps.clone()].iter().filter_map(Step::device);
             let own = args
                 .split_off(..devices.map(|device| device.args).sum())
                 .expect("they were all written");

@@ -39,6 +39,7 @@ mod scope;
 mod shared;
 mod spawner;
 mod thrift;
+mod ticks;
 
 pub use builder::Builder;
 pub use counters::Counters;

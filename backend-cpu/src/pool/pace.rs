@@ -5,20 +5,21 @@
 //! and again times it now and then, and if it is brief, tries it alone. It goes on alone while that
 //! is quicker and [short](SHORT), timing every run.
 
-use std::{
-    cell::{Cell, OnceCell},
-    time::{Duration, Instant},
-};
+use super::ticks::{Moment, Ticks};
+use std::cell::{Cell, OnceCell};
 
 /// A shared loop that takes longer than this has more work than trips.
-const BRIEF: Duration = Duration::from_micros(6);
+const BRIEF: Ticks = Ticks::of_nanos(6000);
 
 /// A loop that takes longer than this alone is shared, whatever its last shared run took. After a
 /// spell alone, that run has found the workers asleep and the data in one cache.
-const SHORT: Duration = Duration::from_micros(2);
+const SHORT: Ticks = Ticks::of_nanos(2000);
 
 /// A loop that takes less than this alone cannot gain from sharing.
-const TINY: Duration = Duration::from_nanos(600);
+const TINY: Ticks = Ticks::of_nanos(600);
+
+/// A run alone that takes longer than this has had more to do than fetch its data.
+const STUMBLE: Ticks = Ticks::of_nanos(12_000);
 
 /// The runs before a loop's first trial, and the most between two. Each that fails doubles them.
 const GAPS: (u16, u16) = (16, 4096);
@@ -30,8 +31,8 @@ const STRIKES: u8 = 3;
 #[derive(Clone, Copy)]
 struct Pace {
     key: u32,
-    /// The nanoseconds that it must take less than to stay alone.
-    limit: u32,
+    /// It must take less than this to stay alone.
+    limit: Ticks,
     /// The runs left until it is next timed while shared.
     left: u16,
     gap: u16,
@@ -48,7 +49,7 @@ thread_local! {
 
 impl Pace {
     const fn new(key: u32) -> Self {
-        Self { key, limit: 0, left: GAPS.0, gap: GAPS.0, strikes: 0 }
+        Self { key, limit: TINY, left: GAPS.0, gap: GAPS.0, strikes: 0 }
     }
 
     #[inline]
@@ -62,24 +63,19 @@ impl Pace {
         PACES.with(|paces| paces[self.key as usize % PLACES].set(self));
     }
 
-    fn after_sharing(self, time: Duration) -> Self {
+    fn after_sharing(self, time: Ticks) -> Self {
         if time >= BRIEF {
             return self.given_up();
         }
-        Self {
-            limit: time.clamp(TINY, SHORT).as_nanos() as u32,
-            left: GAPS.1,
-            strikes: STRIKES,
-            ..self
-        }
+        Self { limit: time.clamp(TINY, SHORT), left: GAPS.1, strikes: STRIKES, ..self }
     }
 
     #[inline]
-    fn after_running_alone(self, time: Duration) -> Self {
-        if time < self.limit() {
+    fn after_running_alone(self, time: Ticks) -> Self {
+        if time < self.limit {
             let (left, gap) = (self.left - u16::from(time >= TINY), GAPS.0.max(self.gap - 1));
             Self { left, gap, strikes: STRIKES, ..self }
-        } else if self.strikes > 1 && time < 2 * BRIEF {
+        } else if self.strikes > 1 && time < STUMBLE {
             Self { strikes: self.strikes - 1, ..self }
         } else {
             self.given_up()
@@ -90,18 +86,13 @@ impl Pace {
         let gap = GAPS.1.min(2 * self.gap);
         Self { left: gap, gap, strikes: 0, ..self }
     }
-
-    #[inline]
-    fn limit(self) -> Duration {
-        Duration::from_nanos(self.limit.into())
-    }
 }
 
 /// A run of a loop that begins alone.
 #[derive(Debug)]
 pub struct Trial {
-    began: Instant,
-    limit: Duration,
+    began: Moment,
+    limit: Ticks,
     is_quick: OnceCell<bool>,
 }
 
@@ -120,9 +111,9 @@ pub fn paced<R>(code: usize, len: usize, run: impl FnOnce(Option<&Trial>) -> R) 
     let hash = (code as u64 ^ (len as u64).rotate_left(24)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     let pace = Pace::recall((hash >> 32) as u32);
     let is_timed = pace.left == 0 || pace.strikes > 0;
-    let began = is_timed.then(Instant::now);
+    let began = is_timed.then(Moment::now);
     let trial = began.filter(|_| pace.left > 0);
-    let trial = trial.map(|began| Trial { began, limit: pace.limit(), is_quick: OnceCell::new() });
+    let trial = trial.map(|began| Trial { began, limit: pace.limit, is_quick: OnceCell::new() });
     let result = run(trial.as_ref());
     match (began, trial) {
         (None, _) => Pace { left: pace.left - 1, ..pace },
@@ -139,11 +130,11 @@ mod tests {
 
     #[test]
     fn a_loop_stays_alone_only_while_that_is_quicker() {
-        let micros = Duration::from_micros;
+        let micros = |micros: u32| Ticks::of_nanos(1000 * micros);
         assert_eq!(Pace::new(1).after_sharing(BRIEF).strikes, 0);
-        assert_eq!(Pace::new(1).after_sharing(micros(5)).limit(), SHORT);
+        assert_eq!(Pace::new(1).after_sharing(micros(5)).limit, SHORT);
         let alone = Pace::new(1).after_sharing(micros(2));
-        let after = |times: &[u64]| {
+        let after = |times: &[u32]| {
             times.iter().fold(alone, |pace, &time| pace.after_running_alone(micros(time))).strikes
         };
         assert_eq!([after(&[3, 3, 1]), after(&[3, 3, 3]), after(&[1, 50])], [STRIKES, 0, 0]);
@@ -153,7 +144,7 @@ mod tests {
     fn a_loop_that_turns_slow_is_shared_again_after_its_first_piece() {
         Pace::new(0).after_sharing(TINY).keep();
         let slow = |trial: Option<&Trial>| {
-            std::thread::sleep(2 * BRIEF);
+            std::thread::sleep(std::time::Duration::from_millis(1));
             trial.map(Trial::is_quick)
         };
         assert_eq!([paced(0, 0, slow), paced(0, 0, slow)], [Some(false), None]);

@@ -73,12 +73,21 @@ fn each_loop(sweep: &mut Sweep, kind: &str, len: usize, body: impl Body) -> Resu
         |pool, all| pool.parallel_for(0..len, |index| look(all, index)),
         move |all| (0..len).into_par_iter().for_each(|index| look(all, index)),
     )?;
+    // The last result goes first. With two at once, glibc would give pages back and fault them in
+    // again, for whichever side happened to lie at the top of the heap.
+    let given = &numbers(len);
     compare(
         sweep,
         name("map"),
         len,
-        |pool, all| *all = pool.parallel_map(0..len, |index| body(index, all[index])),
-        move |all| *all = all.par_iter().enumerate().map(|(index, &x)| body(index, x)).collect(),
+        |pool, all| {
+            *all = Vec::new();
+            *all = pool.parallel_map(0..len, |index| body(index, given[index]));
+        },
+        move |all| {
+            *all = Vec::new();
+            *all = given.par_iter().enumerate().map(|(index, &x)| body(index, x)).collect();
+        },
     )?;
     compare(
         sweep,

@@ -15,6 +15,7 @@ const MIN_REACH: usize = 12;
 /// Ending the streaming takes microseconds, so it starts only after this many strides in order.
 const STEADY_STRIDES: u8 = 32;
 /// The least time between two reads of the tail, each of which costs the submitter a cache miss.
+/// While others run all that is published, the gap grows to a [`LONG_WATCH`].
 const TAIL_GAP: Nanos = 1_000;
 /// The first and the longest time between looks for an entry that has become ready.
 const LOOK_GAPS: (Nanos, Nanos) = (16, 2_000);
@@ -89,6 +90,7 @@ impl<'a, H: Host> Driver<'a, H> {
         self.report();
         let mut pause = Pause::begin(self.host);
         let (began, mut look_gap) = (pause.now, LOOK_GAPS.0);
+        let mut tail_gap = TAIL_GAP;
         // Tiny tasks cost less to run than to move between cores. If we have just run a batch of
         // them, we stand back, and the submitter will run them itself as its window fills.
         let batch = core::mem::take(&mut self.batch);
@@ -102,8 +104,8 @@ impl<'a, H: Host> Driver<'a, H> {
             outlook = match outlook {
                 Outlook::Fast if may_stay => self.watch(&mut pause, true),
                 _ if self.is_dry() => {
-                    let tail_gap = (self.end_read_at + TAIL_GAP).saturating_sub(pause.now);
-                    self.spin(&mut pause, if may_stay { tail_gap } else { 0 })
+                    let left = (self.end_read_at + tail_gap).saturating_sub(pause.now);
+                    self.spin(&mut pause, if may_stay { left } else { 0 })
                 }
                 _ if !self.pace.is_out_of_order() => self.watch(&mut pause, false),
                 Outlook::SharedLoop => {
@@ -116,7 +118,12 @@ impl<'a, H: Host> Driver<'a, H> {
                 }
             };
             if outlook == Outlook::Quiet {
-                outlook = self.hesitate(&mut pause);
+                let known = self.end;
+                if self.read_tail(pause.now, if may_stay { tail_gap } else { TAIL_GAP }) {
+                    let has_moved = self.end != known;
+                    tail_gap = if has_moved { LONG_WATCH.min(2 * tail_gap) } else { TAIL_GAP };
+                }
+                outlook = self.hesitate(&mut pause, known);
             }
             if outlook == Outlook::Quiet {
                 // The longer we have waited, the longer a look may take, and the last misses nothing.
@@ -151,10 +158,8 @@ impl<'a, H: Host> Driver<'a, H> {
         }
     }
 
-    /// Reads the tail, and lets the host hold us back from what is there.
-    fn hesitate(&mut self, pause: &mut Pause<'a, H>) -> Outlook {
-        let known = self.end;
-        self.read_tail(pause.now);
+    /// Lets the host hold us back from the entries that have come since we knew of those before `known`.
+    fn hesitate(&mut self, pause: &mut Pause<'a, H>, known: Seq) -> Outlook {
         let is_few = (1..=2 * HEAD_STRIDE).contains(&self.end.since(known));
         let outlook = match self.host.hesitation() {
             time if time > 0 && is_few => self.spin(pause, time),
@@ -229,11 +234,14 @@ impl<'a, H: Host> Driver<'a, H> {
         Outlook::SharedLoop
     }
 
-    fn read_tail(&mut self, now: Nanos) {
-        let is_due = now >= self.end_read_at + TAIL_GAP || self.host.spin_time() == 0;
-        if is_due && !self.is_waiter() {
+    /// Reads the tail unless we have within `gap`, and says whether it did.
+    fn read_tail(&mut self, now: Nanos, gap: Nanos) -> bool {
+        let is_due = now >= self.end_read_at + gap || self.host.spin_time() == 0;
+        let reads = is_due && !self.is_waiter();
+        if reads {
             (self.end, self.end_read_at) = (self.window.tail.get(), now);
             self.batch = self.end.since(self.oldest);
         }
+        reads
     }
 }
