@@ -3,7 +3,7 @@
 use crate::{
     Buffer, Counters, Element, Error, ErrorKind, Frozen, Queue, Result, Shape,
     cluster::Cluster,
-    data::{Home, Owner, Resource},
+    data::{Home, Owner, Readers, Resource},
     device::{Choices, Device, Fleet, Place},
     observe::{Files, Observer, Paths, Trace},
     ops::Plans,
@@ -16,7 +16,7 @@ use std::{
     path::PathBuf,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU32, Ordering},
+        atomic::{AtomicUsize, Ordering},
     },
 };
 
@@ -31,7 +31,7 @@ struct Inner {
     owner: Owner,
     settings: Settings,
     stations: Mutex<Stations>,
-    stations_made: AtomicU32,
+    stations_made: AtomicUsize,
     plans: Plans,
     fleet: Arc<Fleet>,
     cluster: Cluster,
@@ -63,15 +63,11 @@ impl Runtime {
         let spare = self.stations().and_then(|mut stations| stations.take_spare());
         let station = spare.unwrap_or_else(|| {
             // Relaxed: only variety matters.
-            let bit = 1 << (self.0.stations_made.fetch_add(1, Ordering::Relaxed) % u64::BITS);
-            let station = Station::new(
-                self.0.pool.spawner(),
-                self.0.settings,
-                Arc::clone(&self.0.fleet),
-                bit,
-            );
+            let reader = Readers::only(self.0.stations_made.fetch_add(1, Ordering::Relaxed));
+            let fleet = Arc::clone(&self.0.fleet);
+            let station = Station::new(self.0.pool.spawner(), self.0.settings, fleet, reader);
             if let Some(mut stations) = self.stations() {
-                stations.add(station.shared());
+                stations.add(&station);
             }
             station
         });
@@ -117,7 +113,7 @@ impl Runtime {
         let pool = self.0.pool.counters();
         let pool = Counters { steals: pool.steals, sleeps: pool.sleeps, ..Counters::default() };
         let Some(stations) = self.stations() else { return pool };
-        let windows = stations.windows(u64::MAX);
+        let windows = stations.windows(Readers::ALL);
         drop(stations);
         let past = *self.0.fleet.observer.past();
         windows.iter().fold(pool + past, |sum, window| sum + window.counters())
@@ -143,8 +139,8 @@ impl Runtime {
     }
 
     /// Drops `remains` once each window in the set `readers` has finished what it has been given.
-    pub(crate) fn bury_in(&self, readers: u64, remains: Arc<Resource>) {
-        if readers == 0 {
+    pub(crate) fn bury_in(&self, readers: Readers, remains: Arc<Resource>) {
+        if readers == Readers::NONE {
             return;
         }
         let Some(queues) = self.stations().map(|stations| stations.windows(readers)) else {
@@ -301,8 +297,8 @@ impl Builder {
         Ok(Runtime(Arc::new(Inner {
             owner: Owner::new_runtime(),
             settings,
-            stations: Mutex::new(Stations::new()),
-            stations_made: AtomicU32::new(0),
+            stations: Mutex::default(),
+            stations_made: AtomicUsize::new(0),
             plans: Plans::default(),
             fleet,
             cluster,

@@ -118,7 +118,7 @@ impl Drop for Handle {
         let Home { queue, runtime } = &home.expect("only the last handle takes it");
         match queue {
             Some((queue, window)) if !remains.is_frozen() => window.bury_for(*queue, remains),
-            _ => runtime.bury_in(remains.readers(), remains),
+            _ => runtime.bury_in(remains.readers.get(), remains),
         }
     }
 }

@@ -13,6 +13,7 @@ mod marks;
 mod memory;
 mod object;
 mod owner;
+mod readers;
 mod resource;
 mod uses;
 mod view;
@@ -34,3 +35,4 @@ pub(crate) use uses::{ForWindow, Mistake, Permit, Use, Uses};
 pub(crate) use view::REACH_FURTHER;
 
 use memory::Contents;
+pub(crate) use readers::Readers;

@@ -6,6 +6,7 @@ use super::{
     marks::MarkCell,
     memory::{PAGE, PAGED_BYTES},
     owner::unique,
+    readers::ReaderCell,
 };
 use crate::{Result, backends::HOST, ops::Layouts, plan::Abroad};
 use hairspring_core::{
@@ -40,9 +41,8 @@ pub struct Resource {
     pub(crate) marks: MarkCell,
     /// Zero for an object.
     dimensions: u8,
-    /// For frozen data, the bit of each window that has been given it. Relaxed: whoever adds one
-    /// holds a handle, and the count of handles orders that before the last is dropped.
-    readers: AtomicU64,
+    /// For frozen data, the windows that have been given it.
+    pub(crate) readers: ReaderCell,
     pub(crate) memory: Memory,
     /// Copies of frozen elements in the layouts that backends prefer.
     pub(crate) layouts: Layouts,
@@ -77,7 +77,7 @@ impl Resource {
             owner: AtomicU64::new(owner.0),
             marks: MarkCell::default(),
             dimensions: shape.len() as u8,
-            readers: AtomicU64::new(0),
+            readers: ReaderCell::default(),
             memory,
             layouts: Layouts::default(),
             abroad: Abroad::default(),
@@ -108,19 +108,6 @@ impl Resource {
 
     pub(crate) fn set_owner(&self, owner: Owner) {
         self.owner.store(owner.0, Ordering::Relaxed);
-    }
-
-    #[inline]
-    pub(crate) fn readers(&self) -> u64 {
-        self.readers.load(Ordering::Relaxed)
-    }
-
-    #[inline]
-    pub(crate) fn add_reader(&self, bit: u64) {
-        // Weights are read by every core, and must not be written each time.
-        if self.readers() & bit == 0 {
-            self.readers.fetch_or(bit, Ordering::Relaxed);
-        }
     }
 
     pub(crate) fn is_borrowed(&self) -> bool {

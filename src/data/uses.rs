@@ -1,6 +1,6 @@
 //! What a task uses, in the form that checks, marks and hazards all work on.
 
-use super::{Conflicts, Owner, ResourceRef};
+use super::{Conflicts, Owner, Readers, ResourceRef};
 use crate::{Error, ErrorKind, Result, name::Name};
 use hairspring_core::{Access, Mode, window};
 use std::fmt;
@@ -101,7 +101,7 @@ pub struct Permit {
     pub(crate) queue: Owner,
     pub(crate) runtime: Owner,
     /// The queue's window, as frozen data remembers it.
-    pub(crate) bit: u64,
+    pub(crate) reader: Readers,
 }
 
 impl Permit {
@@ -114,7 +114,7 @@ impl Permit {
         }
         let is_allowed = !mode.writes() && self.only_reads(owner);
         if is_allowed {
-            resource.add_reader(self.bit);
+            resource.readers.add(self.reader);
         }
         is_allowed
     }

@@ -137,7 +137,7 @@ impl<B> Queue<B> {
             ));
         }
         self.call(buffer.read(), |_| ())?;
-        resource.add_reader(self.station.permit.bit);
+        resource.readers.add(self.station.permit.reader);
         self.station.recall(resource, |resource| resource.set_owner(self.runtime.owner()));
         Ok(Frozen(buffer))
     }

@@ -52,8 +52,6 @@ pub(crate) struct Shared {
     pub(crate) counts: Arc<Counts>,
     /// The [`Owner`] of the queue that has the window, or had it last.
     tenant: AtomicU64,
-    /// Tells this window from most others, in a frozen buffer's set of readers.
-    pub(crate) bit: u64,
     me: Weak<Self>,
     epoch: Instant,
     spin_time: Nanos,
@@ -78,12 +76,7 @@ pub(super) fn driving<R>(drive: impl FnOnce() -> R) -> R {
 }
 
 impl Shared {
-    pub(super) fn new(
-        spawner: Spawner,
-        settings: Settings,
-        fleet: Arc<Fleet>,
-        bit: u64,
-    ) -> Arc<Self> {
+    pub(super) fn new(spawner: Spawner, settings: Settings, fleet: Arc<Fleet>) -> Arc<Self> {
         // With no workers, one attendant waits in the pool for whoever polls it.
         let (attendants, seats) = if settings.one_by_one {
             (0, 0)
@@ -102,7 +95,6 @@ impl Shared {
             scratch: ScratchPool::default(),
             any_failed: AtomicBool::new(false),
             tenant: AtomicU64::new(Owner::NOBODY.0),
-            bit,
             me: me.clone(),
             epoch: Instant::now(),
             spin_time: spawner.spin_time().as_nanos().try_into().unwrap_or(Nanos::MAX),

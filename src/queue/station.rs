@@ -4,7 +4,7 @@ use super::{MAX_ENTRY_BYTES, Settings, Shared, fence::Snapshots};
 use crate::{
     Error, ErrorKind, Result,
     cluster::Member,
-    data::{Conflicts, ForWindow, Handle, Owner, Permit, Uses},
+    data::{Conflicts, ForWindow, Handle, Owner, Permit, Readers, Uses},
     device::{Fleet, Place},
     engine::Rest,
     kernel::Reach,
@@ -59,12 +59,12 @@ impl Station {
         spawner: Spawner,
         settings: Settings,
         fleet: Arc<Fleet>,
-        bit: u64,
+        reader: Readers,
     ) -> Box<Self> {
         Box::new(Self {
             submitter: Submitter::new(),
-            shared: Shared::new(spawner, settings, fleet, bit),
-            permit: Permit { queue: Owner::NOBODY, runtime: Owner::NOBODY, bit },
+            shared: Shared::new(spawner, settings, fleet),
+            permit: Permit { queue: Owner::NOBODY, runtime: Owner::NOBODY, reader },
             member: None,
             rank: None,
             next_name: None,

@@ -1,8 +1,8 @@
 //! A runtime's windows, and those of them that wait for a new queue.
 
 use super::{Shared, Station};
+use crate::data::Readers;
 use std::{
-    array,
     collections::VecDeque,
     sync::{Arc, Weak},
     time::{Duration, Instant},
@@ -14,40 +14,28 @@ const ALWAYS_KEPT: usize = 64;
 /// The others are kept for this long, as a burst of queues is often followed by another.
 const SPARE_LIFE: Duration = Duration::from_secs(1);
 
+#[derive(Default)]
 pub(crate) struct Stations {
     #[expect(clippy::vec_box, reason = "a queue takes one with its box")]
     spare: Vec<Box<Station>>,
     /// The spare ones that come after those, and since when. The newest is last.
     surplus: VecDeque<(Box<Station>, Instant)>,
-    /// By the place of their bit: every window, spare or in use, and some that have gone.
-    windows: [Vec<Weak<Shared>>; u64::BITS as usize],
+    /// By their numbers as readers: every window, spare or in use, and some that have gone.
+    windows: Vec<Vec<Weak<Shared>>>,
 }
 
 impl Stations {
-    pub(crate) fn new() -> Self {
-        Self {
-            spare: Vec::new(),
-            surplus: VecDeque::new(),
-            windows: array::from_fn(|_| Vec::new()),
+    pub(crate) fn add(&mut self, station: &Station) {
+        for number in station.permit.reader.numbers() {
+            self.windows.resize_with(self.windows.len().max(number + 1), Vec::new);
+            self.windows[number].retain(|window| window.strong_count() > 0);
+            self.windows[number].push(Arc::downgrade(station.shared()));
         }
     }
 
-    pub(crate) fn add(&mut self, window: &Arc<Shared>) {
-        let alike = &mut self.windows[window.bit.trailing_zeros() as usize];
-        if alike.len() == alike.capacity() {
-            alike.retain(|window| window.strong_count() > 0);
-        }
-        alike.push(Arc::downgrade(window));
-    }
-
-    /// The windows whose bits are in a set.
-    pub(crate) fn windows(&self, mut bits: u64) -> Vec<Arc<Shared>> {
-        let mut windows = Vec::new();
-        while let Some(alike) = self.windows.get(bits.trailing_zeros() as usize) {
-            windows.extend(alike.iter().filter_map(Weak::upgrade));
-            bits &= bits - 1;
-        }
-        windows
+    pub(crate) fn windows(&self, readers: Readers) -> Vec<Arc<Shared>> {
+        let listed = readers.numbers().map_while(|number| self.windows.get(number));
+        listed.flatten().filter_map(Weak::upgrade).collect()
     }
 
     pub(crate) fn take_spare(&mut self) -> Option<Box<Station>> {
