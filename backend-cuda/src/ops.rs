@@ -13,7 +13,8 @@ use hairspring_core::backend::{Binding, Block, Fault};
 use hairspring_gpu::segments::{self, Api, Batcher, Dispatch, Lowered, Product, Sink, Target};
 
 /// Every card that the shipped kernels run on is alike to the batcher.
-pub(crate) const TARGET: Target = Target { api: Api::Cuda, threads: 1024, has_f64: true };
+pub(crate) const TARGET: Target =
+    Target { api: Api::Cuda, threads: 1024, has_f64: true, rations_turns: false };
 
 /// The shipped kernels, loaded on one card.
 pub(crate) struct Interpreter {

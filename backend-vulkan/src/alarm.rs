@@ -1,13 +1,13 @@
 //! How the host learns that a kernel has [strayed](Stray).
 //!
 //! Each launch is given the address of a word of host memory, its alarm. An invocation that has
-//! tried to leave a box sets that as it ends. The lane reads it once the bulk has finished, so a
-//! kernel that keeps to its boxes costs no command and no store.
+//! tried to leave a box, or whose loops have been cut short, sets that as it ends. The lane reads it
+//! once the bulk has finished, so a kernel that does neither costs no command and no store.
 //!
 //! A recording's commands cannot change, so all its launches and replays share one alarm.
 
 use crate::{context::Context, lock, word::HostWord};
-use hairspring_core::backend::{Fault, Stray};
+use hairspring_core::backend::{Fault, Lapse, Stray};
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex, atomic::Ordering::Relaxed},
@@ -16,9 +16,20 @@ use std::{
 /// How many alarms a lane makes at a time.
 const PAGE_WORDS: usize = 1024;
 
-/// What an alarm is set to. It is never zero.
-pub(crate) fn code(parameter: usize, writes: bool) -> usize {
+/// What an alarm is set to for loops that have been cut short. Zero is silence.
+pub(crate) const CUT_SHORT: usize = 1;
+
+/// What it is set to for an index outside a box.
+pub(crate) fn outside(parameter: usize, writes: bool) -> usize {
     2 * (parameter + 1) + usize::from(writes)
+}
+
+fn lapse_of(code: usize) -> Option<Lapse> {
+    match code {
+        0 => None,
+        CUT_SHORT => Some(Lapse::CutShort),
+        _ => Some(Lapse::Outside { parameter: code / 2 - 1, writes: code % 2 == 1 }),
+    }
 }
 
 /// Relaxed will do for it: the lane's timeline orders the device's writes before the host's reads,
@@ -94,9 +105,8 @@ impl State {
         while let Some(Armed { position: Position { serial, instruction }, alarm, is_shared }) =
             self.armed.pop_front_if(|it| it.position.serial <= finished)
         {
-            if let code @ 1.. = alarm.on_host().load(Relaxed) as usize {
-                let (parameter, writes) = (code / 2 - 1, code % 2 == 1);
-                self.strays.push_back((serial, Stray { instruction, parameter, writes }));
+            if let Some(lapse) = lapse_of(alarm.on_host().load(Relaxed) as usize) {
+                self.strays.push_back((serial, Stray { instruction, lapse }));
                 if self
                     .armed
                     .iter()

@@ -17,7 +17,7 @@ use crate::{
     timeline::Timeline,
 };
 use ash::vk;
-use hairspring_core::backend::{Fault, Instruction};
+use hairspring_core::backend::{Fault, Instruction, Stray};
 use hairspring_gpu::Watcher;
 use std::{
     collections::VecDeque,
@@ -135,8 +135,8 @@ impl Lane {
             self.timeline.wait(serial)?;
             // SAFETY: they have.
             unsafe { self.take_times(serial, &mut |_| ()) };
-            if let Some(stray) = self.alarms.take(serial) {
-                return Err(self.context.lose(format_args!("in a bulk that then failed, {stray}")));
+            if let Some(Stray { lapse, .. }) = self.alarms.take(serial) {
+                return Err(self.context.lose(format_args!("in a bulk that then failed, {lapse}")));
             }
         }
         encoded.map(|()| serial)

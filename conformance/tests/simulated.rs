@@ -4,7 +4,7 @@ use hairspring_conformance::{Closure, Control, Settings, Simulated};
 use hairspring_core::{
     Mode, Rect,
     backend::{
-        Alone, Backend, Binding, Block, Body, Element, Fault, Instruction, Kernel, Lane, Op,
+        Alone, Backend, Binding, Block, Body, Element, Fault, Instruction, Kernel, Lane, Lapse, Op,
         Parameter, Program, Stray, Ticket,
     },
 };
@@ -171,7 +171,7 @@ fn a_kernel_that_strays_is_reported_and_one_that_panics_ends_the_device() {
     let strays = it.kernel(Closure::new(|call| call.set(0, [call.index::<1>()[0] + 1], 0_u32)));
     let ticket = it.start(0, launch(strays, &bindings), &[]);
     it.wait(ticket).unwrap();
-    let stray = Stray { instruction: 0, parameter: 0, writes: true };
+    let stray = Stray { instruction: 0, lapse: Lapse::Outside { parameter: 0, writes: true } };
     assert_eq!([(); 2].map(|()| it.device.take_stray(ticket)), [Some(stray), None]);
     let narrow = it.kernel(Closure::new(|call| call.set(0, call.index::<1>(), 0_u8)));
     it.wait(it.start(0, launch(narrow, &bindings), &[])).unwrap();

@@ -70,7 +70,7 @@ mod tests {
     #[test]
     fn one_reader_is_known_exactly_and_none_of_several_is_lost() {
         assert!((0..9000).all(|number| Readers::only(number).numbers().eq([number % 8192])));
-        assert!(Readers::ALL.numbers().eq(0..8192) && Readers::NONE.numbers().eq([]));
+        assert!(Readers::ALL.numbers().eq(0..8192) && Readers::NONE.numbers().next().is_none());
         let (mut rng, cell) = (fastrand::Rng::with_seed(1), ReaderCell::default());
         let added = [(); 20].map(|()| rng.usize(..8192));
         added.iter().for_each(|&number| cell.add(Readers::only(number)));

@@ -36,7 +36,7 @@ use crate::{
 use choose::Chooser;
 use feed::{Feed, Harm, Mishap};
 use hairspring_core::{
-    backend::{Fault, Lane},
+    backend::{Fault, Lane, Lapse},
     window::Seq,
 };
 use std::{collections::VecDeque, fmt::Write, sync::Arc, task::Waker};
@@ -244,9 +244,12 @@ impl Engine {
         let is_fatal = harm == Harm::Device;
         let source = &self.planner.devices[device];
         let mut reason = match harm {
-            Harm::Stray { stray, is_replay } => {
+            Harm::Stray { lapse, is_replay } => {
                 let within = if is_replay { "in the replayed steps that it begins, " } else { "" };
-                format!("{source}: {within}{stray}; {REACH_FURTHER}")
+                match lapse {
+                    Lapse::Outside { .. } => format!("{source}: {within}{lapse}; {REACH_FURTHER}"),
+                    _ => format!("{source}: {within}{lapse}"),
+                }
             }
             _ => source.explain(fault),
         };

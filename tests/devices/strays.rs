@@ -1,4 +1,5 @@
-//! A kernel that leaves its declared box fails on a device, as its closure would on the CPU.
+//! A kernel that leaves its declared box fails on a device, as its closure would on the CPU. So does
+//! one whose loops the driver cuts short.
 
 use crate::{rig::Rig, support::fails};
 use hairspring::{Buffer, ErrorKind::Failed, Kernel, Queue, Result, Runtime, kernel::Sum};
@@ -104,9 +105,9 @@ fn a_copy_on_another_lane_brings_home_no_stray_result() -> Result {
     })
 }
 
-#[test]
+/// Runs a check on one Vulkan device and on two, with memory that is unified and that is not.
 #[cfg(feature = "vulkan")]
-fn a_stray_is_a_failure_on_vulkan() -> Result {
+fn on_vulkan(check: fn(&mut Queue) -> Result) -> Result {
     use hairspring::{
         Device, Place,
         device::vulkan::{Options, Vulkan},
@@ -124,4 +125,58 @@ fn a_stray_is_a_failure_on_vulkan() -> Result {
         check(&mut builder.place(Place::Devices).build()?.queue())?;
     }
     Ok(())
+}
+
+#[test]
+#[cfg(feature = "vulkan")]
+fn a_stray_is_a_failure_on_vulkan() -> Result {
+    on_vulkan(check)
+}
+
+/// A card runs them all to the end. Lavapipe cannot.
+#[test]
+#[cfg(feature = "vulkan")]
+fn a_long_loop_of_a_kernel_gives_the_right_result_or_an_error() -> Result {
+    on_vulkan(|q| {
+        let count = Kernel::new().wgsl(
+            "var<storage, read_write> n: array<u32>;
+            var<uniform> turns: u32;
+            fn kernel(i: u32) { for (var turn = 0u; turn < turns; turn++) { n_set(i, n_get(i) + 1); } }",
+        );
+        for turns in [60_000, 65_534, 65_535, 65_536, 100_000, 7_u32] {
+            let n = q.buffer::<u32, 1>(3)?;
+            q.kernel(3, n.write()).launch(&count, turns)?;
+            match q.read(&n) {
+                cut @ Err(_) if turns > 60_000 => _ = fails(cut, Failed, &["loops short"]),
+                counted => assert_eq!(counted?, [turns; 3]),
+            }
+            _ = q.finish();
+        }
+        Ok(())
+    })
+}
+
+/// The rows are the longest that lavapipe gives to one group, and the lengths of the chains lie on
+/// both sides of what a thread can then afford.
+#[test]
+#[cfg(feature = "vulkan")]
+fn many_ops_on_long_rows_are_never_cut_short() -> Result {
+    use hairspring::ops::{Float, Value};
+    const ROW: usize = 16_384;
+    fn check<T: Float + From<f32> + PartialEq>(q: &mut Queue, ops: usize) -> Result {
+        // A costly op takes the most turns.
+        fn sines<T: Float>(x: Value<'_, T>, ops: usize) -> Value<'_, T> {
+            (0..ops).fold(x, |x, _| x.sin())
+        }
+        let (x, totals) = (&q.buffer::<T, 2>([2, ROW])?, &q.buffer::<T, 2>([2, 1])?);
+        q.ops(|g| g.set(totals, sines(g.get(x), ops).exp().sum(1)))?;
+        assert!(q.read(totals)? == [T::from(ROW as f32); 2], "{ops} ops before a sum");
+        q.ops(|g| g.set(x, sines(sines(g.get(x).abs(), ops).max(1) + x, ops).exp()))?;
+        assert!(q.read(x)? == [T::from(1.0); 2 * ROW], "{ops} ops round a maximum");
+        Ok(())
+    }
+    on_vulkan(|q| {
+        [6, 13, 30].into_iter().try_for_each(|ops| check::<f64>(q, ops))?;
+        [44, 88, 150].into_iter().try_for_each(|ops| check::<f32>(q, ops))
+    })
 }

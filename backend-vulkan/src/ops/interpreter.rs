@@ -47,6 +47,7 @@ impl Interpreter {
             api: Api::Vulkan(abilities.cores()),
             threads: abilities.invocations(),
             has_f64,
+            rations_turns: abilities.is_software,
         };
         let pipelines = target.entries().map(|_| OnceLock::new()).collect();
         let compiler = Compiler::new(context, shaders);

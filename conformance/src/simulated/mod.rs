@@ -142,7 +142,7 @@ impl Simulated {
         let Some(fault) = fault else { return Ok(ticket) };
         self.shared.wait(ticket)?;
         let Some(stray) = self.take_stray(ticket) else { return Err(fault) };
-        self.shared.lose(format!("in a bulk that then failed, {stray}"));
+        self.shared.lose(format!("in a bulk that then failed, {}", stray.lapse));
         Err(Fault::Lost)
     }
 

@@ -9,7 +9,7 @@ use super::{
     order::{Clock, Identity, Position},
 };
 use crate::reference::{Code, Misstep};
-use hairspring_core::backend::{Fault, Lane, Stray, Ticket};
+use hairspring_core::backend::{Fault, Lane, Lapse, Stray, Ticket};
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::{Arc, Mutex},
@@ -237,7 +237,7 @@ impl State {
         let Queue { bulks, strays, .. } = &mut self.lanes[lane];
         match misstep {
             Misstep::Stray { parameter, writes } => {
-                let stray = Stray { instruction, parameter, writes };
+                let stray = Stray { instruction, lapse: Lapse::Outside { parameter, writes } };
                 strays.insert((bulks[0].serial, instruction), stray);
             }
             Misstep::Misuse(how) => self.violations.push(how),

@@ -12,7 +12,7 @@ use crate::{
 use bytemuck::{Pod, bytes_of};
 use hairspring_core::{
     Mode, Rect,
-    backend::{Binding, Body, Element, Fault, Kernel, Parameter, Program, Stray},
+    backend::{Binding, Body, Element, Fault, Kernel, Lapse, Parameter, Program, Stray},
 };
 use std::{array, iter, sync::Arc};
 
@@ -314,7 +314,7 @@ fn wgsl_is_confined_to_its_boxes(rig: &mut Rig<'_>) -> Checked {
     rig.finish()?;
     let strays = |ticket| Vec::from_iter(iter::from_fn(|| rig.backend.take_stray(ticket)).take(4));
     let (later, earlier) = (strays(tickets[1]), strays(tickets[0]));
-    let last = Stray { instruction: 2, parameter: 0, writes: false };
+    let last = Stray { instruction: 2, lapse: Lapse::Outside { parameter: 0, writes: false } };
     let is_right = matches!(earlier[..], [Stray { instruction: 0, .. }, second] if second == last);
     ensure!(is_right && later.is_empty(), "the strays are {earlier:?}, and then {later:?}");
     rig.verify()

@@ -36,21 +36,40 @@ impl fmt::Display for Fault {
 
 impl core::error::Error for Fault {}
 
-/// A kernel's attempt to reach outside a box. Its backend gave it zeros or dropped the write, so the
-/// kernel ran to its end, but its results are wrong.
+/// A kernel that has run to its end, but whose results are wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stray {
     /// The place in its bulk of the launch or replay.
     pub instruction: usize,
-    /// The number of the parameter whose box it was.
-    pub parameter: usize,
-    /// Whether it tried to write, or else to read.
-    pub writes: bool,
+    /// What went wrong.
+    pub lapse: Lapse,
 }
 
-impl fmt::Display for Stray {
+/// How a kernel has [strayed](Stray).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Lapse {
+    /// It tried to reach outside a box. Its backend gave it zeros, or dropped the write.
+    Outside {
+        /// The number of the parameter whose box it was.
+        parameter: usize,
+        /// Whether it tried to write, or else to read.
+        writes: bool,
+    },
+    /// Its loops took more turns than the driver allows, and were ended early.
+    CutShort,
+}
+
+impl fmt::Display for Lapse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (verb, number) = (if self.writes { "writes" } else { "reads" }, self.parameter);
-        write!(f, "a kernel {verb} outside the declared box of access {number}, counting from 0")
+        match *self {
+            Self::Outside { parameter, writes } => {
+                let verb = if writes { "writes" } else { "reads" };
+                write!(f, "a kernel {verb} outside the declared box of access {parameter}, counting from 0")
+            }
+            Self::CutShort => f.write_str(
+                "the driver has cut a kernel's loops short: lavapipe allows 65,535 turns of them all",
+            ),
+        }
     }
 }

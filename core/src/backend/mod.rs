@@ -7,7 +7,7 @@ mod kernel;
 mod team;
 
 pub use clock::Clock;
-pub use fault::{Fault, Stray};
+pub use fault::{Fault, Lapse, Stray};
 pub use instruction::{Binding, Instruction, Op};
 pub use kernel::{Accumulation, Body, Element, Kernel, Operator, Parameter};
 pub use team::{Alone, Team};
@@ -182,8 +182,8 @@ pub unsafe trait Backend: Sync {
         self.poll(ticket, Waker::noop())
     }
 
-    /// The next launch or replay of a finished bulk that tried to leave its boxes, in the order of
-    /// the bulk. Each is given once. A backend that trusts its kernels has none.
+    /// The next launch or replay of a finished bulk that has strayed, in the order of the bulk. Each
+    /// is given once. A backend that trusts its kernels has none.
     ///
     /// It may also blame the replays of a recording that were in flight with one that strayed.
     fn take_stray(&self, _ticket: Ticket) -> Option<Stray> {

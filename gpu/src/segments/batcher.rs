@@ -188,9 +188,9 @@ impl Batcher {
         } else {
             Body::words_for(self.views.len(), code.len(), form.precision)
         };
-        if is_product || !self.fuses(form, words) {
+        if is_product || !self.fuses(form, code, words) {
             self.close();
-            if !self.list.start(form, origin, &self.views, words) {
+            if !(self.affords(form, code) && self.list.start(form, origin, &self.views, words)) {
                 self.cut(sink).inspect_err(|_| self.list.forget())?;
                 let is_started = self.list.start(form, origin, &self.views, words);
                 assert!(is_started, "any pass fits in an empty list");
@@ -212,24 +212,33 @@ impl Batcher {
         Ok(())
     }
 
-    /// The open pass, if it has this precision and room for more words.
+    /// Whether the list could take some more code, if its last pass were of this form.
     #[inline]
-    fn open(&self, precision: Precision, words: usize) -> Option<&Form> {
+    fn affords(&self, form: &Form, code: &[Instruction]) -> bool {
+        form.affords(self.list.instructions + self.body.instructions() + code.len())
+    }
+
+    /// The open pass, if it has the precision of another, and room for that one's code and words.
+    #[inline]
+    fn open(&self, form: &Form, code: &[Instruction], words: usize) -> Option<&Form> {
         let has_room = self.list.words.len() + self.body.words() + words <= LIST_WORDS;
-        self.list.last().filter(|open| self.is_open && open.precision == precision && has_room)
+        let takes = |open: &&Form| {
+            open.precision == form.precision && self.affords(open, code) && self.affords(form, code)
+        };
+        self.list.last().filter(|_| self.is_open && has_room).filter(takes)
     }
 
     /// Whether a map has the open one's indices, and there is room for its code.
     #[inline]
     fn continues(&self, form: &Form, code: &[Instruction]) -> bool {
-        let open = self.open(form.precision, Body::words_for(0, code.len(), form.precision));
+        let open = self.open(form, code, Body::words_for(0, code.len(), form.precision));
         form.kind == format::MAP && open.is_some_and(|open| open.tiling.shape == form.tiling.shape)
     }
 
     /// Whether a pass can join the open one. If so, the views of both are over one shape.
     #[inline]
-    fn fuses(&mut self, form: &Form, words: usize) -> bool {
-        let Some(open) = self.open(form.precision, words) else { return false };
+    fn fuses(&mut self, form: &Form, code: &[Instruction], words: usize) -> bool {
+        let Some(open) = self.open(form, code, words) else { return false };
         let is_alike = open.tiling.shape == form.tiling.shape;
         let (Rule::Map { flat: open_flat, .. }, Rule::Map { flat, .. }) =
             (open.tiling.rule, form.tiling.rule)

@@ -71,6 +71,11 @@ impl Body {
         2 * self.slots.len() * VIEW_WORDS + self.code.len()
     }
 
+    #[inline]
+    pub fn instructions(&self) -> usize {
+        self.instructions as usize
+    }
+
     /// Whether a map with these views can be added. `is_free` is asked about each access that goes
     /// beyond those that the body already makes.
     #[inline]

@@ -79,6 +79,14 @@ impl Code {
         (code.instructions.len() <= MOST_INSTRUCTIONS).then_some(code)
     }
 
+    /// For code that stores nothing: has it store its result, if it has room for another view.
+    pub fn storing(mut self, to: View) -> Option<Self> {
+        let slot = self.slot(to)?;
+        self.views[usize::from(slot)].writes = true;
+        self.instructions.last_mut()?.target = slot;
+        Some(self)
+    }
+
     fn slot(&mut self, view: View) -> Option<u8> {
         let slot = self.views.iter().position(|access| access.view == view).unwrap_or_else(|| {
             self.views.push(Access { view, reads: false, writes: false });

@@ -4,6 +4,7 @@ use super::{
     Target,
     format::{self, LIST_WORDS, SHORT_LIST_WORDS},
     tiling::{Cut, Rule, Tiling},
+    turns,
     view::INNER,
 };
 use hairspring_core::ops::Precision;
@@ -28,6 +29,8 @@ pub struct Form {
     pub alone: Wants,
     /// What it wants of a group that it shares, if it is small enough to.
     pub shared: Option<Wants>,
+    /// See [`turns::most_instructions`].
+    most_instructions: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,7 +49,17 @@ impl Form {
         };
         let alone = Wants { wide, most_threads: lacks_lanes(&tiling, target) };
         let shared = shared(&tiling, target, [1, widest(precision)]);
-        Self { precision, kind, tiling, size: [0; 2], is_tiled: false, alone, shared }
+        Self {
+            precision,
+            kind,
+            tiling,
+            size: [0; 2],
+            is_tiled: false,
+            alone,
+            shared,
+            most_instructions: 0,
+        }
+        .rationed(target)
     }
 
     pub fn of_product(
@@ -60,7 +73,18 @@ impl Form {
         let widths = [format::TERMS_AT_ONCE; 2];
         let shared = if kind == format::PRODUCT { shared(&tiling, target, widths) } else { None };
         let alone = Wants { wide: false, most_threads: lacks_lanes(&tiling, target) };
-        Self { precision, kind, tiling, size, is_tiled, alone, shared }
+        Self { precision, kind, tiling, size, is_tiled, alone, shared, most_instructions: 0 }
+            .rationed(target)
+    }
+
+    fn rationed(self, target: &Target) -> Self {
+        Self { most_instructions: turns::most_instructions(&self, target), ..self }
+    }
+
+    /// Whether it can have this many instructions, counting all that comes before it in its list.
+    #[inline]
+    pub fn affords(&self, instructions: usize) -> bool {
+        instructions + turns::OVERHEAD <= self.most_instructions
     }
 
     /// Whether both are too large for one group, and give each group the same whole rows.

@@ -98,6 +98,9 @@ pub struct Kernel {
     pub width: u32,
 }
 
+/// An op that costs more has a loop over a thread's values, to keep the kernels small.
+pub const CHEAP_COST: usize = 4;
+
 /// For the least delay.
 pub const NARROW: Kernel = Kernel { name: "narrow", is_tiled: false, real_words: 1, width: 1 };
 /// For the most elements a second.

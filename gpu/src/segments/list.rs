@@ -14,6 +14,7 @@ use super::{
     Api, Dispatch, Entry, Target,
     form::{Form, Wants},
     format::{self, HEADER_WORDS, IS_ACROSS, Kernel, LIST_WORDS, VIEW_WORDS, WAITS},
+    turns::OVERHEAD,
     view::Access,
 };
 use hairspring_core::ops::Precision;
@@ -24,6 +25,9 @@ const MOST_PASSES: usize = LIST_WORDS / (HEADER_WORDS + VIEW_WORDS);
 pub const MOST_GROUPS: u32 = 65_535;
 /// With more tiles than this, each group takes several, and reads the list only once for them.
 pub const PASS_GROUPS: u32 = 2048;
+/// However long the list, a pass may have this many.
+pub const LEAST_GROUPS: u32 = MOST_GROUPS / MOST_PASSES as u32;
+const _: () = assert!(LEAST_GROUPS <= PASS_GROUPS);
 /// The passes that may lose their own groups in order to save a launch.
 const MOST_SERIALIZED: usize = 4;
 
@@ -57,6 +61,8 @@ pub struct List {
     entries: Vec<Entry>,
     /// Headers are filled in last, once the kernel is known.
     pub words: Vec<u32>,
+    /// Those of its finished passes, each with its [`OVERHEAD`].
+    pub instructions: usize,
     passes: Vec<Pass>,
     touches: Vec<Touch>,
     /// Those of the dispatch before, if nothing has come between.
@@ -69,6 +75,7 @@ impl List {
             target: *target,
             entries: target.entries().collect(),
             words: Vec::with_capacity(LIST_WORDS),
+            instructions: 0,
             passes: Vec::with_capacity(MOST_PASSES),
             touches: Vec::with_capacity(LIST_WORDS / VIEW_WORDS),
             previous: Vec::with_capacity(LIST_WORDS / VIEW_WORDS),
@@ -78,6 +85,7 @@ impl List {
     /// Starts the next dispatch.
     pub fn clear(&mut self) {
         self.words.clear();
+        self.instructions = 0;
         self.passes.clear();
         std::mem::swap(&mut self.previous, &mut self.touches);
         self.touches.clear();
@@ -162,6 +170,8 @@ impl List {
     pub fn finish(&mut self, views: &[Access], counts: [u32; 2]) {
         let pass = self.passes.len() - 1;
         self.words[self.passes[pass].start + 14..][..2].copy_from_slice(&counts);
+        let is_product = self.passes[pass].form.kind >= format::PRODUCT;
+        self.instructions += OVERHEAD + if is_product { 0 } else { counts[1] as usize };
         self.touches.extend(views.iter().map(|&access| Touch { access, pass }));
     }
 

@@ -55,7 +55,8 @@ pub(super) struct Offer {
 
 impl Lowered {
     /// Lowers a routine, or answers [`Fault::Unsupported`] if it has `f64` where the target has
-    /// none, or an array or view that spans 2^31 elements.
+    /// none, an array or view that spans 2^31 elements, or more work than the target's
+    /// [ration of turns](Target::rations_turns) allows.
     pub fn new(routine: &Routine<'_>, target: &Target) -> Result<Self, Fault> {
         let own = routine.scratch.next_multiple_of(SCRATCH_ALIGNMENT);
         let mut lowered = Self { passes: Vec::new(), scratch: own };
@@ -95,7 +96,8 @@ impl Lowered {
             lowered.passes.extend(rounds.into_iter().map(|(_, pass)| pass));
             lowered.scratch = lowered.scratch.max(scratch);
         }
-        Ok(lowered)
+        let is_affordable = |pass: &Pass| pass.form.affords(pass.instructions.len());
+        lowered.passes.iter().all(is_affordable).then_some(lowered).ok_or(Fault::Unsupported)
     }
 }
 
@@ -116,6 +118,11 @@ impl Lowering<'_> {
         Memory::Scratch(start)
     }
 
+    /// A temporary with an element for each index of a segment.
+    fn spill(&mut self, shape: Shape) -> View {
+        View::dense(self.temporary(shape), array::from_fn(|axis| shape[axis + 1] as usize))
+    }
+
     /// The code for some steps. If they are too many, it makes maps of all but the last few.
     fn last_piece(&mut self, shape: Shape, steps: &[Step]) -> Result<Code, Fault> {
         if let Some(code) = Code::new(steps) {
@@ -123,8 +130,7 @@ impl Lowering<'_> {
         }
         let mut spills = [None; REGISTERS];
         let mut pieces = code::pieces(steps, |register| {
-            let memory = spills[usize::from(register)].get_or_insert_with(|| self.temporary(shape));
-            View::dense(*memory, array::from_fn(|axis| shape[axis + 1] as usize))
+            *spills[usize::from(register)].get_or_insert_with(|| self.spill(shape))
         });
         let last = pieces.pop().unwrap_or_default();
         pieces.into_iter().try_for_each(|piece| self.map(shape, piece))?;
@@ -177,9 +183,12 @@ impl Lowering<'_> {
         let Some(tiling) = retile(&mut views, |strides| leader.tile(rows, strides)) else {
             return self.map(shape, code);
         };
+        let mut form = Form::of_steps(self.precision, format::MAP, tiling, self.target);
+        if !form.affords(code.instructions.len()) {
+            return self.map(shape, code);
+        }
         // However small it is, its place is with the reduction's groups.
-        let form = Form::of_steps(self.precision, format::MAP, tiling, self.target);
-        let form = Form { shared: None, ..form };
+        form.shared = None;
         self.passes.push(Pass { form, views, instructions: code.instructions, offer: None });
         Ok(())
     }
@@ -195,6 +204,7 @@ impl Lowering<'_> {
         let mut order = UNSORTED;
         order[axis..].rotate_left(1);
         let rows = order.map(|axis| shape[axis]);
+        let code = self.affordable_terms(shape, rows, code)?;
         let (views, to) = (self.views(&code, rows, order)?, self.view(&totals, rows, order)?);
         let kind = match reduction {
             Reduction::Sum => format::SUM,
@@ -204,6 +214,19 @@ impl Lowering<'_> {
         self.reduce_rows(kind, rows, views, code.instructions, to)?;
         let last = self.passes.last().expect("a reduction has a pass");
         Ok(Leader::new(rows, order, &last.form, totals, self.target))
+    }
+
+    /// The code for a reduction's terms. If its threads cannot afford that, a map computes them first.
+    fn affordable_terms(&mut self, shape: Shape, rows: Shape, code: Code) -> Result<Code, Fault> {
+        let cut = Cut::of_sums(rows[..INNER].iter().product(), rows[INNER], self.target);
+        let tiling = Tiling { shape: rows, is_across: false, rule: Rule::Sum(cut) };
+        let form = Form::of_steps(self.precision, format::SUM, tiling, self.target);
+        if form.affords(code.instructions.len()) {
+            return Ok(code);
+        }
+        let terms = self.spill(shape);
+        self.map(shape, code.storing(terms).ok_or(Fault::Unsupported)?)?;
+        self.last_piece(shape, &[Step::Load { from: terms, to: 0 }])
     }
 
     fn reduce_rows(

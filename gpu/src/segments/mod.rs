@@ -23,6 +23,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod tiling;
+mod turns;
 mod view;
 
 pub use batcher::Batcher;

@@ -41,6 +41,9 @@ pub struct Target {
     /// Whether it has `f64`. On Vulkan that takes `shaderFloat64`, enabled, and
     /// `shaderSignedZeroInfNanPreserveFloat64`.
     pub has_f64: bool,
+    /// Whether its driver ends a thread's loops early once they have taken 65,535 turns in all, as
+    /// lavapipe does. Work is then dealt to stay within that, or refused.
+    pub rations_turns: bool,
 }
 
 impl Target {

@@ -5,7 +5,7 @@ mod retire;
 
 use super::{staging::Staging, timing::Row};
 use crate::plan::{Duty, Id, Need, Origin};
-use hairspring_core::backend::{Fault, Lane, Stray, Ticket};
+use hairspring_core::backend::{Fault, Lane, Lapse, Ticket};
 use std::collections::VecDeque;
 
 /// How far a track has been issued.
@@ -49,7 +49,7 @@ pub(super) enum Harm {
     /// is given up.
     Instruction { loses_source: bool },
     /// A kernel has run, and its results are wrong. A replay goes by the name of its first step.
-    Stray { stray: Stray, is_replay: bool },
+    Stray { lapse: Lapse, is_replay: bool },
 }
 
 impl Default for Feed {

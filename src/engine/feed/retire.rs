@@ -73,7 +73,10 @@ impl Engine {
             // On the CPU, one that follows from a failure would have been skipped.
             if !culprit.is_spoiled {
                 let &Instruction { id, origin, action, .. } = culprit;
-                let harm = Harm::Stray { stray, is_replay: matches!(action, Action::Replay(_)) };
+                let harm = Harm::Stray {
+                    lapse: stray.lapse,
+                    is_replay: matches!(action, Action::Replay(_)),
+                };
                 return Err(Mishap { id, origin, fault: Fault::Invalid, harm });
             }
         }

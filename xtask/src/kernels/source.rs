@@ -1,7 +1,8 @@
 //! Puts the kernels' source together, with code for each row of the table of elementwise ops.
 
 use super::format::{
-    CONSTANTS, KERNELS, Kernel, LIST_WORDS, MOST_THREADS, SHORT_LIST_WORDS, TILED_THREADS,
+    CHEAP_COST, CONSTANTS, KERNELS, Kernel, LIST_WORDS, MOST_THREADS, SHORT_LIST_WORDS,
+    TILED_THREADS,
 };
 use anyhow::Result;
 use hairspring_core::{
@@ -13,8 +14,6 @@ use xshell::Shell;
 
 /// The first rows of the table are so common and so cheap that they are chosen with no branch.
 const COMMON: usize = 3;
-/// An op that costs more is not unrolled, to keep the kernels small.
-const CHEAP: usize = 4;
 
 /// A compute shader for one kernel.
 pub fn glsl(shell: &Shell, kernel: Kernel) -> Result<String> {
@@ -85,7 +84,7 @@ fn ops() -> String {
             common += &format!(" COMMON({number}u, {result})");
         } else {
             let fetch = if op.arity() == 3 { "FETCH(z, third)" } else { "" };
-            let form = if op.cost() <= CHEAP { "CHEAP" } else { "COSTLY" };
+            let form = if op.cost() <= CHEAP_COST { "CHEAP" } else { "COSTLY" };
             others += &format!(" case {number}u: {fetch} {form}({result}) break;");
         }
     }

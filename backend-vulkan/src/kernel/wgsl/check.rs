@@ -283,7 +283,7 @@ impl Checker<'_> {
             &arguments[..],
             result.as_ref().map(|it| it.ty),
         ) {
-            (Stub::Start | Stub::End, [], None) => true,
+            (Stub::Start | Stub::CutShort | Stub::End, [], None) => true,
             (Stub::Word(_), [], Some(word)) => is_index(word, 1),
             (Stub::Args, [], Some(cell)) => wraps(cell, kernel.args.bytes()),
             (Stub::Load(view), [index], Some(cell)) => {

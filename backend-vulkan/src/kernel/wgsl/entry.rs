@@ -8,7 +8,13 @@ use std::ops::Range;
 
 pub const NAME: &str = "hs_main";
 
-pub fn point(found: &Declarations<'_>, axes: usize, frame: &Frame, group: Group) -> String {
+pub fn point(
+    found: &Declarations<'_>,
+    axes: usize,
+    frame: &Frame,
+    group: Group,
+    is_software: bool,
+) -> String {
     let (invocations, partials) = (group.invocations(), word(frame::PARTIALS));
     let (ty, axes) = (index_type(axes), 3 - axes..3);
     let index = axes.clone().map(|axis| format!("{} + hs_i{axis}", word(frame::START + axis)));
@@ -33,6 +39,9 @@ pub fn point(found: &Declarations<'_>, axes: usize, frame: &Frame, group: Group)
         let finish = each("finish", &format!("{own}, hs_groups.z * hs_groups.y * hs_groups.x"));
         body = format!("{} if {partials} == 0u {{ {body} }} {finish}", each("begin", &partials));
     }
+    if is_software && (found.has_loops || accumulates) {
+        body += &canary();
+    }
     let args =
         found.args.as_ref().map(|it| format!("{} = {}().value;", it.name, Stub::Args.name()));
     format!(
@@ -45,6 +54,17 @@ pub fn point(found: &Declarations<'_>, axes: usize, frame: &Frame, group: Group)
         Stub::Start.name(),
         args.unwrap_or_default(),
         Stub::End.name(),
+    )
+}
+
+/// A loop of two turns, though no compiler can tell. Once an invocation has used up its allowance of
+/// turns, lavapipe ends each loop after one.
+fn canary() -> String {
+    format!(
+        "var hs_left = 2u + (hs_groups.x >> 31u);
+        loop {{ continuing {{ hs_left--; break if hs_left == 0u; }} }}
+        if hs_left != 0u {{ {}(); }}",
+        Stub::CutShort.name()
     )
 }
 

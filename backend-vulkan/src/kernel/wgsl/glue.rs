@@ -34,12 +34,14 @@ impl<'a> Glue<'a> {
         kernel: &Kernel<'_>,
         frame: &Frame,
         group: Group,
+        is_software: bool,
     ) -> Self {
         let text = format!("{source}\n");
         let mut glue = Self { source, text, stubs: Vec::new(), sections: Vec::new() };
         glue.section(source.trim_end().len(), "the source ends too early");
         glue.line("alias hs_End = u32;");
         glue.stub(Stub::Start, "() {}");
+        glue.stub(Stub::CutShort, "() {}");
         glue.stub(Stub::End, "() {}");
         for at in frame::START..=frame::PARTIALS {
             glue.word(at);
@@ -64,7 +66,7 @@ impl<'a> Glue<'a> {
             declarations.kernel,
             format!("for the axes of its range, it must be `fn kernel(index: {index})`"),
         );
-        glue.line(entry::point(declarations, kernel.axes.into(), frame, group));
+        glue.line(entry::point(declarations, kernel.axes.into(), frame, group, is_software));
         glue
     }
 

@@ -129,6 +129,10 @@ impl<'a> Linker<'a> {
                 self.note(0)?;
                 self.builder.ret()
             }
+            Stub::CutShort => {
+                self.note(alarm::CUT_SHORT)?;
+                self.builder.ret()
+            }
             Stub::End => {
                 let code = self.builder.load(self.word, None, self.strayed, None, [])?;
                 let zero = self.literal(0);
@@ -145,7 +149,7 @@ impl<'a> Linker<'a> {
             Stub::Args => self.args(result),
             Stub::Load(view) => {
                 let address = self.locate(view, parameters[0].0, |linker| {
-                    linker.note(alarm::code(view.parameter, false))?;
+                    linker.note(alarm::outside(view.parameter, false))?;
                     Ok(Some(linker.builder.constant_null(result)))
                 })?;
                 let element = self.load(result, address, view.bytes)?;
@@ -153,7 +157,7 @@ impl<'a> Linker<'a> {
             }
             Stub::Store(view) => {
                 let address = self.locate(view, parameters[0].0, |linker| {
-                    linker.note(alarm::code(view.parameter, true)).map(|()| None)
+                    linker.note(alarm::outside(view.parameter, true)).map(|()| None)
                 })?;
                 self.store(parameters[1], address, view.bytes)?;
                 self.builder.ret()

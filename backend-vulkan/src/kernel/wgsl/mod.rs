@@ -50,7 +50,9 @@ enum Stub {
     /// Reads the frame's push constants, before any other stub is called. Within a branch or a
     /// loop, lavapipe would read them once for each invocation.
     Start,
-    /// Sets the launch's [alarm](crate::alarm), if a load or a store was outside its box.
+    /// Notes that the driver has ended a loop early.
+    CutShort,
+    /// Sets the launch's [alarm](crate::alarm), if that was so or an index was outside its box.
     End,
     /// Gives a word of the frame.
     Word(usize),
@@ -66,6 +68,7 @@ impl Stub {
     fn name(self) -> String {
         match self {
             Self::Start => "hs_start".into(),
+            Self::CutShort => "hs_cut_short".into(),
             Self::End => "hs_end".into(),
             Self::Word(at) => format!("hs_word_{at}"),
             Self::Args => "hs_args".into(),
@@ -85,7 +88,7 @@ pub fn compile(
     let frame = Frame::compact(kernel, abilities.push_bytes())?;
     let declarations = scan::scan(source, kernel)?;
     let group = choose_group(kernel, &frame, declarations.has_loops, abilities)?;
-    let glue = Glue::new(source, &declarations, kernel, &frame, group);
+    let glue = Glue::new(source, &declarations, kernel, &frame, group, abilities.is_software);
     let mut module = parse(&glue)?;
     check::confine(&mut module, &glue, &declarations, kernel)?;
     let info = validate(&module, &glue)?;

@@ -182,6 +182,20 @@ fn a_lack_of_scratch_fails_only_the_launch_that_needs_it() {
 }
 
 #[test]
+fn a_ration_of_turns_cuts_a_long_chain_of_large_maps_and_refuses_the_largest() {
+    let rationed = Target { rations_turns: true, ..CUDA };
+    let launches = |target| {
+        let mut rig = Rig::new(target);
+        (0..100).for_each(|_| _ = rig.run(add(row(1 << 27), &[line(0)], line(0))));
+        rig.barriers().len()
+    };
+    assert_eq!([CUDA, rationed].map(launches), [1, 2]);
+    let largest = [add(row(1 << 30), &[line(0); 10], line(0))];
+    let outcomes = [CUDA, rationed].map(|target| Rig::new(target).try_run(&largest));
+    assert_eq!(outcomes, [Ok(()), Err(Fault::Unsupported)]);
+}
+
+#[test]
 fn what_a_kernel_cannot_do_is_unsupported() {
     let mut double = add(row(10), &[], line(0));
     double.0.precision = Precision::Double;

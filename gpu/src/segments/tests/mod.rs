@@ -11,8 +11,9 @@ use hairspring_core::{
 };
 use std::ops::Range;
 
-const CUDA: Target = Target { api: Api::Cuda, threads: 1024, has_f64: true };
-const LEAST: Target = Target { api: Api::Vulkan(Cores::Many), threads: 128, has_f64: false };
+const CUDA: Target = Target { api: Api::Cuda, threads: 1024, has_f64: true, rations_turns: false };
+const LEAST: Target =
+    Target { api: Api::Vulkan(Cores::Many), threads: 128, has_f64: false, ..CUDA };
 
 /// What a header says.
 #[derive(Debug, PartialEq)]
