@@ -131,7 +131,7 @@ impl Permit {
     }
 
     /// Finds what `check_one` refuses, or a task that aliases what it writes.
-    #[inline]
+    #[inline(always)]
     #[expect(clippy::result_large_err, reason = "it is inlined, and a box would allocate")]
     pub(crate) fn check(&self, uses: &impl Uses) -> Result<(), Mistake> {
         let mut is_valid = true;
