@@ -14,10 +14,7 @@ use hairspring_core::window::MAX_ENTRIES;
 use std::{
     fmt,
     path::PathBuf,
-    sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 /// A pool of threads that runs the tasks of any number of [`Queue`]s.
@@ -31,7 +28,6 @@ struct Inner {
     owner: Owner,
     settings: Settings,
     stations: Mutex<Stations>,
-    stations_made: AtomicUsize,
     plans: Plans,
     fleet: Arc<Fleet>,
     cluster: Cluster,
@@ -62,12 +58,10 @@ impl Runtime {
     pub fn queue(&self) -> Queue {
         let spare = self.stations().and_then(|mut stations| stations.take_spare());
         let station = spare.unwrap_or_else(|| {
-            // Relaxed: only variety matters.
-            let reader = Readers::only(self.0.stations_made.fetch_add(1, Ordering::Relaxed));
             let fleet = Arc::clone(&self.0.fleet);
-            let station = Station::new(self.0.pool.spawner(), self.0.settings, fleet, reader);
+            let mut station = Station::new(self.0.pool.spawner(), self.0.settings, fleet);
             if let Some(mut stations) = self.stations() {
-                stations.add(&station);
+                station.permit.reader = stations.add(station.shared());
             }
             station
         });
@@ -298,7 +292,6 @@ impl Builder {
             owner: Owner::new_runtime(),
             settings,
             stations: Mutex::default(),
-            stations_made: AtomicUsize::new(0),
             plans: Plans::default(),
             fleet,
             cluster,

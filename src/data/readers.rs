@@ -19,14 +19,17 @@ impl Readers {
     pub(crate) const NONE: Self = Self(0);
     pub(crate) const ALL: Self = Self(u64::MAX);
 
-    /// The window with this number. Those that are 8,192 apart count as one.
+    /// Windows whose numbers are this far apart count as one.
+    pub(crate) const DISTINCT: usize = RADICES[0] * RADICES[1] * RADICES[2];
+
+    /// The window with this number.
     pub(crate) fn only(number: usize) -> Self {
         let [low, middle, high] = RADICES;
         let digits = [number % low, number / low % middle, number / (low * middle) % high];
         Self(1 << digits[0] | 1 << (low + digits[1]) | 1 << (low + middle + digits[2]))
     }
 
-    /// The numbers under 8,192 that it stands for, in order.
+    /// The numbers under [`DISTINCT`](Self::DISTINCT) that it stands for, in order.
     pub(crate) fn numbers(self) -> impl Iterator<Item = usize> {
         let [low, middle, high] = RADICES;
         let values = move |first: usize, radix: usize| {

@@ -55,16 +55,11 @@ pub(crate) struct Station {
 }
 
 impl Station {
-    pub(crate) fn new(
-        spawner: Spawner,
-        settings: Settings,
-        fleet: Arc<Fleet>,
-        reader: Readers,
-    ) -> Box<Self> {
+    pub(crate) fn new(spawner: Spawner, settings: Settings, fleet: Arc<Fleet>) -> Box<Self> {
         Box::new(Self {
             submitter: Submitter::new(),
             shared: Shared::new(spawner, settings, fleet),
-            permit: Permit { queue: Owner::NOBODY, runtime: Owner::NOBODY, reader },
+            permit: Permit { queue: Owner::NOBODY, runtime: Owner::NOBODY, reader: Readers::ALL },
             member: None,
             rank: None,
             next_name: None,

@@ -14,6 +14,9 @@ const ALWAYS_KEPT: usize = 64;
 /// The others are kept for this long, as a burst of queues is often followed by another.
 const SPARE_LIFE: Duration = Duration::from_secs(1);
 
+/// How many numbers are tried for a new window. So no more than about one in this many lies unused.
+const TRIES: usize = 4;
+
 #[derive(Default)]
 pub(crate) struct Stations {
     #[expect(clippy::vec_box, reason = "a queue takes one with its box")]
@@ -21,21 +24,30 @@ pub(crate) struct Stations {
     /// The spare ones that come after those, and since when. The newest is last.
     surplus: VecDeque<(Box<Station>, Instant)>,
     /// By their numbers as readers: every window, spare or in use, and some that have gone.
-    windows: Vec<Vec<Weak<Shared>>>,
+    windows: Vec<Weak<Shared>>,
+    /// The last number that was tried for a new window.
+    tried: usize,
 }
 
 impl Stations {
-    pub(crate) fn add(&mut self, station: &Station) {
-        for number in station.permit.reader.numbers() {
-            self.windows.resize_with(self.windows.len().max(number + 1), Vec::new);
-            self.windows[number].retain(|window| window.strong_count() > 0);
-            self.windows[number].push(Arc::downgrade(station.shared()));
+    /// Gives a window a number, if it can that of one that has gone.
+    pub(crate) fn add(&mut self, window: &Arc<Shared>) -> Readers {
+        let (count, window) = (self.windows.len(), Arc::downgrade(window));
+        for _ in 0..count.min(TRIES) {
+            self.tried = (self.tried + 1) % count;
+            if self.windows[self.tried].strong_count() == 0 {
+                self.windows[self.tried] = window;
+                return Readers::only(self.tried);
+            }
         }
+        self.windows.push(window);
+        Readers::only(count)
     }
 
     pub(crate) fn windows(&self, readers: Readers) -> Vec<Arc<Shared>> {
-        let listed = readers.numbers().map_while(|number| self.windows.get(number));
-        listed.flatten().filter_map(Weak::upgrade).collect()
+        let laps = self.windows.chunks(Readers::DISTINCT);
+        let listed = laps.flat_map(|lap| readers.numbers().map_while(|number| lap.get(number)));
+        listed.filter_map(Weak::upgrade).collect()
     }
 
     pub(crate) fn take_spare(&mut self) -> Option<Box<Station>> {
@@ -50,5 +62,26 @@ impl Stations {
             self.surplus.push_back((station, Instant::now()));
         }
         Some(self.surplus.pop_front_if(|(_, since)| since.elapsed() > SPARE_LIFE)?.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Runtime;
+
+    #[test]
+    fn each_window_is_found_alone_and_takes_the_number_of_one_that_has_gone() {
+        let mut stations = Stations::default();
+        for _burst in 0..3 {
+            let runtime = Runtime::builder().workers(0).window(2).build().unwrap();
+            let queues = Vec::from_iter((0..100).map(|_| runtime.queue()));
+            let windows = queues.iter().map(|queue| queue.station.shared());
+            let readers = Vec::from_iter(windows.clone().map(|window| stations.add(window)));
+            for (window, reader) in windows.zip(readers) {
+                assert!(matches!(&*stations.windows(reader), [only] if Arc::ptr_eq(only, window)));
+            }
+            assert_eq!(stations.windows.len(), 100);
+        }
     }
 }

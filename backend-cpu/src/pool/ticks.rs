@@ -3,8 +3,9 @@
 //! On x86-64 it is the time-stamp counter, which takes less than half as long to read. That runs at
 //! about the processor's own rate, so a limit in ticks grows and shrinks with the costs that it weighs.
 
-/// The rate that the counter is taken to have. Real ones are within a factor of two.
-const TICKS_PER_MICROSECOND: u64 = 2700;
+/// The time-stamp counter is taken to have this rate. Real ones are within a factor of two.
+const TICKS_PER_MICROSECOND: u64 =
+    if cfg!(all(target_arch = "x86_64", not(miri))) { 2700 } else { 1000 };
 
 /// A short time. Any of more than a second or so is as long as can be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +34,7 @@ impl Moment {
     pub(super) fn now() -> Self {
         use std::{sync::LazyLock, time::Instant};
         static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
-        Self((EPOCH.elapsed().as_nanos() * u128::from(TICKS_PER_MICROSECOND) / 1000) as u64)
+        Self(EPOCH.elapsed().as_nanos() as u64)
     }
 
     /// After a move to a core whose counter is behind, this is as long as can be.

@@ -15,7 +15,7 @@ const MIN_REACH: usize = 12;
 /// Ending the streaming takes microseconds, so it starts only after this many strides in order.
 const STEADY_STRIDES: u8 = 32;
 /// The least time between two reads of the tail, each of which costs the submitter a cache miss.
-/// While others run all that is published, the gap grows to a [`LONG_WATCH`].
+/// While others finish all that it has shown before the next read, the gap grows to a [`LONG_WATCH`].
 const TAIL_GAP: Nanos = 1_000;
 /// The first and the longest time between looks for an entry that has become ready.
 const LOOK_GAPS: (Nanos, Nanos) = (16, 2_000);
@@ -118,10 +118,11 @@ impl<'a, H: Host> Driver<'a, H> {
                 }
             };
             if outlook == Outlook::Quiet {
-                let known = self.end;
+                let (known, was_dry) = (self.end, self.is_dry());
                 if self.read_tail(pause.now, if may_stay { tail_gap } else { TAIL_GAP }) {
-                    let has_moved = self.end != known;
-                    tail_gap = if has_moved { LONG_WATCH.min(2 * tail_gap) } else { TAIL_GAP };
+                    // A host that holds us back has its own idea of when we are needed.
+                    let is_needless = was_dry && self.end != known && self.host.hesitation() == 0;
+                    tail_gap = if is_needless { LONG_WATCH.min(2 * tail_gap) } else { TAIL_GAP };
                 }
                 outlook = self.hesitate(&mut pause, known);
             }

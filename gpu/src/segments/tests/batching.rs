@@ -193,6 +193,8 @@ fn a_ration_of_turns_cuts_a_long_chain_of_large_maps_and_refuses_the_largest() {
     let largest = [add(row(1 << 30), &[line(0); 10], line(0))];
     let outcomes = [CUDA, rationed].map(|target| Rig::new(target).try_run(&largest));
     assert_eq!(outcomes, [Ok(()), Err(Fault::Unsupported)]);
+    let deep = product([4096, 16_384, 4096], [0, 1], Memory::Binding(2));
+    assert_eq!(Rig::new(rationed).try_run(&[deep]), Ok(()));
 }
 
 #[test]
