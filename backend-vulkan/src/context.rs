@@ -1,6 +1,6 @@
 //! What every part of an open device shares.
 
-use crate::{Counters, abilities::Abilities};
+use crate::{Counters, abilities::Abilities, lock};
 use ash::vk;
 use gpu_allocator::{
     AllocationSizes,
@@ -102,6 +102,18 @@ impl Context {
 
     pub fn device(&self) -> &ash::Device {
         &self.logical.device
+    }
+
+    /// Waits until the driver is done with all that was submitted. Lavapipe still uses the semaphores
+    /// that a bulk has waited for after it has signalled the bulk's own.
+    ///
+    /// An application's queue may hold work that we must not wait for, so that is left alone.
+    pub fn wait_idle(&self) {
+        for queue in self.queues.iter().filter(|_| self.logical.is_ours) {
+            let handle = lock(&queue.handle);
+            // SAFETY: the queue is this device's, and locked. A lost device has stopped too.
+            let _ = unsafe { self.device().queue_wait_idle(*handle) };
+        }
     }
 }
 

@@ -280,6 +280,7 @@ impl Drop for Vulkan {
     fn drop(&mut self) {
         self.interpreter.iter().for_each(|interpreter| interpreter.compiler.stop());
         self.lanes.iter().for_each(Lane::drain);
+        self.context.wait_idle();
     }
 }
 
