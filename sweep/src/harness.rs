@@ -33,12 +33,14 @@ pub struct Sweep {
     runtime: Runtime,
     words: Vec<String>,
     report: Report,
+    /// How many have been timed.
+    cases: usize,
 }
 
 impl Sweep {
-    /// Wants the cases whose names contain all the `words`, and prints ratios above `over`.
-    pub fn new(runtime: Runtime, words: Vec<String>, over: f64) -> Self {
-        Self { runtime, words, report: Report::new(over) }
+    /// Wants the cases whose names contain all the `words`, and adds them to `report`.
+    pub fn new(runtime: Runtime, words: Vec<String>, report: Report) -> Self {
+        Self { runtime, words, report, cases: 0 }
     }
 
     /// Calls `run` if the case is wanted. The summary has a line for each `family`.
@@ -51,14 +53,14 @@ impl Sweep {
         let name = format!("{family}: {name}");
         if self.words.iter().all(|word| word.split('|').any(|word| name.contains(word))) {
             let row = run(Case { runtime: &self.runtime }).with_context(|| name.clone())?;
-            self.report.add(family, name, row);
+            self.report.add(self.cases, family, name, row);
+            self.cases += 1;
         }
         Ok(())
     }
 
-    /// Prints the summary.
-    pub fn finish(self) -> Result<()> {
-        self.report.summarize()
+    pub fn finish(self) -> Report {
+        self.report
     }
 }
 

@@ -14,6 +14,8 @@ use anyhow::Result;
 use clap::Parser;
 use hairspring::{Api, Device, Place, Runtime};
 use harness::Sweep;
+use report::Report;
+use std::num::NonZeroUsize;
 
 /// Times Hairspring's operations beside the obvious alternatives. A ratio above one means that
 /// Hairspring is slower.
@@ -30,6 +32,9 @@ struct Arguments {
     /// What the random cases are drawn from
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// Go through the cases this many times. Each counts with the run of its median ratio
+    #[arg(long, default_value = "1")]
+    runs: NonZeroUsize,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -40,16 +45,20 @@ enum Backend {
 }
 
 fn main() -> Result<()> {
-    let Arguments { words, backend, over, seed } = Arguments::parse();
-    let mut sweep = Sweep::new(runtime(backend)?, words, over);
-    arrays::sweep(&mut sweep, seed)?;
-    blocks::sweep(&mut sweep)?;
-    tasks::sweep(&mut sweep)?;
-    #[cfg(feature = "wgpu")]
-    if let Some(Backend::Vulkan | Backend::Cuda) = backend {
-        webgpu::sweep(&mut sweep, seed)?;
+    let Arguments { words, backend, over, seed, runs } = Arguments::parse();
+    let mut report = Report::new(runs, over);
+    for _ in 0..runs.get() {
+        let mut sweep = Sweep::new(runtime(backend)?, words.clone(), report);
+        arrays::sweep(&mut sweep, seed)?;
+        blocks::sweep(&mut sweep)?;
+        tasks::sweep(&mut sweep)?;
+        #[cfg(feature = "wgpu")]
+        if let Some(Backend::Vulkan | Backend::Cuda) = backend {
+            webgpu::sweep(&mut sweep, seed)?;
+        }
+        report = sweep.finish();
     }
-    sweep.finish()
+    report.summarize()
 }
 
 fn runtime(backend: Option<Backend>) -> Result<Runtime> {

@@ -1,7 +1,7 @@
 //! The table of cases, and its summary.
 
 use anyhow::{Result, ensure};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, num::NonZeroUsize};
 
 /// The ratio that no case should pass.
 const LIMIT: f64 = 1.5;
@@ -44,17 +44,28 @@ impl Row {
 #[derive(Debug)]
 pub struct Report {
     rows: Vec<(&'static str, String, Row)>,
+    /// What each case has measured in each run.
+    readings: BTreeMap<usize, Vec<Row>>,
+    runs: usize,
     over: f64,
 }
 
 impl Report {
-    /// Starts a table of the rows whose ratio is above `over`.
-    pub fn new(over: f64) -> Self {
+    /// Starts a table of the rows whose median ratio of `runs` is above `over`.
+    pub fn new(runs: NonZeroUsize, over: f64) -> Self {
         println!("{:<72}{:>11}{:>11}{:>7}", "us", "ours", "theirs", "ratio");
-        Self { rows: Vec::new(), over }
+        Self { rows: Vec::new(), readings: BTreeMap::new(), runs: runs.get(), over }
     }
 
-    pub fn add(&mut self, family: &'static str, name: String, row: Row) {
+    /// Adds one run's reading of the case with this number.
+    pub fn add(&mut self, case: usize, family: &'static str, name: String, reading: Row) {
+        let readings = self.readings.entry(case).or_default();
+        readings.push(reading);
+        if readings.len() < self.runs {
+            return;
+        }
+        readings.sort_by(|a, b| a.ratio().total_cmp(&b.ratio()));
+        let row = readings[self.runs / 2];
         if row.ratio() > self.over {
             row.print(&name);
         }
