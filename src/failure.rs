@@ -10,6 +10,7 @@ use crate::{
 use hairspring_core::{backend::Fault, window::Seq};
 use std::{
     any::Any,
+    cell::Cell,
     cmp, fmt,
     mem::ManuallyDrop,
     panic::{AssertUnwindSafe, catch_unwind},
@@ -239,7 +240,12 @@ pub(crate) struct Attempt<'a> {
     /// Whether any task of the queue has failed. Until one has, there are no marks to look for.
     /// Relaxed: the window orders a failure before the tasks that its marks concern.
     pub(crate) any_failed: &'a AtomicBool,
+    /// For a task that must not allocate: an empty list, with room for all its uses.
+    pub(crate) room: Option<&'a Cell<Spoiled>>,
 }
+
+/// Outputs that are about to be marked, and why.
+pub(crate) type Spoiled = Vec<(Use, Failure)>;
 
 impl Attempt<'_> {
     /// Runs `body`, unless its inputs are spoiled, and brings the marks on its outputs up to date.
@@ -276,7 +282,7 @@ impl Attempt<'_> {
 
     #[cold]
     fn succeed(self, uses: impl Uses) {
-        self.pass_on(&erase(uses), &|output, input| uses.depends(output, input), 0);
+        self.pass_on(&erase(uses), &|output, input| uses.depends(output, input));
     }
 
     #[cold]
@@ -315,31 +321,22 @@ impl Attempt<'_> {
     /// After a run, leaves marks only on the outputs that depend on a spoiled input.
     ///
     /// One output may be another's input, so every cause must be found before any mark changes.
-    /// The recursion, over the uses from `first` on, holds the causes without allocating.
     #[cold]
-    fn pass_on(self, each: Each<'_>, depends: &dyn Fn(usize, usize) -> bool, first: usize) {
-        let (mut spoiled, mut indices) = (None, 0..);
+    fn pass_on(self, each: Each<'_>, depends: &dyn Fn(usize, usize) -> bool) {
+        let (mut spoiled, mut indices) = (self.room.map(Cell::take).unwrap_or_default(), 0..);
         each(&mut |used| {
-            if let Some(output) = indices
-                .next()
-                .filter(|&index| index >= first && used.mode.writes() && spoiled.is_none())
-            {
-                spoiled = self
-                    .first_cause(each, &|input| depends(output, input))
-                    .map(|cause| (output, used, cause));
+            if let Some(output) = indices.next().filter(|_| used.mode.writes()) {
+                let cause = self.first_cause(each, &|input| depends(output, input));
+                spoiled.extend(cause.map(|cause| (used, cause)));
             }
         });
-        match spoiled {
-            Some((output, used, cause)) => {
-                self.pass_on(each, depends, output + 1);
-                self.mark(used, cause);
+        each(&mut |used| {
+            if used.mode.writes() && used.resource.marks.any() {
+                used.resource.marks.edit(self.locking, |marks| marks.unmark(&used.rect));
             }
-            None => each(&mut |used| {
-                if used.mode.writes() && used.resource.marks.any() {
-                    used.resource.marks.edit(self.locking, |marks| marks.unmark(&used.rect));
-                }
-            }),
-        }
+        });
+        spoiled.drain(..).for_each(|(used, cause)| self.mark(used, cause));
+        self.room.inspect(|room| room.set(spoiled));
     }
 
     fn mark(self, used: Use, failure: Failure) {

@@ -8,7 +8,7 @@ mod vad;
 mod weights;
 
 use anyhow::Result;
-use hairspring::{Device, Kernel, Place, Runtime, kernel::Sum};
+use hairspring::{Buffer, Device, Kernel, Place, Runtime, kernel::Sum, ops::Graph};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use std::alloc::System;
 
@@ -26,6 +26,23 @@ fn once_warm(mut round: impl FnMut(usize) -> hairspring::Result) -> Result<usize
 fn bytes_in_use() -> usize {
     ALLOCATOR.stats().bytes_allocated - ALLOCATOR.stats().bytes_deallocated
 }
+
+type Block = for<'g> fn(&'g Graph<'g, '_>, &'g Buffer<f32, 2>);
+
+/// Each has hundreds of temporaries, and leaves ones as they are.
+const LONG_BLOCKS: [(&str, Block); 3] = [
+    ("pads", |g, x| {
+        g.set(x, (0..200).fold(g.get(x), |x, _| x.pad(1, [1, 0], 1.0).slice(1, ..1024) * x));
+    }),
+    ("softmaxes", |g, x| {
+        let term = |n| (g.get(x) + n as f32).softmax(1) * 4.0;
+        g.set(x, (1..256).fold(term(0), |sum, n| sum + term(n)));
+    }),
+    ("rows that are set", |g, x| {
+        (0..256).for_each(|y| g.set(x.at((y, ..)), 2.0));
+        g.set(x, g.get(x) * 0.5);
+    }),
+];
 
 #[test]
 fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()> {
@@ -96,6 +113,19 @@ fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()>
     drop(frozen);
     q.finish()?;
     assert_eq!(megabytes(), 0);
+
+    for (name, block) in LONG_BLOCKS {
+        let (mut q, before) = (Runtime::new()?.queue(), bytes_in_use());
+        let x = q.buffer_from([256, 1024], &vec![1.0; 1 << 18])?;
+        q.ops(|g| block(g, &x))?;
+        assert!(q.read(&x)?.iter().all(|&x| x == 1.0), "{name}");
+        let mebibytes = (bytes_in_use() - before) >> 20;
+        assert!(mebibytes < 80, "{name} take {mebibytes} MiB");
+    }
+
+    let (large, before) = (q.buffer::<u8, 1>(4 << 20)?, bytes_in_use());
+    drop((0..40).map(|_| q.fence(&large)).collect::<Result<Vec<_>, _>>()?);
+    assert!(bytes_in_use() - before < 70 << 20, "a queue keeps only so much for later fences");
 
     let (other, before) = (Runtime::new()?, bytes_in_use());
     let mut q = other.queue();

@@ -1,6 +1,6 @@
 //! The boxes of a buffer that hold no valid data, because the task that wrote them failed.
 
-use super::box_tree::BoxTree;
+use super::box_tree::{BoxTree, Place};
 use hairspring_core::Rect;
 use std::ops::ControlFlow::{Break, Continue};
 
@@ -10,12 +10,14 @@ use std::ops::ControlFlow::{Break, Continue};
 /// A list that is full and may not grow never loses a mark. It marks more than it has to.
 pub(crate) struct MarkList<C> {
     marks: BoxTree<C>,
+    /// The mark with the first cause of all, if that is known. A box that meets it need not look further.
+    first: Option<(Place, Rect)>,
     pub(super) may_grow: bool,
 }
 
 impl<C> Default for MarkList<C> {
     fn default() -> Self {
-        Self { marks: BoxTree::default(), may_grow: true }
+        Self { marks: BoxTree::default(), first: None, may_grow: true }
     }
 }
 
@@ -35,13 +37,31 @@ impl<C: Ord + Clone> MarkList<C> {
     }
 
     /// The first failure that has spoiled any of `rect`.
-    pub(crate) fn first_cause(&self, rect: &Rect) -> Option<C> {
-        let mut first = None::<&C>;
-        self.marks.search::<()>(rect, |_, _, cause| {
-            first = Some(first.map_or(cause, |first| first.min(cause)));
+    pub(crate) fn first_cause(&mut self, rect: &Rect) -> Option<C> {
+        if let Some((place, _)) = self.first.filter(|(_, marked)| marked.overlaps(rect)) {
+            return Some(self.marks.value_mut(place).clone());
+        }
+        let (mut first, mut met) = (None::<(&C, Place, Rect)>, 0);
+        self.marks.search::<()>(rect, |place, marked, cause| {
+            first = first.filter(|first| first.0 <= cause).or(Some((cause, place, *marked)));
+            met += 1;
             Continue(())
         });
-        first.cloned()
+        let (cause, place, marked) = first?;
+        if met == self.marks.len() {
+            self.first = Some((place, marked));
+        }
+        Some(cause.clone())
+    }
+
+    fn insert(&mut self, rect: Rect, cause: C) {
+        self.first.take_if(|&mut (place, _)| cause < *self.marks.value_mut(place));
+        self.marks.insert(rect, cause);
+    }
+
+    fn remove(&mut self, place: Place) -> (Rect, C) {
+        self.first.take_if(|first| first.0 == place);
+        self.marks.remove(place)
     }
 
     /// The marked parts of `rect`.
@@ -60,8 +80,8 @@ impl<C: Ord + Clone> MarkList<C> {
             let more = old.without(rect).count().saturating_sub(1);
             if self.has_room(more) { Break(place) } else { Continue(()) }
         }) {
-            let (old, cause) = self.marks.remove(place);
-            old.each_without(rect, |rest| _ = self.marks.insert(rest, cause.clone()));
+            let (old, cause) = self.remove(place);
+            old.each_without(rect, |rest| self.insert(rest, cause.clone()));
         }
     }
 
@@ -76,13 +96,13 @@ impl<C: Ord + Clone> MarkList<C> {
         while let Some(place) = self.marks.search(&with_rim(rect), |place, old, its_cause| {
             if *its_cause == cause && old.adjoins(&rect) { Break(place) } else { Continue(()) }
         }) {
-            rect = rect.hull(&self.marks.remove(place).0);
+            rect = rect.hull(&self.remove(place).0);
         }
         if let Some(place) = self.marks.any().filter(|_| !self.has_room(1)) {
-            let (other, its_cause) = self.marks.remove(place);
+            let (other, its_cause) = self.remove(place);
             (rect, cause) = (rect.hull(&other), cause.min(its_cause));
         }
-        self.marks.insert(rect, cause);
+        self.insert(rect, cause);
     }
 }
 
@@ -97,7 +117,7 @@ mod tests {
     /// Applies random changes to a list and to a plain grid, and compares each element's cause.
     fn compare<const N: usize>(agree: fn(Option<u32>, Option<u32>) -> bool) {
         let mut rng = fastrand::Rng::with_seed(3);
-        let mut marks = MarkList::<u32> { marks: BoxTree::default(), may_grow: false };
+        let mut marks = MarkList::<u32> { may_grow: false, ..MarkList::default() };
         marks.reserve(N);
         let mut grid = [[None; 6]; 6];
         for step in 0..if cfg!(miri) { 20 } else { 2000 } {
@@ -112,6 +132,8 @@ mod tests {
                 let found = marks.first_cause(&Rect::from([y..y + 1, x..x + 1]).to_3d());
                 assert!(agree(found, grid[y][x]), "step {step}: {found:?} at [{y}, {x}]");
             }
+            let first = grid.as_flattened().iter().flatten().min().copied();
+            assert!(agree(marks.first_cause(&Rect::of_shape([1, 6, 6])), first), "step {step}");
         }
     }
 

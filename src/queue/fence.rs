@@ -32,6 +32,9 @@ use std::{
 /// than waking a worker for it.
 const MAX_PROMPT_BYTES: usize = 64 << 10;
 
+/// A queue keeps no more than this many bytes of slots for later fences, or else its two newest.
+const MAX_KEPT_BYTES: usize = 64 << 20;
+
 /// Where a fence's copy goes. It is filled once, and only then does anyone read.
 #[derive(Default)]
 struct Slot(UnsafeCell<Contents>);
@@ -71,7 +74,9 @@ struct Contents {
 /// The slots that a queue has made, so that a loop uses them again. The oldest is first.
 #[derive(Default)]
 pub(super) struct Snapshots {
-    slots: VecDeque<Arc<Slot>>,
+    /// Each with its bytes.
+    slots: VecDeque<(Arc<Slot>, usize)>,
+    bytes: usize,
     /// After a search that found all held, this many fences look only at the oldest.
     glances: usize,
 }
@@ -87,24 +92,32 @@ impl Snapshots {
         }
         let start = contents.bytes.as_ptr().addr().wrapping_neg() % align_of::<T>();
         (contents.elements, contents.failure) = (start..start + size, None);
-        if self.slots.len() == most {
-            self.slots.pop_front();
+        let bytes = contents.bytes.len();
+        self.slots.push_back((Arc::clone(&slot), bytes));
+        self.bytes += bytes;
+        while self.slots.len() > if self.bytes > MAX_KEPT_BYTES { 2 } else { most } {
+            self.remove(0);
         }
-        self.slots.push_back(Arc::clone(&slot));
         Some(slot)
     }
 
     fn remove_free(&mut self) -> Option<Arc<Slot>> {
         let reach = if self.glances > 0 { 1 } else { self.slots.len() };
-        let free = self.slots.iter().take(reach).position(|slot| Arc::strong_count(slot) == 1);
+        let free = self.slots.iter().take(reach).position(|(slot, _)| Arc::strong_count(slot) == 1);
         let after_search = if free.is_none() { reach / 4 } else { 0 };
         self.glances = self.glances.checked_sub(1).unwrap_or(after_search);
-        self.slots.remove(free?)
+        self.remove(free?)
+    }
+
+    fn remove(&mut self, place: usize) -> Option<Arc<Slot>> {
+        let (slot, bytes) = self.slots.remove(place)?;
+        self.bytes -= bytes;
+        Some(slot)
     }
 
     pub(super) fn clear(&mut self) {
         self.slots.clear();
-        self.glances = 0;
+        (self.bytes, self.glances) = (0, 0);
     }
 }
 

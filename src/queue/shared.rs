@@ -123,7 +123,7 @@ impl Shared {
 
     #[inline]
     pub(crate) fn attempt(&self, name: Name, seq: Seq) -> Attempt<'_> {
-        Attempt { name, seq, locking: Locking::Shared, any_failed: &self.any_failed }
+        Attempt { name, seq, locking: Locking::Shared, any_failed: &self.any_failed, room: None }
     }
 
     /// Runs the task at `seq`. If it fails, the failure waits here for someone to see it.

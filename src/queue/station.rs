@@ -215,7 +215,8 @@ impl Station {
 #[cold]
 fn too_large(name: Name) -> Error {
     let message = format_args!(
-        "{name} declares too much: its accesses and arguments must fit in {MAX_ENTRY_BYTES} bytes"
+        "{name} declares too much: its accesses and arguments must fit in {MAX_ENTRY_BYTES} bytes. \
+         A box that a block sets or that `map` gives a chunk takes about 64, and a scalar 8"
     );
     Error::new(ErrorKind::TooLarge, message)
 }

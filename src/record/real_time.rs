@@ -5,12 +5,12 @@ use crate::{
     Element, Error, ErrorKind, Part, Queue, Result,
     access::{Accesses, Data, sealed::Stored},
     data::Locking,
-    failure::{Attempt, Setback},
+    failure::{Attempt, Setback, Spoiled},
     name::Name,
     queue::{Runner, Scratch},
 };
 use hairspring_core::backend::Alone;
-use std::fmt;
+use std::{cell::Cell, fmt};
 
 /// The marks that each buffer can take. Past that, a failure marks a larger box than it wrote.
 const RESERVED_MARKS: usize = 8;
@@ -43,6 +43,7 @@ pub struct RealTime<A: Arguments = ()> {
     recording: Recording<A>,
     queue: Queue,
     scratch: Scratch,
+    spoiled: Spoiled,
 }
 
 impl Queue {
@@ -85,7 +86,9 @@ impl Queue {
                 format_args!("cannot allocate {bytes} bytes for a recording's temporaries"),
             )
         })?;
-        Ok(RealTime { recording, queue: self, scratch })
+        let uses = recording.tape.steps.iter().map(|step| step.footing.uses().len());
+        let spoiled = Spoiled::with_capacity(uses.max().unwrap_or(0));
+        Ok(RealTime { recording, queue: self, scratch, spoiled })
     }
 }
 
@@ -104,13 +107,14 @@ impl<A> Step<A> {
 
 /// The tasks of a [`RealTime`], by their names.
 #[inline]
-fn attempt<'a>(queue: &'a Queue) -> impl Fn(Name) -> Attempt<'a> {
+fn attempt<'a>(queue: &'a Queue, room: &'a mut Spoiled) -> impl Fn(Name) -> Attempt<'a> {
     // SAFETY: the `RealTime` owns its queue, which was idle and has been given nothing since, and
     // every use is checked against that queue.
     let locking = unsafe { Locking::alone() };
     // After all that the queue has run. Failures with one place are ordered as they happened.
     let (seq, shared) = (queue.station.tail() - 1, &**queue.station.shared());
-    move |name| Attempt { locking, ..shared.attempt(name, seq) }
+    let room = Some(Cell::from_mut(room));
+    move |name| Attempt { locking, room, ..shared.attempt(name, seq) }
 }
 
 impl<A: Arguments> RealTime<A> {
@@ -118,7 +122,7 @@ impl<A: Arguments> RealTime<A> {
     /// count of the others that failed.
     pub fn run(&mut self, arguments: A) -> Result {
         let (mut first, mut others) = (None, 0);
-        let (scratch, attempt) = (self.scratch.start(), attempt(&self.queue));
+        let (scratch, attempt) = (self.scratch.start(), attempt(&self.queue, &mut self.spoiled));
         for Step { name, footing, body, .. } in &self.recording.tape.steps {
             let run = || match &footing.block {
                 // SAFETY: the job was checked when recorded and by `into_real_time`, which
@@ -149,7 +153,8 @@ impl<A: Arguments> RealTime<A> {
         self.queue.station.permit.check(&uses).map_err(|mistake| mistake.state())?;
         // SAFETY: the uses are checked, and nothing else is running.
         let call = || Ok(call(unsafe { uses.data() }));
-        let result = attempt(&self.queue)(Name::or_caller(None)).run(&uses, call);
+        let result =
+            attempt(&self.queue, &mut self.spoiled)(Name::or_caller(None)).run(&uses, call);
         result.map_err(|setback| Error::of_failure(setback.into_failure()))
     }
 

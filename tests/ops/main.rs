@@ -3,6 +3,7 @@
 mod blocks;
 mod failures;
 mod generate;
+mod large;
 #[path = "../../examples/lstm/model.rs"]
 mod lstm;
 mod mistakes;

@@ -2,7 +2,10 @@
 
 use super::dataflow::{Dataflow, Edge};
 use hairspring_core::{Access, Mode, Rect};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// With more boxes than this, a block might not fit in an entry. It then reads one box of each slot.
+const MOST_BOXES: usize = 448;
 
 /// Boxes of slots, counted from their corners.
 #[derive(Debug)]
@@ -16,14 +19,16 @@ pub(in crate::ops) struct Accesses {
 
 impl Accesses {
     pub(super) fn new(flow: &Dataflow) -> Self {
-        let mut list = Vec::new();
+        let (mut list, uses) = (Vec::new(), flow.uses());
+        let hulls = hulls_if_many(flow, &uses);
         let mut numbers = FxHashMap::default();
         let mut of_arrays = Vec::<Vec<u64>>::with_capacity(flow.arrays.len());
         let mut sources = |edges: &[Edge], of_arrays: &[Vec<u64>]| {
             let mut bits = Vec::new();
             for edge in edges {
                 if edge.array < flow.slots.len() {
-                    let (resource, rect) = (edge.array, edge.map.reach());
+                    let (resource, rect) = (edge.array, hulls.get(&edge.array));
+                    let rect = rect.copied().unwrap_or_else(|| edge.map.reach());
                     let read = *numbers.entry((resource, rect)).or_insert_with(|| {
                         list.push(Access { resource, rect, mode: Mode::Read });
                         list.len() - 1
@@ -36,7 +41,7 @@ impl Accesses {
             }
             bits
         };
-        for (array, uses) in flow.arrays.iter().zip(flow.uses()) {
+        for (array, uses) in flow.arrays.iter().zip(uses) {
             let operands = if uses > 0 { array.expr.operands() } else { &[] };
             of_arrays.push(sources(operands, &of_arrays));
         }
@@ -70,6 +75,25 @@ impl Accesses {
             .get(read / 64)
             .is_some_and(|word| word >> (read % 64) & 1 == 1)
     }
+}
+
+/// The hull of all that is read of each slot, if there are too many boxes to tell apart.
+fn hulls_if_many(flow: &Dataflow, uses: &[usize]) -> FxHashMap<usize, Rect> {
+    let used = flow.arrays.iter().zip(uses).filter(|(_, uses)| **uses > 0);
+    let edges = used.flat_map(|(array, _)| array.expr.operands());
+    let edges = edges.chain(flow.outputs.iter().map(|output| &output.value));
+    let reads = edges.filter(|edge| edge.array < flow.slots.len());
+    let mut hulls = FxHashMap::<usize, Rect>::default();
+    if reads.clone().count() + flow.outputs.len() <= MOST_BOXES {
+        return hulls;
+    }
+    let reads: FxHashSet<_> = reads.map(|edge| (edge.array, edge.map.reach())).collect();
+    if reads.len() + flow.outputs.len() > MOST_BOXES {
+        for (slot, rect) in reads {
+            hulls.entry(slot).and_modify(|hull| *hull = hull.hull(&rect)).or_insert(rect);
+        }
+    }
+    hulls
 }
 
 fn insert(bits: &mut Vec<u64>, word: usize, more: u64) {

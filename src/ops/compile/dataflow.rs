@@ -50,7 +50,11 @@ pub(super) enum Expr {
     Apply(Elementwise, Vec<Edge>),
     /// A reshape that merges axes.
     Merge(Edge),
-    Concat(usize, [Edge; 2]),
+    /// Parts that fill the array, and the index at which each starts.
+    Mosaic {
+        parts: Vec<Edge>,
+        starts: Vec<[usize; AXES]>,
+    },
     Product([Edge; 2]),
     /// A product whose right factor is in a binding of its own, in panels of this width.
     PanelProduct {
@@ -65,8 +69,8 @@ impl Expr {
     pub fn operands(&self) -> &[Edge] {
         match self {
             Self::Buffer(_) | Self::Scalar(_) | Self::Identity(_) => &[],
-            Self::Apply(_, edges) => edges,
-            Self::Concat(_, edges) | Self::Product(edges) => edges,
+            Self::Apply(_, edges) | Self::Mosaic { parts: edges, .. } => edges,
+            Self::Product(edges) => edges,
             Self::Merge(edge)
             | Self::PanelProduct { left: edge, .. }
             | Self::Reduce(_, _, edge) => slice::from_ref(edge),
@@ -171,8 +175,10 @@ impl Dataflow {
             (_, 0) => first,
             (0, _) => second,
             (_, more) => {
-                shape[axis] += more;
-                self.push(Expr::Concat(axis, [first, second]), shape, self.precision(first))
+                let mut starts = vec![[0; AXES]; 2];
+                (starts[1][axis], shape[axis]) = (shape[axis], shape[axis] + more);
+                let parts = vec![first, second];
+                self.push(Expr::Mosaic { parts, starts }, shape, self.precision(first))
             }
         }
     }
@@ -183,24 +189,23 @@ impl Dataflow {
 
     /// A box of a slot, with all that has been set so far laid over it.
     fn get(&mut self, slot: usize, rect: Rect) -> Edge {
-        let sets = self.outputs.iter().filter(|set| set.slot == slot && set.rect.overlaps(&rect));
-        let sets: Vec<_> = sets.map(|set| set.part(set.rect.intersection(&rect))).collect();
-        let old = Edge { array: slot, map: self.all_of(slot).map.part(&rect) };
-        sets.iter().fold(old, |under, set| {
-            self.overlay(under, set.value, relative(set.rect, rect.start), 1)
-        })
-    }
-
-    /// `under` with `value` in its box `rect`, to which it is already narrowed before `axis`.
-    fn overlay(&mut self, under: Edge, value: Edge, rect: Rect, axis: usize) -> Edge {
-        if axis == AXES {
-            return value;
+        let all =
+            Output { slot, rect: Rect::of_shape(self.slots[slot].shape), value: self.all_of(slot) };
+        let (old, mut pieces, mut unset) = (all.part(rect).value, Vec::new(), vec![rect]);
+        for set in self.outputs.iter().filter(|set| set.slot == slot && set.rect.overlaps(&rect)) {
+            pieces.push(set.part(set.rect.intersection(&rect)));
+            unset = unset.iter().flat_map(|rest| rest.without(&set.rect)).collect();
         }
-        let (range, length) = (rect.range(axis - 1), under.map.shape[axis]);
-        let middle =
-            self.overlay(under.slice(axis, range.start, range.len()), value, rect, axis + 1);
-        let front = self.concat(axis, under.slice(axis, 0, range.start), middle);
-        self.concat(axis, front, under.slice(axis, range.end, length - range.end))
+        pieces.extend(unset.into_iter().map(|rest| all.part(rest)));
+        if let [whole] = pieces[..] {
+            return whole.value;
+        }
+        let place = |piece: &Output| {
+            let [z, y, x] = relative(piece.rect, rect.start).start;
+            (piece.value, [0, z, y, x])
+        };
+        let (parts, starts) = pieces.iter().map(place).unzip();
+        self.push(Expr::Mosaic { parts, starts }, old.map.shape, self.precision(old))
     }
 
     /// Adds an output, and cuts its box out of the earlier ones.

@@ -3,8 +3,8 @@
 //! One walk goes from the outputs back to the inputs. When it reaches an array, it knows every
 //! group that wants its elements, and through which view. An elementwise op joins those groups if
 //! that computes no element twice and their registers suffice; otherwise it starts a group of its
-//! own, and they load it. Products, reductions and concatenations are always written to memory,
-//! but straight to their place in an output or a concatenation if that is their only use.
+//! own, and they load it. Products, reductions and mosaics are always written to memory, but
+//! straight to their place in an output or a mosaic if that is their only use.
 
 use super::{
     affine::{Affine, elements, reshape_view},
@@ -17,6 +17,10 @@ use hairspring_core::ops::{AXES, Memory, Precision, REGISTERS, Segment, Shape, S
 const FAN_OUT: usize = REGISTERS / 2;
 /// The registers that one op needs for operands that it loads, and for its result.
 const WORKING_REGISTERS: usize = 4;
+/// All the temporaries that a group loads must exist at once. So it takes in no more ops once they
+/// come to this many bytes, where none counts for more than [`LARGE_LOAD`].
+const MOST_LOADED: usize = 16 * LARGE_LOAD;
+const LARGE_LOAD: usize = 1 << 20;
 
 /// Segments in an order in which they could run, with no stages yet.
 ///
@@ -37,6 +41,8 @@ struct Group {
     ops: Vec<Edge>,
     /// The results that it wants from ops not yet reached. Each will hold a register.
     open: usize,
+    /// See [`MOST_LOADED`].
+    loaded: usize,
 }
 
 /// What the users of an array want of it.
@@ -117,6 +123,9 @@ impl Fuser<'_> {
                 let fits = !wants.in_memory && self.fits(&joins, operands, shape);
                 joins.iter().for_each(|&(group, _)| self.groups[group].open -= 1);
                 if !fits {
+                    joins
+                        .iter()
+                        .for_each(|&(group, map)| self.load(group, Edge { array: id, map }));
                     let group = self.start(shape, precision, Work::Map { steps: 0..0 });
                     self.groups[group].roots.push((all, Some(to)));
                     joins = vec![(group, all.map)];
@@ -130,9 +139,11 @@ impl Fuser<'_> {
                 self.write(edge, View::dense(to.memory, edge.map.shape), first_new);
             }
             Expr::Merge(edge) => _ = self.read(edge),
-            Expr::Concat(axis, parts) => {
-                for (part, first) in parts.into_iter().zip([0, parts[0].map.shape[axis]]) {
-                    let place = all.map.slice(axis, first, part.map.shape[axis], 1).view(to);
+            Expr::Mosaic { ref parts, ref starts } => {
+                for (&part, start) in parts.iter().zip(starts) {
+                    let narrow =
+                        |map: Affine, axis| map.slice(axis, start[axis], part.map.shape[axis], 1);
+                    let place = (0..AXES).fold(all.map, narrow).view(to);
                     self.write(part, place, first_new);
                 }
             }
@@ -179,7 +190,8 @@ impl Fuser<'_> {
         joins.len() <= FAN_OUT
             && joins.iter().map(|(_, map)| elements(map.shape)).sum::<usize>() <= elements(shape)
             && joins.iter().all(|&(group, _)| {
-                self.groups[group].open + growth + WORKING_REGISTERS <= REGISTERS
+                let Group { open, loaded, .. } = self.groups[group];
+                open + growth + WORKING_REGISTERS <= REGISTERS && loaded < MOST_LOADED
             })
     }
 
@@ -189,15 +201,30 @@ impl Fuser<'_> {
 
     fn start(&mut self, shape: Shape, precision: Precision, work: Work) -> usize {
         let segment = Segment { stage: 0, precision, shape, work };
-        self.groups.push(Group { segment, roots: Vec::new(), ops: Vec::new(), open: 0 });
+        self.groups.push(Group { segment, roots: Vec::new(), ops: Vec::new(), open: 0, loaded: 0 });
         self.groups.len() - 1
     }
 
     /// Notes that a group uses the elements of `edge`.
     fn want(&mut self, group: usize, edge: Edge) {
-        if self.is_op(&edge) && !self.wants[edge.array].fused.contains(&(group, edge.map)) {
-            self.wants[edge.array].fused.push((group, edge.map));
+        if !self.is_op(&edge) {
+            return self.load(group, edge);
+        }
+        // With more views than can be fused, it no longer matters whether any are the same.
+        let fused = &mut self.wants[edge.array].fused;
+        if fused.len() > FAN_OUT || !fused.contains(&(group, edge.map)) {
+            fused.push((group, edge.map));
             self.groups[group].open += 1;
+        }
+    }
+
+    /// Notes that a group takes the elements of `edge` from outside itself.
+    fn load(&mut self, group: usize, edge: Edge) {
+        let array = &self.flow.arrays[edge.array];
+        if !matches!(array.expr, Expr::Buffer(_) | Expr::Scalar(_)) {
+            let bytes =
+                elements(array.shape).min(elements(edge.map.shape)) * array.precision.bytes();
+            self.groups[group].loaded += bytes.min(LARGE_LOAD);
         }
     }
 
@@ -212,7 +239,7 @@ impl Fuser<'_> {
         let array = &self.flow.arrays[value.array];
         let makes_memory = matches!(
             array.expr,
-            Expr::Concat(..) | Expr::Product(_) | Expr::PanelProduct { .. } | Expr::Reduce(..)
+            Expr::Mosaic { .. } | Expr::Product(_) | Expr::PanelProduct { .. } | Expr::Reduce(..)
         );
         let back = value.map.inverse(array.shape).filter(|_| self.uses[value.array] == 1);
         if let Some(place) = back.map(|back| back.view(to)) {

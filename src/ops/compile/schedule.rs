@@ -8,6 +8,9 @@ use std::{collections::BTreeMap, ops::Range};
 /// The alignment of each temporary.
 const CACHE_LINE: usize = 64;
 
+/// Segments run ahead of their place in the draft only while their temporaries come to this many bytes.
+const MOST_AHEAD: usize = 16 << 20;
+
 /// The stages during which each temporary is alive.
 type Lifetimes = BTreeMap<usize, Range<u64>>;
 
@@ -16,7 +19,7 @@ pub(super) fn schedule(flow: &Dataflow, mut draft: Draft) -> (Vec<Segment>, Vec<
     let mut sizes: Vec<_> =
         flow.arrays.iter().map(|array| elements(array.shape) * array.precision.bytes()).collect();
     sizes.extend(bind_outputs(flow, &mut draft));
-    let lifetimes = assign_stages(&mut draft);
+    let lifetimes = assign_stages(&mut draft, &sizes);
     let (starts, scratch) = pack(lifetimes, &sizes);
     draft.for_each_view(|_, touch| {
         if let Memory::Scratch(temporary) = &mut touch.view.memory {
@@ -132,11 +135,18 @@ fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
 ///
 /// Products keep to stages of their own, far apart. That brings independent ones together, to
 /// share one launch or one gathering of threads.
-fn assign_stages(draft: &mut Draft) -> Lifetimes {
+///
+/// A segment that runs early has its temporaries early too. So after each [`MOST_AHEAD`] bytes of new
+/// ones, the rest wait for all that have gone before.
+fn assign_stages(draft: &mut Draft, sizes: &[usize]) -> Lifetimes {
     let mut lifetimes = Lifetimes::new();
     let product_gap = draft.segments.len() as u64 + 1;
     let (mut written_by, mut read_by) = (FxHashMap::default(), FxHashMap::default());
+    let (mut floor, mut last, mut new_bytes) = (1, 0, 0_usize);
     for segment in &mut draft.segments {
+        if new_bytes > MOST_AHEAD {
+            (floor, new_bytes) = (last + 1, 0);
+        }
         let touched: Vec<_> = touches(segment, &mut draft.steps)
             .iter()
             .map(|touch| (touch.view.memory, touch.writes))
@@ -146,16 +156,19 @@ fn assign_stages(draft: &mut Draft) -> Lifetimes {
             (Memory::Binding(slot), true) => read_by.get(&slot),
             _ => None,
         });
-        let mut stage: u64 = earliest.copied().max().unwrap_or(1);
+        let mut stage: u64 = earliest.copied().fold(floor, u64::max);
         if matches!(segment.work, Work::Product { .. }) {
             stage = stage.next_multiple_of(product_gap);
         }
-        segment.stage = stage;
+        (segment.stage, last) = (stage, stage.max(last));
         for (memory, writes) in touched {
             let end = match memory {
                 Memory::Binding(slot) => (!writes).then(|| read_by.entry(slot)),
                 Memory::Scratch(temporary) => {
-                    let life = lifetimes.entry(temporary).or_insert(stage..stage);
+                    let life = lifetimes.entry(temporary).or_insert_with(|| {
+                        new_bytes = new_bytes.saturating_add(sizes[temporary]);
+                        stage..stage
+                    });
                     *life = life.start.min(stage)..life.end.max(stage + 1);
                     writes.then(|| written_by.entry(temporary))
                 }
@@ -169,26 +182,32 @@ fn assign_stages(draft: &mut Draft) -> Lifetimes {
 }
 
 /// Places each temporary in the first gap that is free for all its life. Returns where each
-/// starts, and the total size.
+/// starts, and the total size, or `usize::MAX` if that overflows.
 fn pack(lifetimes: Lifetimes, sizes: &[usize]) -> (FxHashMap<usize, usize>, usize) {
     let mut by_birth: Vec<_> = lifetimes.into_iter().collect();
     by_birth.sort_by_key(|(_, life)| life.start);
     let (mut starts, mut total) = (FxHashMap::default(), 0);
-    // The bytes that are taken, in order, and the stage at which each comes free.
-    let mut taken = Vec::<(Range<usize>, u64)>::new();
+    // Where each gap starts and ends, and the bytes that come free at each stage.
+    let mut gaps = BTreeMap::from([(0, usize::MAX)]);
+    let mut taken = BTreeMap::<u64, Vec<Range<usize>>>::new();
     for (temporary, life) in by_birth {
-        taken.retain(|&(_, free_at)| free_at > life.start);
-        let size = sizes[temporary].next_multiple_of(CACHE_LINE);
-        let (mut start, mut position) = (0_usize, 0);
-        while let Some((bytes, _)) = taken.get(position)
-            && bytes.start - start < size
-        {
-            (start, position) = (bytes.end, position + 1);
+        for freed in taken.extract_if(..=life.start, |_, _| true).flat_map(|(_, freed)| freed) {
+            let before = gaps.range(..freed.start).next_back().filter(|gap| *gap.1 == freed.start);
+            let start = before.map_or(freed.start, |gap| *gap.0);
+            let end = gaps.remove(&freed.end).unwrap_or(freed.end);
+            gaps.insert(start, end);
         }
-        let end = start.saturating_add(size);
-        taken.insert(position, (start..end, life.end));
+        let size = sizes[temporary].max(1).next_multiple_of(CACHE_LINE);
+        let Some((&start, &end)) = gaps.iter().find(|&(start, end)| end - start >= size) else {
+            total = usize::MAX;
+            starts.insert(temporary, 0);
+            continue;
+        };
+        gaps.remove(&start);
+        gaps.extend((start + size < end).then_some((start + size, end)));
+        taken.entry(life.end).or_default().push(start..start + size);
         starts.insert(temporary, start);
-        total = end.max(total);
+        total = total.max(start + size);
     }
     (starts, total)
 }

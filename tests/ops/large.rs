@@ -1,0 +1,69 @@
+//! Blocks with very many boxes or outputs. `ops_allocation` checks the memory of long ones.
+
+use hairspring::{Buffer, ErrorKind, Result, Runtime};
+
+#[test]
+fn a_block_can_take_any_number_of_slices_of_a_buffer() -> Result {
+    let mut q = Runtime::new()?.queue();
+    let x = q.buffer_from([3000, 2], &Vec::from_iter((0..6000).map(f64::from)))?;
+    let total = q.buffer::<f64, 1>(2)?;
+    q.ops(|g| {
+        let row = |y| g.get(&x).slice(0, y..y + 1);
+        g.set(&total, (1..3000).fold(row(0), |sum, y| sum + row(y)));
+    })?;
+    assert_eq!(q.read(&total)?, [2999.0 * 3000.0, 3000.0 * 3000.0]);
+    Ok(())
+}
+
+#[test]
+fn a_get_after_many_sets_has_them_all_and_the_rest_as_it_was() -> Result {
+    const SIDE: usize = 400;
+    let mut q = Runtime::new()?.queue();
+    let square = q.buffer_from([SIDE; 2], &vec![1.0_f32; SIDE * SIDE])?;
+    let sums = q.buffer::<f32, 1>(SIDE)?;
+    q.ops(|g| {
+        (0..SIDE).for_each(|i| g.set(square.at((i, i)), i as f32));
+        g.set(&sums, g.get(&square).sum(1));
+    })?;
+    assert_eq!(q.read(&sums)?, Vec::from_iter((0..SIDE).map(|i| (SIDE - 1 + i) as f32)));
+    Ok(())
+}
+
+#[test]
+fn what_has_all_been_set_does_not_depend_on_what_was_there() -> Result {
+    let mut q = Runtime::new()?.queue();
+    let (rows, copy) = (q.buffer::<f32, 2>([3, 2])?, q.buffer::<f32, 2>([3, 2])?);
+    q.task(rows.overwrite(), |_| Err("spoiled"))?;
+    q.ops(|g| {
+        (0..3).for_each(|y| g.set(rows.at((y, ..)), y as f32));
+        g.set(&copy, &rows);
+    })?;
+    assert_eq!(q.read(&copy)?, [0.0, 0.0, 1.0, 1.0, 2.0, 2.0]);
+    assert_eq!(q.finish().unwrap_err().kind(), ErrorKind::Failed);
+    Ok(())
+}
+
+#[test]
+fn in_real_time_a_failure_reaches_hundreds_of_outputs_on_a_small_stack() -> Result {
+    let mut q = Runtime::new()?.queue();
+    let input = q.buffer::<f32, 1>(4)?;
+    let states = (0..500).map(|_| q.buffer(4)).collect::<Result<Vec<Buffer<f32>>>>()?;
+    let recording = q.record(|r| {
+        r.task(input.overwrite(), |_, ()| Err("no signal"))?;
+        r.ops(|g| states.iter().for_each(|state| g.set(state, g.get(state) + &input)))
+    })?;
+    let mut audio = q.into_real_time(recording)?;
+    let is_spoiled = std::thread::scope(|scope| {
+        let callback = || {
+            audio.run(()).is_err()
+                && states.iter().all(|state| audio.read_into(state, &mut [0.0; 4]).is_err())
+        };
+        std::thread::Builder::new()
+            .stack_size(32 << 10)
+            .spawn_scoped(scope, callback)
+            .unwrap()
+            .join()
+    });
+    assert!(is_spoiled.unwrap());
+    Ok(())
+}
