@@ -7,7 +7,6 @@
 #define real_abs abs
 #define real_sqrt sqrt
 #define real_floor floor
-#define real_round_ties_even roundEven
 
 #if REAL_WORDS == 1
 const int DIGITS = 24, LN_TERMS = 5, LIMBS = 3;
@@ -64,6 +63,14 @@ real head(real x) { return packDouble2x32(unpackDouble2x32(x) & uvec2(0xF8000000
 #define NOT_A_NUMBER from_words(0x7FC00000u, 0x7FF80000u)
 
 real with_sign_of(real x, real magnitude) { return is_negative(x) ? -magnitude : magnitude; }
+
+// Without AVX-512, lavapipe's `roundEven` of an `f64` loses ties, and leaves all over 2^24 as it is.
+precise real real_round_ties_even(real x) {
+    if (REAL_WORDS == 1) return roundEven(x);
+    real whole = floor(abs(x)), rest = abs(x) - whole;
+    bool is_odd = floor(0.5 * whole) != 0.5 * whole;
+    return with_sign_of(x, rest > 0.5 || rest == 0.5 && is_odd ? whole + 1.0 : whole);
+}
 
 // Vulkan promises nothing for a divisor whose reciprocal is subnormal.
 precise real real_div(real x, real y) {

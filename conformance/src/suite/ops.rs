@@ -54,7 +54,7 @@ fn every_elementwise_op_takes_special_values(rig: &mut Rig<'_>, precision: Preci
     };
     // No subnormals, which devices may take for zero.
     let mut values = vec![0.0, 1e-30, 1e-6, 0.01, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 20.0, 87.0, 100.0];
-    values.extend([1000.0, 8_388_609.0, 1e30, f64::INFINITY]);
+    values.extend([1000.0, 8_388_609.0, 20_000_000.75, 4e15 + 1.5, 1e30, f64::INFINITY]);
     values.extend((0..8).map(|_| rig.rng.f64() * 8.0));
     values.extend(values.clone().iter().map(|it| -it).chain([f64::NAN]));
     let (len, source) = (values.len(), array(rig, precision, &values)?);
