@@ -45,6 +45,9 @@ impl Vulkan {
     /// Runs on the application's own device, with every lane on the one queue. It destroys nothing
     /// that it was given.
     ///
+    /// Dropping it waits for its own work, but not for the queue. Lavapipe uses semaphores a little
+    /// longer than it may, so with that driver wait for the queue to be idle first.
+    ///
     /// # Safety
     ///
     /// All that the fields of `raw` say is true. The device outlives this backend.

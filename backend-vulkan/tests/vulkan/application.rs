@@ -62,6 +62,13 @@ pub struct Application {
     _device: Owned,
 }
 
+impl Drop for Application {
+    fn drop(&mut self) {
+        // SAFETY: the queue is used within `with_queue`.
+        self.rig.vulkan.with_queue(|_, queue| _ = unsafe { real().queue_wait_idle(queue) });
+    }
+}
+
 struct Owned(ash::Device);
 
 impl Drop for Owned {

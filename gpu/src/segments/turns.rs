@@ -3,7 +3,8 @@
 //! The passes that one group runs are of two kinds:
 //!
 //! - They have the same bands, and so take the same trips. It is then enough that each could afford
-//!   all the instructions up to its own last. A map of totals takes just one, which [`RATION`] spares.
+//!   all the instructions up to its own last. A map of totals takes one more for each tile.
+//!   [`RATION`] spares one such trip, and passes with several tiles get half of it.
 //! - They are all small. Each takes at most four trips, which even a full list can afford.
 
 use super::{
@@ -50,5 +51,5 @@ pub fn most_instructions(form: &Form, target: &Target) -> usize {
     // the wide kernel, and the instruction may have a store.
     let costly = Elementwise::ALL.iter().filter(|op| op.cost() > CHEAP_COST).count();
     let each = costly as u64 + 2 + if is_single { WIDE.width.into() } else { 0 };
-    (RATION / (tiles * trips * each)) as usize
+    (RATION / tiles.min(2) / (tiles * trips * each)) as usize
 }
