@@ -8,7 +8,11 @@ mod vad;
 mod weights;
 
 use anyhow::Result;
-use hairspring::{Buffer, Device, Kernel, Place, Runtime, kernel::Sum, ops::Graph};
+use hairspring::{
+    Buffer, Device, Kernel, Place, Runtime,
+    kernel::Sum,
+    ops::{Graph, Value},
+};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use std::alloc::System;
 
@@ -30,7 +34,7 @@ fn bytes_in_use() -> usize {
 type Block = for<'g> fn(&'g Graph<'g, '_>, &'g Buffer<f32, 2>);
 
 /// Each has hundreds of temporaries, and leaves ones as they are.
-const LONG_BLOCKS: [(&str, Block); 3] = [
+const LONG_BLOCKS: [(&str, Block); 6] = [
     ("pads", |g, x| {
         g.set(x, (0..200).fold(g.get(x), |x, _| x.pad(1, [1, 0], 1.0).slice(1, ..1024) * x));
     }),
@@ -42,7 +46,23 @@ const LONG_BLOCKS: [(&str, Block); 3] = [
         (0..256).for_each(|y| g.set(x.at((y, ..)), 2.0));
         g.set(x, g.get(x) * 0.5);
     }),
+    ("a row that is set after each step", |g, x| {
+        first_rows(g.get(x)).zip(0..).for_each(|(row, y)| g.set(x.at((y, ..)), row));
+    }),
+    ("those rows, read back", |g, x| {
+        first_rows(g.get(x)).zip(0..).for_each(|(row, y)| g.set(x.at((y, ..)), row));
+        g.set(x, g.get(x).sqrt());
+    }),
+    ("a product of those rows", |g, x| {
+        g.set(x, first_rows(g.get(x)).reduce(|product, row| product * row).unwrap());
+    }),
 ];
+
+/// A small part of each of many large temporaries.
+fn first_rows(ones: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    let steps = std::iter::successors(Some(ones), |state| Some(state.softmax(1) * 1024.0));
+    steps.skip(1).take(256).map(|state| state.slice(0, ..1))
+}
 
 #[test]
 fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()> {
@@ -123,9 +143,20 @@ fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()>
         assert!(mebibytes < 80, "{name} take {mebibytes} MiB");
     }
 
+    let (small, large) = (q.buffer::<u8, 1>(4)?, q.buffer::<u8, 1>(30 << 20)?);
+    let fences = |_| {
+        let three = [q.fence(&small)?, q.fence(&small)?, q.fence(&small)?];
+        q.finish()?;
+        drop(three);
+        drop(q.fence(&large)?);
+        q.finish()
+    };
+    assert_eq!(once_warm(fences)?, 0, "fences of mixed sizes");
+
     let (large, before) = (q.buffer::<u8, 1>(4 << 20)?, bytes_in_use());
     drop((0..40).map(|_| q.fence(&large)).collect::<Result<Vec<_>, _>>()?);
-    assert!(bytes_in_use() - before < 70 << 20, "a queue keeps only so much for later fences");
+    q.finish()?;
+    assert!(bytes_in_use() < before + (64 << 20), "a queue keeps only so much for later fences");
 
     let (other, before) = (Runtime::new()?, bytes_in_use());
     let mut q = other.queue();

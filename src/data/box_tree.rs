@@ -57,6 +57,11 @@ impl<V> BoxTree<V> {
         (self.root, self.vacant, self.len) = (None, None, 0);
     }
 
+    pub(crate) fn get(&self, place: Place) -> (&Rect, &V) {
+        let Node { rect, value, .. } = &self.nodes[place];
+        (rect, value.as_ref().expect("the place is a value's"))
+    }
+
     pub(crate) fn value_mut(&mut self, place: Place) -> &mut V {
         self.nodes[place].value.as_mut().expect("the place is a value's")
     }

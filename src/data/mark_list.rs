@@ -11,7 +11,7 @@ use std::ops::ControlFlow::{Break, Continue};
 pub(crate) struct MarkList<C> {
     marks: BoxTree<C>,
     /// The mark with the first cause of all, if that is known. A box that meets it need not look further.
-    first: Option<(Place, Rect)>,
+    first: Option<Place>,
     pub(super) may_grow: bool,
 }
 
@@ -38,29 +38,31 @@ impl<C: Ord + Clone> MarkList<C> {
 
     /// The first failure that has spoiled any of `rect`.
     pub(crate) fn first_cause(&mut self, rect: &Rect) -> Option<C> {
-        if let Some((place, _)) = self.first.filter(|(_, marked)| marked.overlaps(rect)) {
-            return Some(self.marks.value_mut(place).clone());
+        if let Some((marked, cause)) = self.first.map(|place| self.marks.get(place))
+            && marked.overlaps(rect)
+        {
+            return Some(cause.clone());
         }
-        let (mut first, mut met) = (None::<(&C, Place, Rect)>, 0);
-        self.marks.search::<()>(rect, |place, marked, cause| {
-            first = first.filter(|first| first.0 <= cause).or(Some((cause, place, *marked)));
+        let (mut first, mut met) = (None::<(&C, Place)>, 0);
+        self.marks.search::<()>(rect, |place, _, cause| {
+            first = first.filter(|first| first.0 <= cause).or(Some((cause, place)));
             met += 1;
             Continue(())
         });
-        let (cause, place, marked) = first?;
+        let (cause, place) = first?;
         if met == self.marks.len() {
-            self.first = Some((place, marked));
+            self.first = Some(place);
         }
         Some(cause.clone())
     }
 
     fn insert(&mut self, rect: Rect, cause: C) {
-        self.first.take_if(|&mut (place, _)| cause < *self.marks.value_mut(place));
+        self.first.take_if(|first| cause < *self.marks.get(*first).1);
         self.marks.insert(rect, cause);
     }
 
     fn remove(&mut self, place: Place) -> (Rect, C) {
-        self.first.take_if(|first| first.0 == place);
+        self.first.take_if(|first| *first == place);
         self.marks.remove(place)
     }
 

@@ -13,7 +13,8 @@ impl<B> Queue<B> {
     ///
     /// `block` runs at once, but only to say what is to be computed. If shapes do not fit, the
     /// error gives the line of the op, and nothing is submitted. If an input turns out to be the
-    /// work of a failed task, only the outputs that depend on it are marked.
+    /// work of a failed task, only the outputs that depend on it are marked, in a block of up to
+    /// 448 boxes.
     ///
     /// ```
     /// let mut q = hairspring::Runtime::new()?.queue();

@@ -35,6 +35,9 @@ const MAX_PROMPT_BYTES: usize = 64 << 10;
 /// A queue keeps no more than this many bytes of slots for later fences, or else its two newest.
 const MAX_KEPT_BYTES: usize = 64 << 20;
 
+/// Slots of more bytes than this are chosen by size, so that a large fence does not grow each in turn.
+const MAX_SMALL_BYTES: usize = MAX_KEPT_BYTES / 256;
+
 /// Where a fence's copy goes. It is filled once, and only then does anyone read.
 #[derive(Default)]
 struct Slot(UnsafeCell<Contents>);
@@ -84,11 +87,14 @@ pub(super) struct Snapshots {
 impl Snapshots {
     /// A slot that nobody else holds, with room for `len` elements. At most `most` are kept.
     fn take<T>(&mut self, len: usize, most: usize) -> Option<Arc<Slot>> {
-        let mut slot = self.remove_free().unwrap_or_default();
-        let contents = Arc::get_mut(&mut slot)?.0.get_mut();
         let size = len * size_of::<T>();
-        if contents.bytes.len() < size + align_of::<T>() {
-            contents.bytes = bytemuck::try_zeroed_vec(size + align_of::<T>()).ok()?;
+        let needed = size + align_of::<T>();
+        let place =
+            if needed > MAX_SMALL_BYTES { self.best_free(needed) } else { self.small_free() };
+        let mut slot = place.and_then(|place| self.remove(place)).unwrap_or_default();
+        let contents = Arc::get_mut(&mut slot)?.0.get_mut();
+        if contents.bytes.len() < needed {
+            contents.bytes = bytemuck::try_zeroed_vec(needed).ok()?;
         }
         let start = contents.bytes.as_ptr().addr().wrapping_neg() % align_of::<T>();
         (contents.elements, contents.failure) = (start..start + size, None);
@@ -101,12 +107,26 @@ impl Snapshots {
         Some(slot)
     }
 
-    fn remove_free(&mut self) -> Option<Arc<Slot>> {
+    /// The places and bytes of the slots that nobody else holds, among the oldest `reach`.
+    fn free(&self, reach: usize) -> impl Iterator<Item = (usize, usize)> {
+        let slots = self.slots.iter().take(reach).enumerate();
+        slots.filter_map(|(place, (slot, bytes))| {
+            (Arc::strong_count(slot) == 1).then_some((place, *bytes))
+        })
+    }
+
+    /// The smallest that has the bytes needed, or else the largest.
+    fn best_free(&self, needed: usize) -> Option<usize> {
+        let misfit = |&(_, bytes): &(usize, usize)| (bytes < needed, bytes.abs_diff(needed));
+        Some(self.free(self.slots.len()).min_by_key(misfit)?.0)
+    }
+
+    fn small_free(&mut self) -> Option<usize> {
         let reach = if self.glances > 0 { 1 } else { self.slots.len() };
-        let free = self.slots.iter().take(reach).position(|(slot, _)| Arc::strong_count(slot) == 1);
+        let free = self.free(reach).find(|&(_, bytes)| bytes <= MAX_SMALL_BYTES);
         let after_search = if free.is_none() { reach / 4 } else { 0 };
         self.glances = self.glances.checked_sub(1).unwrap_or(after_search);
-        self.remove(free?)
+        Some(free?.0)
     }
 
     fn remove(&mut self, place: usize) -> Option<Arc<Slot>> {

@@ -16,6 +16,20 @@ fn a_block_can_take_any_number_of_slices_of_a_buffer() -> Result {
 }
 
 #[test]
+fn scalars_leave_no_number_of_slices_that_is_too_many() -> Result {
+    let mut q = Runtime::new()?.queue();
+    let (x, total) = (q.buffer_from(500, &[1.0; 500])?, q.buffer::<f64, 1>(1)?);
+    for count in (340..500).step_by(20) {
+        q.ops(|g| {
+            let term = |n| g.get(&x).slice(0, n..n + 1) * 2.0 + 1.0;
+            g.set(&total, (1..count).fold(term(0), |sum, n| sum + term(n)));
+        })?;
+        assert_eq!(q.read(&total)?, [3.0 * count as f64]);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_get_after_many_sets_has_them_all_and_the_rest_as_it_was() -> Result {
     const SIDE: usize = 400;
     let mut q = Runtime::new()?.queue();

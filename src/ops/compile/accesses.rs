@@ -1,11 +1,13 @@
 //! What a block reads and writes, and which of its reads each write depends on.
 
-use super::dataflow::{Dataflow, Edge};
+use super::dataflow::{Dataflow, Edge, Expr};
 use hairspring_core::{Access, Mode, Rect};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// With more boxes than this, a block might not fit in an entry. It then reads one box of each slot.
 const MOST_BOXES: usize = 448;
+/// How many scalars take the room of one box there.
+const SCALARS_TO_A_BOX: usize = 8;
 
 /// Boxes of slots, counted from their corners.
 #[derive(Debug)]
@@ -84,11 +86,13 @@ fn hulls_if_many(flow: &Dataflow, uses: &[usize]) -> FxHashMap<usize, Rect> {
     let edges = edges.chain(flow.outputs.iter().map(|output| &output.value));
     let reads = edges.filter(|edge| edge.array < flow.slots.len());
     let mut hulls = FxHashMap::<usize, Rect>::default();
-    if reads.clone().count() + flow.outputs.len() <= MOST_BOXES {
+    let scalars = flow.arrays.iter().filter(|array| matches!(array.expr, Expr::Scalar(_))).count();
+    let room = MOST_BOXES.saturating_sub(flow.outputs.len() + scalars / SCALARS_TO_A_BOX);
+    if reads.clone().count() <= room {
         return hulls;
     }
     let reads: FxHashSet<_> = reads.map(|edge| (edge.array, edge.map.reach())).collect();
-    if reads.len() + flow.outputs.len() > MOST_BOXES {
+    if reads.len() > room {
         for (slot, rect) in reads {
             hulls.entry(slot).and_modify(|hull| *hull = hull.hull(&rect)).or_insert(rect);
         }

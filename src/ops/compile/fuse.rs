@@ -12,6 +12,7 @@ use super::{
     registers,
 };
 use hairspring_core::ops::{AXES, Memory, Precision, REGISTERS, Segment, Shape, Step, View, Work};
+use rustc_hash::FxHashSet;
 
 /// The most outputs that one group stores, and the most views of an array that are fused.
 const FAN_OUT: usize = REGISTERS / 2;
@@ -63,13 +64,16 @@ struct Fuser<'a> {
     wants: Vec<Wants>,
     /// Users come before what they use.
     groups: Vec<Group>,
+    /// Each group with each temporary that it loads.
+    loads: FxHashSet<(usize, usize)>,
 }
 
 pub(super) fn fuse(flow: &Dataflow) -> Draft {
     let count = flow.arrays.len();
     let wants = vec![Wants::default(); count];
     let uses = flow.uses();
-    let mut fuser = Fuser { flow, views: locate(flow, &uses), uses, wants, groups: Vec::new() };
+    let (views, groups, loads) = (locate(flow, &uses), Vec::new(), FxHashSet::default());
+    let mut fuser = Fuser { flow, views, uses, wants, groups, loads };
     for (number, output) in flow.outputs.iter().enumerate() {
         fuser.write(output.value, flow.target(output, Memory::Scratch(count + number)), 0);
     }
@@ -123,9 +127,7 @@ impl Fuser<'_> {
                 let fits = !wants.in_memory && self.fits(&joins, operands, shape);
                 joins.iter().for_each(|&(group, _)| self.groups[group].open -= 1);
                 if !fits {
-                    joins
-                        .iter()
-                        .for_each(|&(group, map)| self.load(group, Edge { array: id, map }));
+                    joins.iter().for_each(|&(group, _)| self.load(group, id));
                     let group = self.start(shape, precision, Work::Map { steps: 0..0 });
                     self.groups[group].roots.push((all, Some(to)));
                     joins = vec![(group, all.map)];
@@ -208,7 +210,7 @@ impl Fuser<'_> {
     /// Notes that a group uses the elements of `edge`.
     fn want(&mut self, group: usize, edge: Edge) {
         if !self.is_op(&edge) {
-            return self.load(group, edge);
+            return self.load(group, edge.array);
         }
         // With more views than can be fused, it no longer matters whether any are the same.
         let fused = &mut self.wants[edge.array].fused;
@@ -218,12 +220,13 @@ impl Fuser<'_> {
         }
     }
 
-    /// Notes that a group takes the elements of `edge` from outside itself.
-    fn load(&mut self, group: usize, edge: Edge) {
-        let array = &self.flow.arrays[edge.array];
-        if !matches!(array.expr, Expr::Buffer(_) | Expr::Scalar(_)) {
-            let bytes =
-                elements(array.shape).min(elements(edge.map.shape)) * array.precision.bytes();
+    /// Notes that a group takes elements of an array from outside itself.
+    fn load(&mut self, group: usize, id: usize) {
+        let array = &self.flow.arrays[id];
+        if !matches!(array.expr, Expr::Buffer(_) | Expr::Scalar(_))
+            && self.loads.insert((group, id))
+        {
+            let bytes = elements(array.shape) * array.precision.bytes();
             self.groups[group].loaded += bytes.min(LARGE_LOAD);
         }
     }

@@ -137,13 +137,13 @@ fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
 /// share one launch or one gathering of threads.
 ///
 /// A segment that runs early has its temporaries early too. So after each [`MOST_AHEAD`] bytes of new
-/// ones, the rest wait for all that have gone before.
+/// ones, the rest wait for all that have gone before, unless they free as much as they take.
 fn assign_stages(draft: &mut Draft, sizes: &[usize]) -> Lifetimes {
-    let mut lifetimes = Lifetimes::new();
+    let (mut lifetimes, growth) = (Lifetimes::new(), growth(draft, sizes));
     let product_gap = draft.segments.len() as u64 + 1;
     let (mut written_by, mut read_by) = (FxHashMap::default(), FxHashMap::default());
     let (mut floor, mut last, mut new_bytes) = (1, 0, 0_usize);
-    for segment in &mut draft.segments {
+    for (segment, growth) in draft.segments.iter_mut().zip(growth) {
         if new_bytes > MOST_AHEAD {
             (floor, new_bytes) = (last + 1, 0);
         }
@@ -156,7 +156,7 @@ fn assign_stages(draft: &mut Draft, sizes: &[usize]) -> Lifetimes {
             (Memory::Binding(slot), true) => read_by.get(&slot),
             _ => None,
         });
-        let mut stage: u64 = earliest.copied().fold(floor, u64::max);
+        let mut stage: u64 = earliest.copied().fold(if growth > 0 { floor } else { 1 }, u64::max);
         if matches!(segment.work, Work::Product { .. }) {
             stage = stage.next_multiple_of(product_gap);
         }
@@ -179,6 +179,29 @@ fn assign_stages(draft: &mut Draft, sizes: &[usize]) -> Lifetimes {
         }
     }
     lifetimes
+}
+
+/// For each segment, the bytes of temporaries that it writes, beyond those that it is the last to read.
+fn growth(draft: &mut Draft, sizes: &[usize]) -> Vec<usize> {
+    let (mut growth, mut last_readers) =
+        (vec![0_usize; draft.segments.len()], vec![None; sizes.len()]);
+    for (position, segment) in draft.segments.iter_mut().enumerate() {
+        let width = segment.precision.bytes();
+        for Touch { view, shape, writes, .. } in touches(segment, &mut draft.steps) {
+            match view.memory {
+                Memory::Scratch(temporary) if writes => {
+                    let bytes = sizes[temporary].min(elements(shape).saturating_mul(width));
+                    growth[position] = growth[position].saturating_add(bytes);
+                }
+                Memory::Scratch(temporary) => last_readers[temporary] = Some(position),
+                Memory::Binding(_) => {}
+            }
+        }
+    }
+    for (reader, &size) in last_readers.into_iter().zip(sizes) {
+        reader.inspect(|&reader| growth[reader] = growth[reader].saturating_sub(size));
+    }
+    growth
 }
 
 /// Places each temporary in the first gap that is free for all its life. Returns where each
