@@ -195,6 +195,10 @@ unsafe impl Backend for Vulkan {
         }
     }
 
+    fn block_limit(&self) -> usize {
+        self.context.abilities.largest_block.try_into().unwrap_or(usize::MAX)
+    }
+
     fn binding_limit(&self) -> usize {
         crate::kernel::BINDING_LIMIT
     }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     data::{Resource, ResourceRef, Use},
-    device::{Fit, GRAIN, Lease},
+    device::{Fit, GRAIN, Lease, Refusal},
 };
 use hairspring_core::{
     Mode, Rect,
@@ -99,13 +99,29 @@ impl Planner {
             }
             Ok(())
         } else if resource.is_frozen() {
-            let found = resource.abroad.replica(&self.devices[device], &wanted).map(drop);
-            found.ok_or(Snag::Unreplicated { device, resource, rect: wanted })
+            if resource.abroad.replica(&self.devices[device], &wanted).is_some() {
+                return Ok(());
+            }
+            self.check_block(device, &resource, wanted)?;
+            Err(Snag::Unreplicated { device, resource, rect: wanted })
         } else if self.residence(&resource)[Memory::of(device)].covering(&wanted).is_some() {
             Ok(())
         } else {
+            self.check_block(device, &resource, wanted)?;
             self.grow(origin, device, resource, wanted, fit).map_err(snag)
         }
+    }
+
+    /// Refuses a box for which no amount of free memory would do.
+    #[cold]
+    fn check_block(&self, device: usize, resource: &Resource, rect: Rect) -> Result<(), Refusal> {
+        let (device, part) = (&self.devices[device], resource.describe(rect));
+        let limit = device.driver().block_limit();
+        if resource.bytes_in(&rect) > limit {
+            let reason = format_args!("{device}: {part} needs a block of more than {limit} bytes");
+            return Err(Refusal::new(Fault::Unsupported, reason));
+        }
+        Ok(())
     }
 
     /// Where a device finds an operand that has been reserved.

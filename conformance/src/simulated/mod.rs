@@ -60,6 +60,8 @@ pub struct Settings {
     pub f64: bool,
     /// Whether its [`Clock`] gives readings. That of a Vulkan queue may not.
     pub timestamps: bool,
+    /// Its [`Backend::block_limit`].
+    pub block_limit: usize,
     /// Its [`Backend::binding_limit`].
     pub binding_limit: usize,
 }
@@ -77,6 +79,7 @@ impl Default for Settings {
             pinning: true,
             f64: true,
             timestamps: true,
+            block_limit: usize::MAX,
             binding_limit: usize::MAX,
         }
     }
@@ -151,7 +154,7 @@ impl Simulated {
         if layout.size() == 0 {
             return Err(state.refuse("a block of no bytes is asked for"));
         }
-        let room = self.settings().memory - state.counters.live_bytes;
+        let room = self.block_limit().min(self.settings().memory - state.counters.live_bytes);
         if state.failing_alloc.is_due() || (kind == Kind::Device && layout.size() > room) {
             return Err(Fault::OutOfMemory);
         }
@@ -234,6 +237,10 @@ unsafe impl Backend for Simulated {
         let function =
             Function { closure, parameters: kernel.parameters.to_vec(), args: kernel.args.bytes() };
         Ok(self.live()?.keep(Stored::Code(Code::Kernel(function.into()))))
+    }
+
+    fn block_limit(&self) -> usize {
+        self.settings().block_limit
     }
 
     fn binding_limit(&self) -> usize {

@@ -117,6 +117,11 @@ pub unsafe trait Backend: Sync {
         Err(Fault::Unsupported)
     }
 
+    /// The most bytes in one block, however much memory is free.
+    fn block_limit(&self) -> usize {
+        usize::MAX
+    }
+
     /// The most bytes, from the first element of a box to the last, that a kernel can be bound to.
     fn binding_limit(&self) -> usize {
         usize::MAX
