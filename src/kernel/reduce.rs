@@ -12,7 +12,14 @@ use crate::{
     queue::Scratch,
 };
 use hairspring_core::{Mode, Rect, backend};
-use std::{alloc::Layout, any::TypeId, marker::PhantomData, mem::MaybeUninit, ptr::NonNull};
+use std::{
+    alloc::Layout,
+    any::TypeId,
+    marker::PhantomData,
+    mem::MaybeUninit,
+    ops::{Add, Mul},
+    ptr::NonNull,
+};
 
 /// An associative way to combine values. It need not be commutative.
 pub trait Operator<T>: Copy + Send + Sync + 'static {
@@ -23,11 +30,11 @@ pub trait Operator<T>: Copy + Send + Sync + 'static {
     fn combine(&self, first: T, second: T) -> T;
 }
 
-/// Adds.
+/// Adds. Integers wrap round, on the CPU as on devices.
 #[derive(Clone, Copy, Debug)]
 pub struct Sum;
 
-/// Multiplies.
+/// Multiplies. Integers wrap round, on the CPU as on devices.
 #[derive(Clone, Copy, Debug)]
 pub struct Product;
 
@@ -56,9 +63,9 @@ impl<T: Element, F: Fn(T, T) -> T + Copy + Send + Sync + 'static> Operator<T> fo
 }
 
 macro_rules! operators {
-    ($least:ident, $greatest:ident: $($number:ty)*) => {$(
-        operators!(Sum for $number, 0 as $number, |a, b| a + b);
-        operators!(Product for $number, 1 as $number, |a, b| a * b);
+    ($least:ident, $greatest:ident, $add:ident, $mul:ident: $($number:ty)*) => {$(
+        operators!(Sum for $number, 0 as $number, |a, b| a.$add(b));
+        operators!(Product for $number, 1 as $number, |a, b| a.$mul(b));
         operators!(Min for $number, <$number>::$greatest, |a, b| if a <= b || a.partial_cmp(&a).is_none() { a } else { b });
         operators!(Max for $number, <$number>::$least, |a, b| if a >= b || a.partial_cmp(&a).is_none() { a } else { b });
     )*};
@@ -76,8 +83,8 @@ macro_rules! operators {
         }
     };
 }
-operators!(MIN, MAX: u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
-operators!(NEG_INFINITY, INFINITY: f32 f64);
+operators!(MIN, MAX, wrapping_add, wrapping_mul: u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
+operators!(NEG_INFINITY, INFINITY, add, mul: f32 f64);
 
 /// The operator that devices know an `O` as.
 fn built_in<O: 'static>() -> Option<backend::Operator> {

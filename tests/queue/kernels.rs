@@ -189,3 +189,12 @@ fn wider_vectors_give_the_bits_of_plain_arithmetic() -> Result {
     assert!(q.read(&x)?.iter().map(|x| x.to_bits()).eq(one_by_one));
     Ok(())
 }
+
+#[test]
+fn an_integer_sum_wraps_round_as_it_does_on_devices() -> Result {
+    let mut q = runtime(1).queue();
+    let total = q.buffer::<u32, 1>(1)?;
+    q.kernel(3, total.overwrite().reduce(Sum)).chunks(3).run(|_, mut total| total.add(u32::MAX))?;
+    assert_eq!(q.read(&total)?, [u32::MAX - 2]);
+    Ok(())
+}
