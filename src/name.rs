@@ -41,6 +41,11 @@ impl Name {
         self.given().map_err(|place| (place.line(), place.column())).hash(hasher);
     }
 
+    /// Equal words need not lie at one address, as `==` wants.
+    pub(crate) fn reads_as(self, other: Self) -> bool {
+        self.given() == other.given()
+    }
+
     fn given(self) -> Result<&'static str, &'static Location<'static>> {
         if self.len == LOCATION {
             // SAFETY: `or_caller` took it from a static `Location`.

@@ -250,7 +250,8 @@ impl Builder {
 
     /// Plans for this many [dry](Device::dry) devices, and keeps the graph. Nothing runs on them.
     pub fn dry_run(self, devices: u8) -> Self {
-        self.devices((0..devices).map(|_| Device::dry())).place(Place::Devices).keep_graph(true)
+        let place = if devices == 0 { Place::Cpu } else { Place::Devices };
+        self.devices((0..devices).map(|_| Device::dry())).place(place).keep_graph(true)
     }
 
     /// The ranks to run with, in place of those that `mpirun` has started.

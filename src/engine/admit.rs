@@ -45,9 +45,9 @@ impl Engine {
             if !why.is_choice() {
                 self.bill_on_host(uses);
             }
-            if let Why::Refused(refusal) = why {
-                self.counts.refused.add(1);
-                self.fleet.observer.tell_of_fallback(origin.name, &refusal.reason);
+            if let Some(reason) = why.fallback() {
+                self.counts.fallbacks.add(1);
+                self.fleet.observer.tell_of_fallback(origin.name, &reason);
             }
             self.note(origin.name, 0..0, why, task);
         }

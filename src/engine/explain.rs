@@ -47,6 +47,16 @@ impl Why {
     pub(super) fn is_choice(&self) -> bool {
         matches!(self, Self::CpuIsFaster | Self::DeviceIsUnready | Self::DeviceIsFaster)
     }
+
+    /// What kept it from the device that it was meant for, if anything did.
+    #[inline]
+    pub(super) fn fallback(&self) -> Option<&str> {
+        match self {
+            Self::Unportable(reason) => Some(reason),
+            Self::Refused(refusal) => Some(&refusal.reason),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for Why {
@@ -85,8 +95,6 @@ pub struct Explanation {
     /// Why there are no devices.
     lack: Option<String>,
     course: Course,
-    /// Whether the last task that devices can run was pinned to them.
-    is_pinned: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -149,20 +157,11 @@ impl Engine {
     ) {
         let weighed = portable.filter(|_| why.is_choice() || *why == Why::FarFasterOnCpu);
         let estimate = weighed.and_then(|it| Some(self.estimate(it.gauge()?, it.effort())));
-        let (copied, prefers_device) = (mem::take(&mut self.planner.tally), self.prefers_device());
+        let copied = mem::take(&mut self.planner.tally);
         let Some(explanation) = &mut self.explanation else { return };
-        let why = match *why {
-            Why::CpuOnly(reason) if prefers_device || explanation.is_pinned => {
-                &Why::Unportable(reason)
-            }
-            _ => why,
-        };
-        if portable.is_some() {
-            explanation.is_pinned = *why == Why::Pinned && !devices.is_empty();
-        }
         explanation.copied += copied;
         explanation.on_devices += u64::from(!devices.is_empty());
-        explanation.fallbacks += u64::from(matches!(why, Why::Unportable(_) | Why::Refused(_)));
+        explanation.fallbacks += u64::from(why.fallback().is_some());
         let describe =
             |it: &dyn Portable| fmt::from_fn(|f| it.describe(devices.is_empty(), f)).to_string();
         match explanation.row(task, &devices, why) {
@@ -198,11 +197,13 @@ impl Explanation {
             (Why::Refused(known), Why::Refused(new)) => known.fault == new.fault,
             _ => known == why,
         };
-        let is_it = |row: &Row| row.task == task && row.devices == *devices && is_alike(&row.why);
+        let is_it =
+            |row: &Row| row.task.reads_as(task) && row.devices == *devices && is_alike(&row.why);
         if let Some(found) = rows.iter().position(is_it) {
             return Some(&mut rows[found]);
         }
-        let place = rows.iter().rposition(|row| row.task == task).map_or(rows.len(), |it| it + 1);
+        let place =
+            rows.iter().rposition(|row| row.task.reads_as(task)).map_or(rows.len(), |it| it + 1);
         let row = Row {
             task,
             devices: devices.clone(),

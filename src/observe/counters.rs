@@ -76,12 +76,11 @@ pub(crate) struct Counts {
     entries: Counter,
     /// The entries that are not the program's tasks.
     pub(crate) own_entries: Counter,
-    pub(crate) unportable: Counter,
     // The holder of the engine adds to these.
     pub(crate) bulks: Counter,
     pub(crate) launches: Counter,
     pub(crate) bytes_copied: Counter,
-    pub(crate) refused: Counter,
+    pub(crate) fallbacks: Counter,
     /// Added to under the vigil's lock.
     pub(crate) sleeps: Counter,
     /// Added to under the post office's lock.
@@ -108,7 +107,7 @@ impl Counts {
             sleeps: self.sleeps.get(),
             bytes_copied: self.bytes_copied.get(),
             bytes_sent: self.bytes_sent.get(),
-            fallbacks: self.unportable.get() + self.refused.get(),
+            fallbacks: self.fallbacks.get(),
         }
     }
 }

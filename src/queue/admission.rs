@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fate {
     Cpu,
-    /// On the CPU, unless it is part of something larger.
+    /// On the CPU, unless it is part of something larger. Then one that has no device body falls back.
     Small,
     Open(Place),
     /// On the CPU, and placement wants to know how long it takes.
@@ -62,6 +62,10 @@ impl Shared {
             self.leave_devices();
             return true;
         }
+        self.ask_engine(origin, why, uses)
+    }
+
+    fn ask_engine(&self, origin: Origin, why: &Why, uses: Each<'_>) -> bool {
         let mut engine = self.engine();
         let need = engine.admit_host(origin, why, None, uses);
         engine.wait_at_gate(origin, need, uses)
@@ -89,8 +93,10 @@ impl Shared {
         obstacle: &'static str,
         uses: &impl Uses,
     ) -> bool {
-        let why = if fate == Fate::Cpu { Why::CpuOnly } else { Why::Unportable };
-        self.may_start(origin, &why(obstacle), uses)
+        if fate == Fate::Cpu || (fate == Fate::Small && !self.link.prefers_device()) {
+            return self.may_start(origin, &Why::CpuOnly(obstacle), uses);
+        }
+        self.ask_engine(origin, &Why::Unportable(obstacle), &erase(*uses))
     }
 
     /// Whether a task with this fate can start with no further ado.

@@ -182,16 +182,13 @@ impl Station {
         }
     }
 
-    /// Whether the queue is pinned to devices.
-    #[inline]
-    fn is_pinned(&self) -> bool {
-        matches!(self.place, Place::Device(_) | Place::Devices)
-    }
-
     /// Whether its large tasks are going to devices.
     #[inline]
     pub(crate) fn prefers_devices(&self) -> bool {
-        self.is_pinned() || (self.place == Place::Auto && self.shared().link.prefers_device())
+        match self.place {
+            Place::Auto => self.shared().link.prefers_device(),
+            place => place != Place::Cpu,
+        }
     }
 
     /// That of one that only devices can run.
@@ -206,19 +203,15 @@ impl Station {
         self.shared().link.fleet.require(Place::Devices).map(|_| Fate::Open(self.place))
     }
 
-    /// That of one that only the CPU can run.
+    /// That of one that only the CPU can run. Whether it falls back is judged at its turn.
     #[inline]
     pub(crate) fn fate_with_no_device_body(&self, name: Name, obstacle: &str) -> Result<Fate> {
-        if !self.prefers_devices() {
-            return Ok(Fate::Cpu);
+        match self.place {
+            Place::Cpu => Ok(Fate::Cpu),
+            Place::Auto => Ok(Fate::Small),
+            _ if self.shared().link.fleet.is_strict => Err(unportable(name, obstacle)),
+            place => Ok(Fate::Open(place)),
         }
-        let fleet = &self.shared().link.fleet;
-        if self.is_pinned() && fleet.is_strict {
-            return Err(unportable(name, obstacle));
-        }
-        self.shared().counts.unportable.add(1);
-        fleet.observer.tell_of_fallback(name, &obstacle);
-        Ok(if self.is_pinned() { Fate::Open(self.place) } else { Fate::Cpu })
     }
 
     /// Has the devices give up a buffer whose writers have finished, and then makes a change that no

@@ -131,13 +131,17 @@ impl<A> Tape<A> {
     /// That of its steps for devices in a queue as that is now. It fails if any could run nowhere.
     #[inline]
     fn fate(&self, station: &mut Station) -> Result<Fate> {
-        if let Some((name, obstacle)) = self.needs_cpu {
-            station.fate_with_no_device_body(name, obstacle)?;
-        }
         match self.needs_device {
             Some(name) => station.fate_with_no_cpu_body(name),
             None => Ok(station.fate(self.most_operations, None)),
         }
+    }
+
+    /// The same for its kernels that only the CPU can run.
+    #[inline]
+    fn cpu_fate(&self, station: &Station) -> Result<Fate> {
+        let fate = |(name, obstacle)| station.fate_with_no_device_body(name, obstacle);
+        self.needs_cpu.map_or(Ok(Fate::Cpu), fate)
     }
 }
 

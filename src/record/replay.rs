@@ -5,7 +5,7 @@ use crate::{
     Queue, Result,
     data::{ForWindow, Use},
     device::Place,
-    engine::{self, Recorded, Replay},
+    engine::{self, Recorded, Replay, Why},
     plan::Origin,
     queue::{Fate, NO_TRAILER, Runner, Shared, Station, stage},
 };
@@ -73,8 +73,9 @@ fn summarise<A>(steps: &[Step<A>]) -> Vec<Use> {
     kept
 }
 
-/// One step of one replay that runs on the CPU, with its arguments.
-struct Replayed<A>(OnTape<Step<A>>, A);
+/// One step of one replay that runs on the CPU, with its arguments, and its tape's
+/// [`cpu_fate`](Tape::cpu_fate).
+struct Replayed<A>(OnTape<Step<A>>, A, Fate);
 
 impl<A: Arguments> Step<A> {
     #[inline]
@@ -91,8 +92,13 @@ impl<A: Arguments> Work<Shared> for Replayed<A> {
 
     #[inline]
     fn may_start(&mut self, ForWindow(uses): &Self::Accesses, turn: &Turn<'_, Shared>) -> bool {
-        let step = self.0.get();
-        turn.host.may_start(Origin { name: step.name, seq: turn.seq }, step.why(), uses)
+        let (step, host) = (self.0.get(), turn.host);
+        let origin = Origin { name: step.name, seq: turn.seq };
+        host.is_plain(self.2)
+            || match step.why() {
+                Why::CpuOnly(obstacle) => host.may_fall_back(origin, self.2, obstacle, uses),
+                why => host.may_start(origin, why, uses),
+            }
     }
 
     #[inline]
@@ -179,14 +185,16 @@ impl<B> Queue<B> {
     /// Kernels and blocks of ops that follow one another on one device are recorded there too.
     pub fn replay<A: Arguments>(&mut self, recording: &Recording<A>, arguments: A) -> Result {
         let (station, tape) = (&mut **self.station, &*recording.tape);
+        // Its steps have their own names.
+        station.take_name();
         recording.check(&station.permit)?;
-        let fate = tape.fate(station)?;
+        let (cpu_fate, fate) = (tape.cpu_fate(station)?, tape.fate(station)?);
         let is_offered = matches!(fate, Fate::Open(_));
         let appended = if is_offered || (fate == Fate::Small && station.prefers_devices()) {
             let fate = if is_offered { fate } else { Fate::Open(Place::Auto) };
-            tape.offer(station, fate, arguments)
+            tape.offer(station, (fate, cpu_fate), arguments)
         } else {
-            tape.steps.iter().try_for_each(|step| step.append(station, arguments))
+            tape.steps.iter().try_for_each(|step| step.append(station, cpu_fate, arguments))
         };
         station.publish().and(appended)
     }
@@ -194,9 +202,9 @@ impl<B> Queue<B> {
 
 impl<A: Arguments> Step<A> {
     #[inline]
-    fn append(&self, station: &mut Station, arguments: A) -> Result {
+    fn append(&self, station: &mut Station, fate: Fate, arguments: A) -> Result {
         self.escorted(station, |station| {
-            let entry = (OnTape::of(&self.footing), Replayed(OnTape::of(self), arguments));
+            let entry = (OnTape::of(&self.footing), Replayed(OnTape::of(self), arguments, fate));
             // SAFETY: the uses were checked when recorded and again by `replay`, and the tape is buried.
             unsafe { station.append(self.name, NO_TRAILER, |_| entry) }.map(drop)
         })
@@ -204,7 +212,7 @@ impl<A: Arguments> Step<A> {
 }
 
 impl<A: Arguments> Tape<A> {
-    fn offer(&self, station: &mut Station, fate: Fate, arguments: A) -> Result {
+    fn offer(&self, station: &mut Station, (fate, cpu_fate): (Fate, Fate), arguments: A) -> Result {
         // All of them first: a closure that panics must not leave half a replay behind.
         let mut all_args = std::mem::take(&mut station.args);
         all_args.clear();
@@ -220,7 +228,7 @@ impl<A: Arguments> Tape<A> {
             let steps = run.map_or(start..start + 1, |run| run.steps.clone());
             start = steps.end;
             if first.device().is_none() {
-                first.append(station, arguments)?;
+                first.append(station, cpu_fate, arguments)?;
                 continue;
             }
             let devices = self.steps[steps.clone()].iter().filter_map(Step::device);

@@ -12,7 +12,7 @@ struct Lack {
     reason: &'static str,
 }
 
-fn lacks() -> [Lack; 4] {
+fn lacks() -> [Lack; 5] {
     let on_row = |increment: Increment| {
         Box::new(move |q: &mut Queue| {
             let row = q.buffer(LEN)?;
@@ -37,6 +37,11 @@ fn lacks() -> [Lack; 4] {
             settings: Settings { binding_limit: 256, ..usual },
             task: on_row(Increment::taking(1000)),
             reason: "256",
+        },
+        Lack {
+            settings: Settings { block_limit: 512, ..usual },
+            task: on_row(Increment::taking(10_000)),
+            reason: "needs a block of more than 512 bytes",
         },
         Lack {
             settings: Settings { memory: 256, ..usual },
@@ -109,7 +114,26 @@ fn a_cpu_only_kernel_is_a_fallback_only_among_tasks_on_a_device() -> Result {
         increment_on_cpu(&mut rig.q, &row)?;
         rig.q.replay(&recording, ())?;
         assert_eq!(rig.q.explain()?.fallbacks(), fallbacks, "{}", rig.text());
+        assert_eq!(rig.q.runtime().counters().fallbacks, fallbacks);
         assert_says(rig.text(), "it has no body for devices");
+    }
+    Ok(())
+}
+
+#[test]
+fn each_cpu_only_step_is_judged_by_the_place_that_it_was_submitted_for() -> Result {
+    for (place, fallbacks) in [(Place::Device(0), 13), (Place::Cpu, 0)] {
+        let mut rig = Rig::new();
+        let row = rig.row();
+        let three = rig
+            .q
+            .record(|r| (0..3).try_for_each(|_| r.kernel(LEN, row.write()).run(|_, _, ()| ())))?;
+        Increment::taking(1000).submit(&mut rig.q, &row)?;
+        rig.q.pin(place)?;
+        (0..4).try_for_each(|_| rig.q.replay(&three, ()))?;
+        increment_on_cpu(&mut rig.q, &row)?;
+        assert_eq!(rig.q.explain()?.fallbacks(), fallbacks, "{}", rig.text());
+        assert_eq!(rig.q.runtime().counters().fallbacks, fallbacks);
     }
     Ok(())
 }

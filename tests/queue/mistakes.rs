@@ -156,3 +156,13 @@ fn a_task_with_no_name_is_told_by_its_line() -> Result {
     fails(result, OutOfBounds, &[&format!("mistakes.rs:{line}"), "[1..3]", "[2] f32"]);
     Ok(())
 }
+
+#[test]
+fn a_name_that_is_given_to_a_replay_does_not_pass_to_the_next_task() -> Result {
+    let mut q = Runtime::new()?.queue();
+    let recording = q.record(|r| r.task((), |(), ()| ()))?;
+    q.named("replay").replay(&recording, ())?;
+    q.task((), |()| Err("broken"))?;
+    assert!(q.finish().unwrap_err().to_string().starts_with("task at "));
+    Ok(())
+}
