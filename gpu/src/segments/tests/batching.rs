@@ -189,7 +189,7 @@ fn a_ration_of_turns_cuts_a_long_chain_of_large_maps_and_refuses_the_largest() {
         (0..100).for_each(|_| _ = rig.run(add(row(1 << 27), &[line(0)], line(0))));
         rig.barriers().len()
     };
-    assert_eq!([CUDA, rationed].map(launches), [1, 2]);
+    assert_eq!([CUDA, rationed].map(launches), [1, 4]);
     let largest = [add(row(1 << 30), &[line(0); 10], line(0))];
     let outcomes = [CUDA, rationed].map(|target| Rig::new(target).try_run(&largest));
     assert_eq!(outcomes, [Ok(()), Err(Fault::Unsupported)]);
