@@ -34,7 +34,7 @@ fn bytes_in_use() -> usize {
 type Block = for<'g> fn(&'g Graph<'g, '_>, &'g Buffer<f32, 2>);
 
 /// Each has hundreds of temporaries, and leaves ones as they are.
-const LONG_BLOCKS: [(&str, Block); 6] = [
+const LONG_BLOCKS: [(&str, Block); 7] = [
     ("pads", |g, x| {
         g.set(x, (0..200).fold(g.get(x), |x, _| x.pad(1, [1, 0], 1.0).slice(1, ..1024) * x));
     }),
@@ -52,6 +52,12 @@ const LONG_BLOCKS: [(&str, Block); 6] = [
     ("those rows, read back", |g, x| {
         first_rows(g.get(x)).zip(0..).for_each(|(row, y)| g.set(x.at((y, ..)), row));
         g.set(x, g.get(x).sqrt());
+    }),
+    ("a matrix product of each step", |g, x| {
+        let states = std::iter::successors(Some(g.get(x)), |state| Some(state.sqrt()));
+        for (y, state) in states.skip(1).take(256).enumerate() {
+            g.set(x.at((y, ..)), g.get(x).slice(0, 255..).slice(1, ..256).matmul(state) / 256.0);
+        }
     }),
     ("a product of those rows", |g, x| {
         g.set(x, first_rows(g.get(x)).reduce(|product, row| product * row).unwrap());
@@ -143,15 +149,19 @@ fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()>
         assert!(mebibytes < 80, "{name} take {mebibytes} MiB");
     }
 
-    let (small, large) = (q.buffer::<u8, 1>(4)?, q.buffer::<u8, 1>(30 << 20)?);
-    let fences = |_| {
-        let three = [q.fence(&small)?, q.fence(&small)?, q.fence(&small)?];
-        q.finish()?;
-        drop(three);
-        drop(q.fence(&large)?);
-        q.finish()
-    };
-    assert_eq!(once_warm(fences)?, 0, "fences of mixed sizes");
+    for (at_once, mebibytes) in [(3, 30), (2, 65)] {
+        let mut q = Runtime::new()?.queue();
+        let (small, large) = (q.buffer::<u8, 1>(4)?, q.buffer::<u8, 1>(mebibytes << 20)?);
+        let mut held = Vec::with_capacity(at_once);
+        let fences = |_| {
+            (0..at_once).try_for_each(|_| q.fence(&small).map(|fence| held.push(fence)))?;
+            q.finish()?;
+            held.clear();
+            drop(q.fence(&large)?);
+            q.finish()
+        };
+        assert_eq!(once_warm(fences)?, 0, "{at_once} small fences, and one of {mebibytes} MiB");
+    }
 
     let (large, before) = (q.buffer::<u8, 1>(4 << 20)?, bytes_in_use());
     drop((0..40).map(|_| q.fence(&large)).collect::<Result<Vec<_>, _>>()?);

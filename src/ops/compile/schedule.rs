@@ -137,13 +137,14 @@ fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
 /// share one launch or one gathering of threads.
 ///
 /// A segment that runs early has its temporaries early too. So after each [`MOST_AHEAD`] bytes of new
-/// ones, the rest wait for all that have gone before, unless they free as much as they take.
+/// ones, the rest wait for all that have gone before. One that frees as much as it takes waits only
+/// until that can be freed.
 fn assign_stages(draft: &mut Draft, sizes: &[usize]) -> Lifetimes {
-    let (mut lifetimes, growth) = (Lifetimes::new(), growth(draft, sizes));
+    let (mut lifetimes, trades) = (Lifetimes::new(), trades(draft, sizes));
     let product_gap = draft.segments.len() as u64 + 1;
     let (mut written_by, mut read_by) = (FxHashMap::default(), FxHashMap::default());
     let (mut floor, mut last, mut new_bytes) = (1, 0, 0_usize);
-    for (segment, growth) in draft.segments.iter_mut().zip(growth) {
+    for (segment, freed) in draft.segments.iter_mut().zip(trades) {
         if new_bytes > MOST_AHEAD {
             (floor, new_bytes) = (last + 1, 0);
         }
@@ -156,7 +157,9 @@ fn assign_stages(draft: &mut Draft, sizes: &[usize]) -> Lifetimes {
             (Memory::Binding(slot), true) => read_by.get(&slot),
             _ => None,
         });
-        let mut stage: u64 = earliest.copied().fold(if growth > 0 { floor } else { 1 }, u64::max);
+        let last_use =
+            |freed: Vec<_>| freed.iter().map(|it| lifetimes[it].end - 1).fold(1, u64::max);
+        let mut stage = earliest.copied().fold(freed.map_or(floor, last_use).min(floor), u64::max);
         if matches!(segment.work, Work::Product { .. }) {
             stage = stage.next_multiple_of(product_gap);
         }
@@ -181,27 +184,32 @@ fn assign_stages(draft: &mut Draft, sizes: &[usize]) -> Lifetimes {
     lifetimes
 }
 
-/// For each segment, the bytes of temporaries that it writes, beyond those that it is the last to read.
-fn growth(draft: &mut Draft, sizes: &[usize]) -> Vec<usize> {
-    let (mut growth, mut last_readers) =
-        (vec![0_usize; draft.segments.len()], vec![None; sizes.len()]);
+/// For each segment, the temporaries that it is the last to read, if they have as many bytes as it writes
+/// to others.
+fn trades(draft: &mut Draft, sizes: &[usize]) -> Vec<Option<Vec<usize>>> {
+    let mut written = vec![0_usize; draft.segments.len()];
+    let mut last_readers = vec![None; sizes.len()];
     for (position, segment) in draft.segments.iter_mut().enumerate() {
         let width = segment.precision.bytes();
         for Touch { view, shape, writes, .. } in touches(segment, &mut draft.steps) {
             match view.memory {
                 Memory::Scratch(temporary) if writes => {
                     let bytes = sizes[temporary].min(elements(shape).saturating_mul(width));
-                    growth[position] = growth[position].saturating_add(bytes);
+                    written[position] = written[position].saturating_add(bytes);
                 }
                 Memory::Scratch(temporary) => last_readers[temporary] = Some(position),
                 Memory::Binding(_) => {}
             }
         }
     }
-    for (reader, &size) in last_readers.into_iter().zip(sizes) {
-        reader.inspect(|&reader| growth[reader] = growth[reader].saturating_sub(size));
+    let mut freed = vec![Vec::new(); written.len()];
+    for (temporary, reader) in last_readers.into_iter().enumerate() {
+        if let Some(reader) = reader {
+            freed[reader].push(temporary);
+            written[reader] = written[reader].saturating_sub(sizes[temporary]);
+        }
     }
-    growth
+    freed.into_iter().zip(written).map(|(freed, more)| (more == 0).then_some(freed)).collect()
 }
 
 /// Places each temporary in the first gap that is free for all its life. Returns where each
