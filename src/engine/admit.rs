@@ -45,9 +45,9 @@ impl Engine {
             if !why.is_choice() {
                 self.bill_on_host(uses);
             }
-            if let Some(reason) = why.fallback() {
-                self.counts.fallbacks.add(1);
-                self.fleet.observer.tell_of_fallback(origin.name, &reason);
+            if let Why::Refused(refusal) = why {
+                self.counts.fallbacks.add_shared(1);
+                self.fleet.observer.tell_of_fallback(origin.name, &refusal.reason);
             }
             self.note(origin.name, 0..0, why, task);
         }

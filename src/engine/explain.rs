@@ -47,16 +47,6 @@ impl Why {
     pub(super) fn is_choice(&self) -> bool {
         matches!(self, Self::CpuIsFaster | Self::DeviceIsUnready | Self::DeviceIsFaster)
     }
-
-    /// What kept it from the device that it was meant for, if anything did.
-    #[inline]
-    pub(super) fn fallback(&self) -> Option<&str> {
-        match self {
-            Self::Unportable(reason) => Some(reason),
-            Self::Refused(refusal) => Some(&refusal.reason),
-            _ => None,
-        }
-    }
 }
 
 impl fmt::Display for Why {
@@ -161,7 +151,7 @@ impl Engine {
         let Some(explanation) = &mut self.explanation else { return };
         explanation.copied += copied;
         explanation.on_devices += u64::from(!devices.is_empty());
-        explanation.fallbacks += u64::from(why.fallback().is_some());
+        explanation.fallbacks += u64::from(matches!(why, Why::Unportable(_) | Why::Refused(_)));
         let describe =
             |it: &dyn Portable| fmt::from_fn(|f| it.describe(devices.is_empty(), f)).to_string();
         match explanation.row(task, &devices, why) {

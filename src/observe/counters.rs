@@ -80,6 +80,7 @@ pub(crate) struct Counts {
     pub(crate) bulks: Counter,
     pub(crate) launches: Counter,
     pub(crate) bytes_copied: Counter,
+    /// Any of the window's drivers may add to it.
     pub(crate) fallbacks: Counter,
     /// Added to under the vigil's lock.
     pub(crate) sleeps: Counter,

@@ -261,6 +261,8 @@ impl Planner {
             None => wanted,
             Some(old) => with_room(wanted.hull(&old.rect), old.rect, frozen.rect()),
         };
+        let fits = frozen.bytes_in(&rect) <= self.devices[device].driver().block_limit();
+        let rect = if fits { rect } else { wanted };
         let replica = self.allocate(origin, device, &frozen, rect, Fit::Tight)?;
         let to = (Memory::of(device), replica.end(rect));
         let from = (Memory::Host, End::of_host(&frozen, rect));

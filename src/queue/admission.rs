@@ -62,10 +62,6 @@ impl Shared {
             self.leave_devices();
             return true;
         }
-        self.ask_engine(origin, why, uses)
-    }
-
-    fn ask_engine(&self, origin: Origin, why: &Why, uses: Each<'_>) -> bool {
         let mut engine = self.engine();
         let need = engine.admit_host(origin, why, None, uses);
         engine.wait_at_gate(origin, need, uses)
@@ -96,7 +92,12 @@ impl Shared {
         if fate == Fate::Cpu || (fate == Fate::Small && !self.link.prefers_device()) {
             return self.may_start(origin, &Why::CpuOnly(obstacle), uses);
         }
-        self.ask_engine(origin, &Why::Unportable(obstacle), &erase(*uses))
+        let may_start = self.may_start(origin, &Why::Unportable(obstacle), uses);
+        if may_start {
+            self.counts.fallbacks.add_shared(1);
+            self.link.fleet.observer.tell_of_fallback(origin.name, &obstacle);
+        }
+        may_start
     }
 
     /// Whether a task with this fate can start with no further ado.

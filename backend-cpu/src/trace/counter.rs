@@ -13,6 +13,12 @@ impl Counter {
         self.0.store(self.get() + more, Relaxed);
     }
 
+    /// Adds to one whose writers do not take turns. All of them must use this.
+    #[inline]
+    pub fn add_shared(&self, more: u64) {
+        self.0.fetch_add(more, Relaxed);
+    }
+
     /// A recent value.
     #[inline]
     pub fn get(&self) -> u64 {
