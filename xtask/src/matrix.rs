@@ -10,8 +10,10 @@ use xshell::{Shell, cmd};
 
 /// Choices of the root crate's features, without `std`.
 const BARE: [&str; 4] = ["", "defmt", "cpu", "cpu,defmt"];
-/// These imply `std`. `mpi` is left to the workspace's own lint, as it needs Open MPI.
-const HOSTED: [&str; 5] = ["std", "ndarray", "vulkan", "cuda", ALL_FEATURES];
+/// These imply `std`. `mpi` is left to the workspace's own lint, as it needs Open MPI. That one has no
+/// `defmt`, whose macros change what all the dependencies are built with.
+const HOSTED: [&str; 5] =
+    ["defmt,std", "defmt,ndarray", "defmt,vulkan", "defmt,cuda", ALL_FEATURES];
 const ALL_FEATURES: &str = "cuda,defmt,ndarray,vulkan";
 /// With the GPU backends always chosen, the dependencies keep their features, and are checked once.
 const PACKAGES: [&str; 3] =
@@ -131,8 +133,9 @@ mod tests {
             manifest.skip_while(|&line| line != "[features]").take_while(|line| !line.is_empty());
         let mut declared: Vec<_> =
             table.filter_map(|line| Some(line.split_once(" = ")?.0)).collect();
-        declared.retain(|feature| {
-            ![&["default", "mpi"][..], &BARE, &HOSTED].concat().contains(feature)
+        let choices = [&["default", "mpi"][..], &BARE, &HOSTED].concat();
+        declared.retain(|&feature| {
+            !choices.iter().any(|it| it.trim_start_matches("defmt,") == feature)
         });
         assert_eq!(declared, [""; 0]);
     }
