@@ -10,6 +10,7 @@ mod weights;
 use anyhow::Result;
 use hairspring::{
     Buffer, Device, Kernel, Place, Runtime,
+    device::Costs,
     kernel::Sum,
     ops::{Graph, Value},
 };
@@ -72,7 +73,10 @@ fn first_rows(ones: Value<'_>) -> impl Iterator<Item = Value<'_>> {
 
 #[test]
 fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()> {
-    let rt = Runtime::new()?;
+    // With no device given, a slow machine would start to look for a GPU halfway, and that allocates.
+    let costs =
+        Costs { launch: 1e9, round_trip: 1e9, copying: 1.0, bandwidth: 1.0, arithmetic: 1.0 };
+    let rt = Runtime::builder().devices([Device::dry().with_costs(costs)]).build()?;
     let mut q = rt.queue();
 
     let (problem, mut state) = (lstm::Problem::new(128, 30), [0.0; 128]);
@@ -150,7 +154,7 @@ fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()>
     }
 
     for (at_once, mebibytes) in [(3, 30), (2, 65)] {
-        let mut q = Runtime::new()?.queue();
+        let mut q = rt.queue();
         let (small, large) = (q.buffer::<u8, 1>(4)?, q.buffer::<u8, 1>(mebibytes << 20)?);
         let mut held = Vec::with_capacity(at_once);
         let fences = |_| {
