@@ -73,9 +73,11 @@ fn summarise<A>(steps: &[Step<A>]) -> Vec<Use> {
     kept
 }
 
-/// One step of one replay that runs on the CPU, with its arguments, and its tape's
-/// [`cpu_fate`](Tape::cpu_fate).
-struct Replayed<A>(OnTape<Step<A>>, A, Fate);
+/// One step of one replay that runs on the CPU, with its arguments.
+struct Replayed<A>(OnTape<Step<A>>, A);
+
+/// The same for a kernel that no device can run, with its fate and the reason.
+struct Unportable<A>(Replayed<A>, Fate, &'static str);
 
 impl<A: Arguments> Step<A> {
     #[inline]
@@ -92,19 +94,28 @@ impl<A: Arguments> Work<Shared> for Replayed<A> {
 
     #[inline]
     fn may_start(&mut self, ForWindow(uses): &Self::Accesses, turn: &Turn<'_, Shared>) -> bool {
-        let (step, host) = (self.0.get(), turn.host);
-        let origin = Origin { name: step.name, seq: turn.seq };
-        host.is_plain(self.2)
-            || match step.why() {
-                Why::CpuOnly(obstacle) => host.may_fall_back(origin, self.2, obstacle, uses),
-                why => host.may_start(origin, why, uses),
-            }
+        let step = self.0.get();
+        turn.host.may_start(Origin { name: step.name, seq: turn.seq }, step.why(), uses)
     }
 
     #[inline]
     fn run(self, _: Self::Accesses, turn: Turn<'_, Shared>) -> Progress {
         self.0.get().perform(self.1, Fate::Cpu, &turn);
         Progress::Done
+    }
+}
+
+impl<A: Arguments> Work<Shared> for Unportable<A> {
+    type Accesses = ForWindow<OnTape<Footing>>;
+
+    fn may_start(&mut self, ForWindow(uses): &Self::Accesses, turn: &Turn<'_, Shared>) -> bool {
+        let Self(Replayed(step, _), fate, obstacle) = *self;
+        let origin = Origin { name: step.get().name, seq: turn.seq };
+        turn.host.is_plain(fate) || turn.host.may_fall_back(origin, fate, obstacle, uses)
+    }
+
+    fn run(self, uses: Self::Accesses, turn: Turn<'_, Shared>) -> Progress {
+        self.0.run(uses, turn)
     }
 }
 
@@ -201,10 +212,25 @@ impl<B> Queue<B> {
 }
 
 impl<A: Arguments> Step<A> {
+    /// `fate` is its tape's [`cpu_fate`](Tape::cpu_fate).
     #[inline]
     fn append(&self, station: &mut Station, fate: Fate, arguments: A) -> Result {
+        let work = || Replayed(OnTape::of(self), arguments);
+        if fate != Fate::Cpu
+            && let Why::CpuOnly(obstacle) = self.why()
+        {
+            return self.append_as(station, || Unportable(work(), fate, obstacle));
+        }
+        self.append_as(station, work)
+    }
+
+    #[inline]
+    fn append_as<W>(&self, station: &mut Station, work: impl Fn() -> W) -> Result
+    where
+        W: Work<Shared, Accesses = ForWindow<OnTape<Footing>>>,
+    {
         self.escorted(station, |station| {
-            let entry = (OnTape::of(&self.footing), Replayed(OnTape::of(self), arguments, fate));
+            let entry = (OnTape::of(&self.footing), work());
             // SAFETY: the uses were checked when recorded and again by `replay`, and the tape is buried.
             unsafe { station.append(self.name, NO_TRAILER, |_| entry) }.map(drop)
         })
@@ -248,7 +274,7 @@ impl<A: Arguments> Tape<A> {
                 )
             };
             first.escorted(station, |station| {
-                // SAFETY: as in `Step::append`.
+                // SAFETY: as in `Step::append_as`.
                 unsafe { station.append(first.name, Layout::for_value(own), make) }.map(drop)
             })?;
         }
