@@ -76,7 +76,8 @@ fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()>
     // With no device given, a slow machine would start to look for a GPU halfway, and that allocates.
     let costs =
         Costs { launch: 1e9, round_trip: 1e9, copying: 1.0, bandwidth: 1.0, arithmetic: 1.0 };
-    let rt = Runtime::builder().devices([Device::dry().with_costs(costs)]).build()?;
+    let runtime = || Runtime::builder().devices([Device::dry().with_costs(costs)]).build();
+    let rt = runtime()?;
     let mut q = rt.queue();
 
     let (problem, mut state) = (lstm::Problem::new(128, 30), [0.0; 128]);
@@ -145,7 +146,7 @@ fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()>
     assert_eq!(megabytes(), 0);
 
     for (name, block) in LONG_BLOCKS {
-        let (mut q, before) = (Runtime::new()?.queue(), bytes_in_use());
+        let (mut q, before) = (runtime()?.queue(), bytes_in_use());
         let x = q.buffer_from([256, 1024], &vec![1.0; 1 << 18])?;
         q.ops(|g| block(g, &x))?;
         assert!(q.read(&x)?.iter().all(|&x| x == 1.0), "{name}");
@@ -172,7 +173,7 @@ fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()>
     q.finish()?;
     assert!(bytes_in_use() < before + (64 << 20), "a queue keeps only so much for later fences");
 
-    let (other, before) = (Runtime::new()?, bytes_in_use());
+    let (other, before) = (runtime()?, bytes_in_use());
     let mut q = other.queue();
     let x = q.buffer::<f32, 1>(1)?;
     for _ in 0..5 {
