@@ -244,7 +244,7 @@ impl Drop for Resource {
 
 /// A resource, named by a task. Tasks hold no count: a resource whose last handle goes is kept
 /// until the tasks submitted before then have finished.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ResourceRef(NonNull<Resource>);
 
 // SAFETY: it is a shared reference to a `Sync` value.

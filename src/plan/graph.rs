@@ -9,7 +9,7 @@ pub(super) use scribe::Scribe;
 use hairspring_core::Rect;
 
 /// Where data can be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Memory {
     /// In the host's memory.
     Host,

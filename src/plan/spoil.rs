@@ -10,6 +10,7 @@ use crate::{
     failure::Failure,
 };
 use hairspring_core::Rect;
+use rustc_hash::FxHashMap;
 use std::mem;
 
 impl Planner {
@@ -40,15 +41,16 @@ impl Planner {
         unreadable: Option<Id>,
     ) {
         self.distrust_shelves();
-        let mut unfinished = Vec::new();
+        let mut unfinished = Vec::with_capacity(self.unfinished);
         for Track { instructions, touches, .. } in &mut self.tracks {
             unfinished.extend(instructions.iter_mut().map(|it| {
                 let touches = &touches[it.touches];
                 (it, touches)
             }));
         }
-        unfinished.sort_unstable_by_key(|(it, _)| it.id);
-        let mut garbage = Vec::<(ResourceRef, Memory, Region)>::new();
+        // Each track is in order already, and this sort merges such runs.
+        unfinished.sort_by_key(|(it, _)| it.id);
+        let mut garbage = FxHashMap::<(ResourceRef, Memory), Region>::default();
         for (instruction, touches) in unfinished {
             let id = instruction.id;
             // A move to a larger block leaves each element as good as it was.
@@ -57,31 +59,26 @@ impl Planner {
             {
                 continue;
             }
-            let find = |garbage: &[(ResourceRef, Memory, Region)], resource, memory| {
-                garbage.iter().position(|known| (known.0, known.1) == (resource, memory))
-            };
             let touches = touches.iter().filter(|touch| is_tracked(&touch.used));
             let is_spoiled = touches.clone().any(|&Touch { used, memory }| {
-                let known = find(&garbage, used.resource, memory).filter(|_| used.mode.reads());
-                has_failed(id, memory)
-                    || known.is_some_and(|known| garbage[known].2.meeting(&used.rect).is_some())
+                let known = garbage.get(&(used.resource, memory)).filter(|_| used.mode.reads());
+                has_failed(id, memory) || known.is_some_and(|it| it.meeting(&used.rect).is_some())
             });
             instruction.is_spoiled |= is_spoiled;
             for &Touch { used, memory } in
                 touches.filter(|touch| touch.used.mode.writes() || unreadable == Some(id))
             {
-                let known = find(&garbage, used.resource, memory).unwrap_or_else(|| {
-                    garbage.push((used.resource, memory, Region::default()));
-                    garbage.len() - 1
-                });
-                let region = &mut garbage[known].2;
-                if is_spoiled { region.add(used.rect) } else { region.remove(&used.rect) }
+                if is_spoiled {
+                    garbage.entry((used.resource, memory)).or_default().add(used.rect);
+                } else if let Some(region) = garbage.get_mut(&(used.resource, memory)) {
+                    region.remove(&used.rect);
+                }
             }
         }
-        for (resource, memory, region) in &garbage {
+        for ((resource, memory), region) in &garbage {
             self.key.open(resource)[*memory].valid.subtract(region);
         }
-        for (resource, ..) in garbage {
+        for (resource, _) in garbage.into_keys() {
             self.refresh(resource);
             self.mark_orphans(resource, failure);
         }
