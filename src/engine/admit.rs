@@ -46,8 +46,7 @@ impl Engine {
                 self.bill_on_host(uses);
             }
             if let Why::Refused(refusal) = why {
-                self.counts.fallbacks.add_shared(1);
-                self.fleet.observer.tell_of_fallback(origin.name, &refusal.reason);
+                self.fleet.observer.note_fallback(&self.counts, origin.name, &refusal.reason);
             }
             self.note(origin.name, 0..0, why, task);
         }

@@ -81,7 +81,7 @@ pub(crate) struct Counts {
     pub(crate) launches: Counter,
     pub(crate) bytes_copied: Counter,
     /// Any of the window's drivers may add to it.
-    pub(crate) fallbacks: Counter,
+    pub(super) fallbacks: Counter,
     /// Added to under the vigil's lock.
     pub(crate) sleeps: Counter,
     /// Added to under the post office's lock.

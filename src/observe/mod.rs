@@ -72,9 +72,10 @@ impl Observer {
         self.past.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Logs it, if it is the first.
+    /// Adds it to its window's counts, and logs it if it is the runtime's first.
     #[inline]
-    pub(crate) fn tell_of_fallback(&self, task: Name, reason: &dyn Display) {
+    pub(crate) fn note_fallback(&self, counts: &Counts, task: Name, reason: &dyn Display) {
+        counts.fallbacks.add_shared(1);
         self.first_fallback.call_once_force(|_| {
             log::warn!("{task} falls back to the CPU, and any others are only counted: {reason}");
         });

@@ -16,8 +16,10 @@ use std::time::{Duration, Instant};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fate {
     Cpu,
-    /// On the CPU, unless it is part of something larger. Then one that has no device body falls back.
+    /// On the CPU, unless it is part of something larger.
     Small,
+    /// On the CPU, having no device body. That is a fallback if placement prefers the device.
+    Unportable,
     Open(Place),
     /// On the CPU, and placement wants to know how long it takes.
     Timed,
@@ -89,13 +91,12 @@ impl Shared {
         obstacle: &'static str,
         uses: &impl Uses,
     ) -> bool {
-        if fate == Fate::Cpu || (fate == Fate::Small && !self.link.prefers_device()) {
+        if fate == Fate::Cpu || (fate == Fate::Unportable && !self.link.prefers_device()) {
             return self.may_start(origin, &Why::CpuOnly(obstacle), uses);
         }
         let may_start = self.may_start(origin, &Why::Unportable(obstacle), uses);
         if may_start {
-            self.counts.fallbacks.add_shared(1);
-            self.link.fleet.observer.tell_of_fallback(origin.name, &obstacle);
+            self.link.fleet.observer.note_fallback(&self.counts, origin.name, &obstacle);
         }
         may_start
     }
@@ -103,7 +104,7 @@ impl Shared {
     /// Whether a task with this fate can start with no further ado.
     #[inline]
     pub(crate) fn is_plain(&self, fate: Fate) -> bool {
-        matches!(fate, Fate::Cpu | Fate::Small) && !self.link.is_active()
+        matches!(fate, Fate::Cpu | Fate::Small | Fate::Unportable) && !self.link.is_active()
     }
 
     /// Settles the fate of a task that devices can run, and says whether its entry can go on.

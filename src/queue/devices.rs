@@ -208,7 +208,7 @@ impl Station {
     pub(crate) fn fate_with_no_device_body(&self, name: Name, obstacle: &str) -> Result<Fate> {
         match self.place {
             Place::Cpu => Ok(Fate::Cpu),
-            Place::Auto => Ok(Fate::Small),
+            Place::Auto => Ok(Fate::Unportable),
             _ if self.shared().link.fleet.is_strict => Err(unportable(name, obstacle)),
             place => Ok(Fate::Open(place)),
         }

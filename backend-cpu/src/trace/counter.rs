@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// A count that one thread at a time adds to, and so with no locked instruction. Any may read it.
+/// A count that any thread may read. Writers that take turns add to it with no locked instruction.
 #[derive(Debug, Default)]
 pub struct Counter(AtomicU64);
 
