@@ -34,6 +34,9 @@ struct Brief<R> {
 
 const WHOLE: u32 = u32::MAX;
 
+/// What a use of part of a buffer takes of an entry.
+pub(super) const BOX_BYTES: usize = size_of::<Brief<ResourceRef>>() + size_of::<Rect>();
+
 impl<R> Brief<R> {
     #[inline(always)]
     fn mode(&self) -> Mode {

@@ -1,13 +1,15 @@
 //! What a block reads and writes, and which of its reads each write depends on.
 
 use super::dataflow::{Dataflow, Edge, Expr};
+use crate::{ops::job::BOX_BYTES, queue::MAX_ENTRY_BYTES};
 use hairspring_core::{Access, Mode, Rect};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// With more boxes than this, a block might not fit in an entry. It then reads one box of each slot.
-const MOST_BOXES: usize = 448;
+/// An eighth is left for the rest of the entry.
+const MOST_BOXES: usize = MAX_ENTRY_BYTES / 8 * 7 / BOX_BYTES;
 /// How many scalars take the room of one box there.
-const SCALARS_TO_A_BOX: usize = 8;
+const SCALARS_TO_A_BOX: usize = BOX_BYTES / size_of::<u64>();
 
 /// Boxes of slots, counted from their corners.
 #[derive(Debug)]

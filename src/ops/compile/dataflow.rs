@@ -5,9 +5,12 @@ use super::{
     affine::{Affine, elements},
     panels::Panels,
 };
-use crate::ops::{
-    shape::{Dims, full_product},
-    tape::{Id, Node, Slot, Tape, Viewing, relative},
+use crate::{
+    ops::{
+        shape::{Dims, full_product},
+        tape::{Id, Node, Slot, Tape, Viewing, relative},
+    },
+    plan::Region,
 };
 use hairspring_core::{
     Rect,
@@ -83,6 +86,12 @@ pub(super) struct Array {
     pub expr: Expr,
     pub shape: Shape,
     pub precision: Precision,
+}
+
+impl Array {
+    pub fn bytes(&self) -> usize {
+        elements(self.shape) * self.precision.bytes()
+    }
 }
 
 /// A box of a buffer and its new contents.
@@ -191,15 +200,18 @@ impl Dataflow {
     fn get(&mut self, slot: usize, rect: Rect) -> Edge {
         let all =
             Output { slot, rect: Rect::of_shape(self.slots[slot].shape), value: self.all_of(slot) };
-        let (old, mut pieces, mut unset) = (all.part(rect).value, Vec::new(), vec![rect]);
-        for set in self.outputs.iter().filter(|set| set.slot == slot && set.rect.overlaps(&rect)) {
-            pieces.push(set.part(set.rect.intersection(&rect)));
-            unset = unset.iter().flat_map(|rest| rest.without(&set.rect)).collect();
+        let old = all.part(rect).value;
+        let sets = self.outputs.iter().filter(|set| set.slot == slot && set.rect.overlaps(&rect));
+        let mut pieces = Vec::from_iter(sets.map(|set| set.part(set.rect.intersection(&rect))));
+        match pieces[..] {
+            [] => return old,
+            [only] if only.rect == rect => return only.value,
+            _ => {}
         }
-        pieces.extend(unset.into_iter().map(|rest| all.part(rest)));
-        if let [whole] = pieces[..] {
-            return whole.value;
-        }
+        let mut unset = Region::default();
+        unset.add(rect);
+        pieces.iter().for_each(|set| unset.remove(&set.rect));
+        pieces.extend(unset.boxes().iter().map(|&rest| all.part(rest)));
         let place = |piece: &Output| {
             let [z, y, x] = relative(piece.rect, rect.start).start;
             (piece.value, [0, z, y, x])

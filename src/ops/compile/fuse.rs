@@ -226,8 +226,7 @@ impl Fuser<'_> {
         if !matches!(array.expr, Expr::Buffer(_) | Expr::Scalar(_))
             && self.loads.insert((group, id))
         {
-            let bytes = elements(array.shape) * array.precision.bytes();
-            self.groups[group].loaded += bytes.min(LARGE_LOAD);
+            self.groups[group].loaded += array.bytes().min(LARGE_LOAD);
         }
     }
 

@@ -1,6 +1,10 @@
 //! Gives a draft's segments their stages, and its temporaries and outputs their memory.
 
-use super::{affine::elements, dataflow::Dataflow, fuse::Draft};
+use super::{
+    affine::elements,
+    dataflow::{Array, Dataflow},
+    fuse::Draft,
+};
 use hairspring_core::ops::{Memory, Segment, Shape, Step, View, Work};
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, ops::Range};
@@ -16,8 +20,7 @@ type Lifetimes = BTreeMap<usize, Range<u64>>;
 
 /// The segments in order of stage, their steps, and the bytes of scratch.
 pub(super) fn schedule(flow: &Dataflow, mut draft: Draft) -> (Vec<Segment>, Vec<Step>, usize) {
-    let mut sizes: Vec<_> =
-        flow.arrays.iter().map(|array| elements(array.shape) * array.precision.bytes()).collect();
+    let mut sizes: Vec<_> = flow.arrays.iter().map(Array::bytes).collect();
     sizes.extend(bind_outputs(flow, &mut draft));
     let lifetimes = assign_stages(&mut draft, &sizes);
     let (starts, scratch) = pack(lifetimes, &sizes);
