@@ -7,7 +7,7 @@ use gpu_allocator::{
     vulkan::{Allocator, AllocatorCreateDesc},
 };
 use hairspring_gpu::OpenError;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 /// A logical device. Each object made from it holds the context, so it is destroyed last.
 pub(crate) struct Logical {
@@ -110,10 +110,14 @@ impl Context {
     /// An application's queue may hold work that we must not wait for, so that is left alone.
     pub fn wait_idle(&self) {
         for queue in self.queues.iter().filter(|_| self.logical.is_ours) {
-            let handle = lock(&queue.handle);
-            // SAFETY: the queue is this device's, and locked. A lost device has stopped too.
-            let _ = unsafe { self.device().queue_wait_idle(*handle) };
+            self.drain(&lock(&queue.handle));
         }
+    }
+
+    /// Waits until one of the device's queues has stopped, which on a lost device it has too.
+    pub fn drain(&self, queue: &MutexGuard<'_, vk::Queue>) {
+        // SAFETY: the guard keeps other threads from the queue.
+        let _ = unsafe { self.device().queue_wait_idle(**queue) };
     }
 }
 

@@ -20,10 +20,7 @@ impl Context {
         // queues stay locked until it is known, so that none starts again. Nobody else locks two.
         let queues: Vec<_> = self.queues.iter().map(|queue| lock(&queue.handle)).collect();
         self.loss.get_or_init(|| {
-            for queue in &queues {
-                // SAFETY: the queue is locked. On a lost device the wait ends, one way or the other.
-                let _ = unsafe { self.device().queue_wait_idle(**queue) };
-            }
+            queues.iter().for_each(|queue| self.drain(queue));
             cause.to_string()
         });
         Fault::Lost
