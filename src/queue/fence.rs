@@ -125,8 +125,10 @@ impl Snapshots {
     fn small_free(&mut self) -> Option<usize> {
         let reach = if self.glances > 0 { 1 } else { self.slots.len() };
         let is_small = |&(_, bytes): &(usize, usize)| bytes <= MAX_SMALL_BYTES;
-        let oldest = self.free(reach).next();
-        let free = oldest.map(|oldest| self.free(reach).find(is_small).unwrap_or(oldest));
+        let free = {
+            let mut free = self.free(reach).peekable();
+            free.peek().copied().map(|oldest| free.find(is_small).unwrap_or(oldest))
+        };
         let after_search = if free.is_none() { reach / 4 } else { 0 };
         self.glances = self.glances.checked_sub(1).unwrap_or(after_search);
         Some(free?.0)
