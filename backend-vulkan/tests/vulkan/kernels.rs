@@ -1,6 +1,6 @@
 //! What kernels compute, and what they cannot reach.
 
-use crate::rig::{Rig, launch, parameter, part, skip};
+use crate::rig::{Rig, launch, parameter, part};
 use bytemuck::{Pod, bytes_of, cast_slice};
 use hairspring_core::{
     Mode::{self, Overwrite, Read, Write},
@@ -166,6 +166,43 @@ fn tanh_saturates_and_keeps_nan() {
     assert!((results[3] - 0.5f32.tanh()).abs() < 1e-5 && results[4].is_nan(), "{results:?}");
 }
 
+/// With `GALLIUM_OVERRIDE_CPU_CAPS=avx`, any lavapipe takes the path that gets some of these wrong.
+#[test]
+fn every_way_to_round_an_f64_is_exact() {
+    let Some(rig) = Rig::open() else { return };
+    type Truth = fn(f64) -> f64;
+    let ways: [(&str, Truth); 9] = [
+        ("floor(x)", f64::floor),
+        ("ceil(x)", f64::ceil),
+        ("fract(x)", |x| x - x.floor()),
+        ("trunc(x)", f64::trunc),
+        ("round(x)", f64::round_ties_even),
+        ("round(vec3(x)).y + trunc(vec2(x)).y", |x| x.round_ties_even() + x.trunc()),
+        ("modf(x).whole", f64::trunc),
+        ("modf(vec2(x)).fract.y", f64::fract),
+        ("x % 2", |x| x % 2.0),
+    ];
+    let sizes = [0.0, 1.0, 2.0, 3e7, 3e7 + 1.0, 1e15, 1e15 + 1.0, 1e300];
+    let values = sizes.iter().flat_map(|size| [0.0, 0.25, 0.5, 0.75].map(|part| size + part));
+    let values = Vec::from_iter(values.flat_map(|x| [x, -x]));
+    for (way, truth) in ways {
+        let source = format!(
+            "var<storage, read_write> data: array<f64>;
+            fn kernel(i: u32) {{ let x = data_get(i); data_set(i, {way}); }}"
+        );
+        let Some(program) = rig.wide_wgsl(&source, &[parameter(Write, 1, Element::F64)]) else {
+            return;
+        };
+        let data = rig.vector(&values);
+        rig.run(&[(launch(program, &[data], &[]), false)]);
+        assert_eq!(
+            rig.download::<f64>(&data),
+            Vec::from_iter(values.iter().copied().map(truth)),
+            "{way}"
+        );
+    }
+}
+
 #[test]
 fn packing_functions_need_nothing_of_the_device() {
     let Some(rig) = Rig::open() else { return };
@@ -202,20 +239,7 @@ fn reduce<T: Pod + Debug>(rig: &Rig, element: Element, values: &[T], old: T) -> 
         accumulated(Overwrite, element, Operator::Min, 1),
         accumulated(Overwrite, element, Operator::Max, 1),
     ];
-    let kernel = Kernel {
-        bodies: &[Body::Wgsl(&source)],
-        axes: 1,
-        group: None,
-        parameters,
-        args: Element::Opaque(0),
-    };
-    let program = match rig.prepare(&kernel) {
-        Err((Fault::Unsupported, log)) if element.bytes() == 8 => {
-            skip(&log);
-            return None;
-        }
-        prepared => prepared.unwrap(),
-    };
+    let program = rig.wide_wgsl(&source, parameters)?;
     let bindings: [_; 5] =
         array::from_fn(|n| rig.vector(if n == 0 { values } else { array::from_ref(&old) }));
     rig.run(&[(launch(program, &bindings, &[]), false)]);

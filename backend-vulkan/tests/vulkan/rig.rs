@@ -116,6 +116,18 @@ impl Rig {
         self.prepare(&kernel).unwrap_or_else(|(fault, log)| panic!("{fault}: {log}"))
     }
 
+    /// A kernel of one axis and no arguments. It is skipped if it needs 64 bits that the device lacks.
+    pub fn wide_wgsl(&self, source: &str, parameters: &[Parameter]) -> Option<Program> {
+        let (bodies, args) = (&[Body::Wgsl(source)], Element::Opaque(0));
+        match self.prepare(&Kernel { bodies, axes: 1, group: None, parameters, args }) {
+            Err((Fault::Unsupported, log)) if parameters[0].element.bytes() == 8 => {
+                skip(&log);
+                None
+            }
+            prepared => Some(prepared.unwrap()),
+        }
+    }
+
     pub fn add(&self) -> Program {
         self.wgsl(ADD, 1, &[parameter(Mode::Write, 1, Element::U32)], 4)
     }

@@ -1,9 +1,13 @@
 //! Amends naga's SPIR-V where drivers would otherwise get floating point wrong.
 
+use super::formula::Formula;
 use crate::abilities::Abilities;
 use rspirv::{
-    dr::{Builder, Instruction, Operand},
-    spirv::{Capability, ExecutionMode, GlslStd450Op, Op, Word},
+    dr::{
+        Builder, Instruction,
+        Operand::{IdRef, LiteralExtInstInteger},
+    },
+    spirv::{Capability, ExecutionMode, GlslStd450Op as Glsl, Op, Word},
 };
 use std::mem;
 
@@ -23,13 +27,12 @@ pub fn keep_special_values(builder: &mut Builder, abilities: &Abilities) {
     }
 }
 
-/// Drivers find `tanh` by dividing exponentials, which overflow to NaN. Each `tanh(x)` becomes
-/// `select(tanh(x), sign(x), abs(x) > 10)`.
-pub fn saturate_tanh(builder: &mut Builder) {
+/// Puts a formula in the place of each instruction that the driver may get wrong.
+pub fn replace_unreliable(builder: &mut Builder, abilities: &Abilities) {
     let mut functions = mem::take(&mut builder.module_mut().functions);
     for block in functions.iter_mut().flat_map(|function| &mut function.blocks) {
         for instruction in mem::take(&mut block.instructions) {
-            match saturated(builder, &instruction) {
+            match replacement(builder, &instruction, abilities) {
                 Some(instructions) => block.instructions.extend(instructions),
                 None => block.instructions.push(instruction),
             }
@@ -38,36 +41,61 @@ pub fn saturate_tanh(builder: &mut Builder) {
     builder.module_mut().functions = functions;
 }
 
-fn saturated(builder: &mut Builder, original: &Instruction) -> Option<[Instruction; 5]> {
-    let named = |function| Operand::LiteralExtInstInteger(function as u32);
-    let [set, function, x] = &original.operands[..] else { return None };
-    if *function != named(GlslStd450Op::Tanh) {
-        return None;
-    }
-    let (ty, (truth, limit)) = (original.result_type, limit(builder, original.result_type?));
-    let [tanh, sign, abs, is_large] = [(); 4].map(|()| builder.id());
-    let call = |id, function| {
-        Instruction::new(Op::ExtInst, ty, Some(id), vec![set.clone(), named(function), x.clone()])
+fn replacement(
+    builder: &mut Builder,
+    original: &Instruction,
+    abilities: &Abilities,
+) -> Option<Vec<Instruction>> {
+    let (function, x, y) = match (original.class.opcode, &original.operands[..]) {
+        (Op::ExtInst, &[_, LiteralExtInstInteger(name), IdRef(x)]) => {
+            (Some(Glsl::from_u32(name)?), x, None)
+        }
+        (Op::FRem, &[IdRef(x), IdRef(y)]) => (None, x, Some(y)),
+        _ => return None,
     };
-    let ids = |ids: &[Word]| ids.iter().copied().map(Operand::IdRef).collect();
-    Some([
-        call(tanh, GlslStd450Op::Tanh),
-        call(sign, GlslStd450Op::FSign),
-        call(abs, GlslStd450Op::FAbs),
-        Instruction::new(Op::FOrdGreaterThan, Some(truth), Some(is_large), ids(&[abs, limit])),
-        Instruction::new(Op::Select, ty, original.result_id, ids(&[is_large, sign, tanh])),
-    ])
+    let mut formula = Formula::of_type(builder, original.result_type?)?;
+    // Without AVX-512, lavapipe rounds an `f64` as it would an `f32`, but in `floor` and `ceil`.
+    let misrounds = abilities.is_software && formula.is_double;
+    let value = match (function, y) {
+        (Some(Glsl::Tanh), _) => tanh(&mut formula, x),
+        (Some(Glsl::Trunc), _) if misrounds => trunc(&mut formula, x),
+        (Some(Glsl::RoundEven), _) if misrounds => round_ties_even(&mut formula, x),
+        (_, Some(divisor)) if misrounds => remainder(&mut formula, x, divisor),
+        _ => return None,
+    };
+    Some(formula.finish(value, original.result_id))
 }
 
-/// For `f32` or a vector of them: the type of a comparison, and the limit as a constant.
-fn limit(builder: &mut Builder, ty: Word) -> (Word, Word) {
-    let (truth, float) = (builder.type_bool(), builder.type_float(32, None));
-    let limit = builder.constant_bit32(float, TANH_SATURATES.to_bits());
-    match (2..=4).find(|&len| builder.type_vector(float, len) == ty) {
-        Some(len) => (
-            builder.type_vector(truth, len),
-            builder.constant_composite(ty, (0..len).map(|_| limit)),
-        ),
-        None => (truth, limit),
-    }
+/// Drivers divide exponentials, which overflow to NaN.
+fn tanh(f: &mut Formula<'_>, x: Word) -> Word {
+    let [tanh, sign, size] = [Glsl::Tanh, Glsl::FSign, Glsl::FAbs].map(|it| f.call(it, x));
+    let limit = f.constant(TANH_SATURATES);
+    let is_large = f.test(Op::FOrdGreaterThan, [size, limit]);
+    f.apply(Op::Select, [is_large, sign, tanh])
+}
+
+fn trunc(f: &mut Formula<'_>, x: Word) -> Word {
+    let [below, above] = [Glsl::Floor, Glsl::Ceil].map(|it| f.call(it, x));
+    let zero = f.constant(0.0);
+    let is_negative = f.test(Op::FOrdLessThan, [x, zero]);
+    f.apply(Op::Select, [is_negative, above, below])
+}
+
+fn round_ties_even(f: &mut Formula<'_>, x: Word) -> Word {
+    let [below, above] = [Glsl::Floor, Glsl::Ceil].map(|it| f.call(it, x));
+    let half = f.constant(0.5);
+    let (rest, pairs) = (f.apply(Op::FSub, [x, below]), f.apply(Op::FMul, [below, half]));
+    let whole_pairs = f.call(Glsl::Floor, pairs);
+    let is_odd = f.test(Op::FOrdLessThan, [whole_pairs, pairs]);
+    let [from_odd, from_even] =
+        [Op::FOrdGreaterThanEqual, Op::FOrdGreaterThan].map(|it| f.test(it, [rest, half]));
+    let rises = f.test(Op::Select, [is_odd, from_odd, from_even]);
+    f.apply(Op::Select, [rises, above, below])
+}
+
+fn remainder(f: &mut Formula<'_>, x: Word, divisor: Word) -> Word {
+    let quotient = f.apply(Op::FDiv, [x, divisor]);
+    let times = trunc(f, quotient);
+    let taken = f.apply(Op::FMul, [times, divisor]);
+    f.apply(Op::FSub, [x, taken])
 }

@@ -44,7 +44,7 @@ pub fn link(
     builder.module_mut().entry_points[0].operands[2] = ENTRY.to_str()?.into();
     drop_shared_layouts(&mut builder);
     super::floats::keep_special_values(&mut builder, abilities);
-    super::floats::saturate_tanh(&mut builder);
+    super::floats::replace_unreliable(&mut builder, abilities);
 
     // naga leaves out the functions that cannot be reached.
     let find = |&stub: &Stub| Some((stub, find_function(builder.module_ref(), &stub.name())?));

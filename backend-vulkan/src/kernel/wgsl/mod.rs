@@ -13,6 +13,7 @@
 mod check;
 mod entry;
 mod floats;
+mod formula;
 mod glue;
 mod link;
 mod scan;
