@@ -3,7 +3,10 @@
 //! Each rank tells the next of its steps, and checks its own against those of the one before. So a
 //! rank that strays is found out, at a cost that does not grow with the number of ranks.
 
-use super::wire::{put, put_text, take, take_text};
+use super::{
+    Role,
+    wire::{put, put_text, take, take_text},
+};
 use crate::name::Name;
 use hairspring_core::window::Seq;
 use std::collections::VecDeque;
@@ -13,7 +16,7 @@ const HISTORY: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
 pub(super) enum Step {
-    Task(Name),
+    Task(Name, Role),
     Finish,
     End,
 }
@@ -21,7 +24,8 @@ pub(super) enum Step {
 impl std::fmt::Display for Step {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Task(name) => name.fmt(f),
+            Self::Task(name, Role::Task) => name.fmt(f),
+            Self::Task(name, Role::Program) => write!(f, "a read or an upload ({name})"),
             Self::Finish => f.write_str("a call of `finish`"),
             Self::End => f.write_str("the end of its queue"),
         }

@@ -78,7 +78,7 @@ impl Cluster {
         Ok(Self { network: Some(Arc::new(network)), ..Self::dry(rank, ranks)? })
     }
 
-    /// The one that this process was started in.
+    /// The one that this process was started in, unless it is a task that asks.
     pub(crate) fn found() -> Result<Self> {
         cfg_select! {
             feature = "mpi" => mpi::found(),

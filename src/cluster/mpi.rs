@@ -9,7 +9,7 @@ use super::{
     courier::pause,
     roster::{Roster, Seat},
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, queue::is_inside_task};
 use mpi::{
     Threading,
     collective::SystemOperation,
@@ -49,7 +49,7 @@ struct Keeper {
 }
 
 pub(super) fn found() -> Result<Cluster> {
-    if LAUNCHED.iter().all(|name| env::var_os(name).is_none()) {
+    if LAUNCHED.iter().all(|name| env::var_os(name).is_none()) || is_inside_task() {
         return Ok(Cluster::alone());
     }
     let own = WORLD.get_or_init(|| (!environment::is_initialized()).then(initialise));

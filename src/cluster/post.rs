@@ -238,7 +238,12 @@ impl Office {
     #[cold]
     fn dispute(&mut self, Difference { step, ours, theirs }: Difference) {
         let (rank, other) = (self.rank, (self.rank + self.ranks - 1) % self.ranks);
-        let how = if ours == theirs { ", with other data or boxes" } else { "" };
+        let how = if ours == theirs {
+            ", with other data, boxes or options. Data is known by its name, or else by the order \
+             in which it was made"
+        } else {
+            ""
+        };
         self.announce_breach(format!(
             "the ranks' programs first differ at step {step}: \
              rank {other} has {theirs}, and rank {rank} has {ours}{how}"

@@ -2,7 +2,7 @@
 
 use crate::ErrorKind;
 use bytemuck::Pod;
-use std::{fmt, io::Write};
+use std::{fmt, io::Write, iter};
 
 /// What a message starts with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -96,5 +96,27 @@ impl fmt::Display for Report {
             ErrorKind::Diverged => f.write_str(&self.text),
             _ => write!(f, "on rank {}, {}", self.rank, self.text),
         }
+    }
+}
+
+/// The failures that nobody has seen.
+#[derive(Clone, Default)]
+pub(super) struct Tally {
+    /// In program order.
+    pub(super) reports: Vec<Report>,
+    /// Those past what a queue keeps.
+    pub(super) only_counted: usize,
+}
+
+impl Tally {
+    pub(super) fn put(&self, message: &mut Vec<u8>) {
+        put(message, self.only_counted);
+        self.reports.iter().for_each(|report| report.put(message));
+    }
+
+    pub(super) fn of(mut bytes: &[u8]) -> Self {
+        let only_counted = take(&mut bytes);
+        let reports = iter::from_fn(|| (!bytes.is_empty()).then(|| Report::take(&mut bytes)));
+        Self { reports: reports.collect(), only_counted }
     }
 }

@@ -22,13 +22,15 @@ pub(crate) struct Home {
     /// The queue that it was made for, if any.
     queue: Option<(Owner, Arc<Shared>)>,
     runtime: Runtime,
+    /// In a cluster, how many resources that queue had made before.
+    pub(crate) serial: u32,
 }
 
 impl Home {
     #[inline]
     pub(crate) fn new(runtime: &Runtime, window: Option<&Arc<Shared>>) -> Self {
         let queue = window.map(|window| (window.tenant(), Arc::clone(window)));
-        Self { queue, runtime: runtime.clone() }
+        Self { queue, runtime: runtime.clone(), serial: 0 }
     }
 }
 
@@ -115,7 +117,7 @@ impl Drop for Handle {
         }
         // SAFETY: this is the last handle, so the home and the handles' count are ours.
         let (home, remains) = unsafe { ((*self.0.tenure.home.get()).take(), self.0.into_count()) };
-        let Home { queue, runtime } = &home.expect("only the last handle takes it");
+        let Home { queue, runtime, .. } = &home.expect("only the last handle takes it");
         match queue {
             Some((queue, window)) if !remains.is_frozen() => window.bury_for(*queue, remains),
             _ => runtime.bury_in(remains.readers.get(), remains),

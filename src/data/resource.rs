@@ -15,6 +15,7 @@ use hairspring_core::{
 };
 use std::{
     fmt,
+    hash::Hash,
     mem::ManuallyDrop,
     ops::Deref,
     ptr::NonNull,
@@ -41,6 +42,8 @@ pub struct Resource {
     pub(crate) marks: MarkCell,
     /// Zero for an object.
     dimensions: u8,
+    /// That of its [`Home`].
+    serial: u32,
     /// For frozen data, the windows that have been given it.
     pub(crate) readers: ReaderCell,
     pub(crate) memory: Memory,
@@ -77,6 +80,7 @@ impl Resource {
             owner: AtomicU64::new(owner.0),
             marks: MarkCell::default(),
             dimensions: shape.len() as u8,
+            serial: home.as_ref().map_or(0, |home| home.serial),
             readers: ReaderCell::default(),
             memory,
             layouts: Layouts::default(),
@@ -99,6 +103,11 @@ impl Resource {
     #[inline]
     pub(crate) fn id(&self) -> u64 {
         self.id
+    }
+
+    /// What tells it from its like in the same way on every rank: its name, or else when it was made.
+    pub(crate) fn identity(&self) -> impl Hash {
+        self.name.get().ok_or(self.serial)
     }
 
     #[inline]

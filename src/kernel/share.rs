@@ -206,7 +206,7 @@ impl<C: Chunked> Spread<C> {
             }
             member.declare((self.shares, self.whole.split), uses);
             self.each(|access| member.declare(access.reach.mapping, &|_| ()));
-            member.begin(station, name)?;
+            member.begin(station, name, Role::Task)?;
             member.share_failures(station, name, uses)?;
             self.each(|access| {
                 if access.reach.mode.reads() {

@@ -28,7 +28,7 @@ pub use scope::{Borrowing, Scope};
 
 pub(crate) use admission::Fate;
 pub(crate) use scratch::{Runner, Scratch};
-pub(crate) use shared::{Settings, Shared};
+pub(crate) use shared::{Settings, Shared, is_inside_task};
 pub(crate) use station::{Station, layout_of_both, stage, stage_both};
 pub(crate) use stations::Stations;
 pub(crate) use storage::MAX_ENTRY_BYTES;
@@ -112,7 +112,9 @@ impl<B> Queue<B> {
     /// What the handles to this queue's data keep alive.
     #[inline]
     fn home(&self) -> Home {
-        Home::new(&self.runtime, Some(self.station.shared()))
+        let mut home = Home::new(&self.runtime, Some(self.station.shared()));
+        home.serial = self.station.member.as_ref().map_or(0, |member| member.next_serial());
+        home
     }
 
     /// Hands a value over to this queue's tasks.

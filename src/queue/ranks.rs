@@ -1,6 +1,6 @@
 //! Where a queue meets its cluster. Alone, each of these is one test of a pointer.
 
-use super::{Pinned, Queue, Shared, Station, shared::driving, unseen};
+use super::{Pinned, Queue, Shared, Station, is_inside_task, shared::driving, unseen};
 use crate::{
     Result,
     cluster::{Cluster, Division, Member, Role},
@@ -33,10 +33,11 @@ impl<B> Queue<B> {
 }
 
 impl Station {
+    /// A task's own queue joins nothing: no other rank need run that task, or run it just then.
     #[inline]
     pub(crate) fn join(&mut self, cluster: &Cluster) {
         self.rank = None;
-        if cluster.ranks() > 1 {
+        if cluster.ranks() > 1 && !is_inside_task() {
             self.member = Some(Member::join(cluster, self.shared()));
         }
     }

@@ -59,8 +59,10 @@ impl Queue {
         let scope = Ending(unsafe { NonNull::from(&mut *self).cast::<Scope<'env>>().as_mut() });
         let result = body(scope.0);
         drop(scope);
-        // If `body` failed, the tasks' own failures stay unseen for later.
-        result.and_then(|value| self.finish().map(|()| value))
+        // The ranks meet even if `body` has failed on some. There the tasks' failures stay unseen.
+        let finished = self.station.finish();
+        let value = result?;
+        finished.and_then(|()| self.station.shared().unseen.take()).map(|()| value)
     }
 }
 

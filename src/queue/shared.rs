@@ -63,6 +63,11 @@ thread_local! {
     static RUNNING: Cell<(*const Shared, Option<Seq>)> = const { Cell::new((ptr::null(), None)) };
 }
 
+/// Whether this thread is running a task, of any queue.
+pub(crate) fn is_inside_task() -> bool {
+    RUNNING.get().1.is_some()
+}
+
 /// Runs `drive`, and then forgets the tasks that it ran.
 ///
 /// Users' code cannot unwind into a driver. If anything else did, a scope would end before its

@@ -51,8 +51,16 @@ impl Unseen {
         Error::of_failure(failure)
     }
 
-    pub(crate) fn remove_all(&self) -> Vec<Failure> {
-        std::mem::take(&mut self.list().kept)
+    /// Those that were kept, and the number of the others.
+    pub(crate) fn remove_all(&self) -> (Vec<Failure>, usize) {
+        let List { kept, only_counted } = std::mem::take(&mut *self.list());
+        (kept, only_counted)
+    }
+
+    /// Counts failures that are not known one by one.
+    pub(crate) fn add_count(&self, count: usize) {
+        self.any.fetch_or(count > 0, Ordering::Relaxed);
+        self.list().only_counted += count;
     }
 
     /// Reports them all. Every task submitted has finished.
@@ -64,7 +72,7 @@ impl Unseen {
     #[cold]
     fn take_all(&self) -> Result {
         self.any.store(false, Ordering::Relaxed);
-        let List { kept, only_counted } = std::mem::take(&mut *self.list());
+        let (kept, only_counted) = self.remove_all();
         let mut errors = kept.into_iter().map(Error::of_failure);
         match (errors.next(), errors.len() + only_counted) {
             (Some(first), others) => Err(first.and_others(errors.collect(), others)),

@@ -2,7 +2,10 @@
 
 use crate::{rig::on_ranks, running::on_queues};
 use hairspring::{Error, ErrorKind, Runtime, kernel::Sum};
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::{
+    io,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+};
 
 fn assert_names(error: &Error, words: &[&str]) {
     assert_eq!(error.kind(), ErrorKind::Diverged, "{error}");
@@ -34,7 +37,10 @@ fn a_read_on_one_rank_alone_does_not_hang() {
         q.kernel(64, cells.write()).run(|_, _| ())?;
         let outcome =
             if cluster.rank() == 0 { q.named("peek").read(&cells).map(drop) } else { q.finish() };
-        assert_names(&outcome.unwrap_err(), &["step 2", "rank 0 has task `peek`", "`finish`"]);
+        assert_names(
+            &outcome.unwrap_err(),
+            &["step 2", "rank 0 has a read or an upload (task `peek`)", "`finish`"],
+        );
         Ok(())
     });
 }
@@ -48,7 +54,84 @@ fn other_boxes_are_a_difference_even_if_nothing_is_sent() {
             q.named("fill").task(cells.at(0..len).write(), |_| ())?;
             (0..100_000).try_for_each(|_| q.task((), |()| ()))
         };
-        assert_names(&program().unwrap_err(), &["step 601", "`fill`, with other data or boxes"]);
+        assert_names(&program().unwrap_err(), &["step 601", "`fill`, with other data, boxes"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn like_buffers_in_another_order_are_a_difference() {
+    for (is_named, is_frozen) in [(false, false), (true, false), (false, true), (true, true)] {
+        on_queues(|q, cluster| {
+            let sum = q.buffer::<u32, 1>(6)?;
+            let mut terms = [1, 2].map(|n| {
+                let term = q.buffer_from(6, &[n; 6]).unwrap();
+                if is_named { term.named(n.to_string()) } else { term }
+            });
+            terms.rotate_left(usize::from(cluster.rank() == 1));
+            let [term, _] = terms;
+            let add = || {
+                if is_frozen {
+                    let term = q.freeze(term)?;
+                    q.kernel(6, (term.read(), sum.write())).run(|_, _| ())?;
+                } else {
+                    q.kernel(6, (term.read(), sum.write())).run(|_, _| ())?;
+                }
+                q.read(&sum)
+            };
+            assert_names(&add().unwrap_err(), &["step 1", "with other data"]);
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn named_data_may_be_made_in_any_order() {
+    on_queues(|q, cluster| {
+        let mut numbers = [1, 2, 3];
+        numbers.rotate_left(cluster.rank() % 3);
+        let mut terms =
+            numbers.map(|n| (n, q.buffer_from(6, &[n; 6]).unwrap().named(n.to_string())));
+        terms.sort_by_key(|(n, _)| *n);
+        for (n, term) in terms {
+            q.kernel(6, term.write()).run(|_, mut term| term.iter_mut().for_each(|x| *x *= 10))?;
+            assert_eq!(q.read(&term)?, [10 * n; 6]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_scope_that_fails_on_one_rank_keeps_them_in_step() {
+    on_queues(|q, cluster| {
+        let mut cells = [0; 6];
+        let outcome = q.scope(|scope| {
+            let cells = scope.borrow_mut(6, &mut cells)?;
+            scope.kernel(6, cells.write()).run(|_, mut cells| cells.as_mut_slice().fill(1))?;
+            if cluster.rank() == 1 { Err(io::Error::other("no room").into()) } else { Ok(()) }
+        });
+        assert_eq!((outcome.is_err(), cells), (cluster.rank() == 1, [1; 6]));
+        q.runtime().queue().finish()?;
+        q.finish()
+    });
+}
+
+#[test]
+fn a_queue_that_a_task_makes_is_its_ranks_alone() {
+    fn count(runtime: &Runtime) -> hairspring::Result<u32> {
+        let mut q = runtime.queue();
+        let sum = q.buffer::<u32, 1>(1)?;
+        q.kernel(12, sum.overwrite().reduce(Sum))
+            .run(|chunk, mut sum| sum.add(chunk.len() as u32))?;
+        Ok(q.read(&sum)?[0])
+    }
+    on_queues(|q, _| {
+        let (counts, runtime) = (q.buffer::<u32, 1>(2)?, q.runtime().clone());
+        q.on_rank(1)?.task(counts.overwrite(), move |counts| -> hairspring::Result {
+            counts.copy_from_slice(&[count(&runtime)?, count(&Runtime::new()?)?]);
+            Ok(())
+        })?;
+        assert_eq!(q.read(&counts)?, [12, 12]);
         Ok(())
     });
 }

@@ -152,3 +152,13 @@ fn a_kernel_that_runs_whole_on_each_rank_hides_no_failure() {
         Ok(())
     });
 }
+
+#[test]
+fn failures_past_those_that_are_kept_are_counted_on_every_rank() {
+    on_queues(|q, _| {
+        (0..400).try_for_each(|_| q.on_rank(1)?.task((), |()| Err("no")))?;
+        let error = q.finish().unwrap_err().to_string();
+        assert!(error.contains("399 more"), "{error}");
+        q.finish()
+    });
+}

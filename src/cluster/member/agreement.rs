@@ -3,7 +3,12 @@
 use super::Member;
 use crate::{
     Error, Result,
-    cluster::{Report, directory::Way, log::Step, wire::Tag},
+    cluster::{
+        Report,
+        directory::Way,
+        log::Step,
+        wire::{Tag, Tally},
+    },
     failure::Failure,
     name::Name,
     queue::Station,
@@ -23,17 +28,19 @@ impl Member {
     /// Waits for every rank's tasks. Then all ranks have the same unseen failures.
     pub(crate) fn finish(&mut self, station: &mut Station) -> Result {
         self.arrive(station, Step::Finish)?;
-        let own = station.shared().unseen.remove_all();
+        let unseen = &station.shared().unseen;
+        let (own, only_counted) = unseen.remove_all();
         let reports = own.iter().map(|failure| self.post.office().export(failure));
-        let reports: Vec<_> = reports.collect();
-        let all = self.agree(reports.clone());
+        let ours = Tally { reports: reports.collect(), only_counted };
+        let all = self.agree(ours.clone());
         let restore = |report: &Report| -> Failure {
-            let index = reports.iter().position(|own| own == report);
+            let index = ours.reports.iter().position(|own| own == report);
             let import = || self.post.office().import(Arc::new(report.clone()));
             index.map_or_else(import, |index| own[index].clone())
         };
-        let failures = all.as_ref().unwrap_or(&reports).iter().map(restore);
-        failures.for_each(|failure| station.shared().unseen.add(failure));
+        let known = all.as_ref().unwrap_or(&ours);
+        known.reports.iter().for_each(|report| unseen.add(restore(report)));
+        unseen.add_count(known.only_counted);
         all.map(drop)
     }
 
@@ -45,7 +52,7 @@ impl Member {
         self.dismiss_courier();
         let seat = self.seat.take();
         let part = move || {
-            let ended = arrived.and_then(|()| self.agree(Vec::new()));
+            let ended = arrived.and_then(|()| self.agree(Tally::default()));
             self.collect_credit();
             self.has_ended = true;
             ended.err().filter(|_| !had_told).iter().for_each(log);
@@ -76,51 +83,51 @@ impl Member {
         station.publish().and(station.drain()).and(taken)
     }
 
-    /// All ranks' reports in program order, by way of rank 0, once each has checked all its steps.
-    fn agree(&mut self, mut reports: Vec<Report>) -> Result<Vec<Report>> {
+    /// All ranks' failures, by way of rank 0, once each has checked all its steps.
+    fn agree(&mut self, mut tally: Tally) -> Result<Tally> {
         if self.post.is_dry {
-            return Ok(reports);
+            return Ok(tally);
         }
         let checked = self.post.wait(|office| office.log.checked >= self.steps).check_breach();
         checked.inspect_err(|_| self.has_told = true)?;
         if self.rank > 0 {
-            self.tell(0, &reports);
+            self.tell(0, &tally);
             return self.listen(0);
         }
         for rank in 1..self.ranks {
-            reports.extend(self.listen(rank)?);
+            let Tally { reports, only_counted } = self.listen(rank)?;
+            tally.reports.extend(reports);
+            // These may be the same tasks on each rank, so a sum could be too large.
+            tally.only_counted = tally.only_counted.max(only_counted);
         }
-        reports.sort_by_key(|report| report.step);
+        tally.reports.sort_by_key(|report| report.step);
         // A task that has failed alike on several ranks has failed once.
-        reports.dedup_by(|later, first| {
+        tally.reports.dedup_by(|later, first| {
             (later.step, &later.text) == (first.step, &first.text) && later.rank != first.rank
         });
-        (1..self.ranks).for_each(|rank| self.tell(rank, &reports));
-        Ok(reports)
+        (1..self.ranks).for_each(|rank| self.tell(rank, &tally));
+        Ok(tally)
     }
 
-    fn tell(&mut self, to: usize, reports: &[Report]) {
+    fn tell(&mut self, to: usize, tally: &Tally) {
         let tag = self.next_tag(Way::Out, to);
         let mut office = self.post.office();
         let mut message = office.draft(tag);
-        reports.iter().for_each(|report| report.put(&mut message));
+        tally.put(&mut message);
         office.send(to, message);
         self.post.leave(office);
     }
 
-    fn listen(&mut self, from: usize) -> Result<Vec<Report>> {
+    fn listen(&mut self, from: usize) -> Result<Tally> {
         let tag = self.next_tag(Way::In, from);
         let mut office = self.post.wait(|office| office.has_mail(from, tag));
         let Some(message) = office.take_mail(from, tag) else {
             self.has_told = true;
-            return office.check_breach().map(|()| Vec::new());
+            return office.check_breach().map(|()| Tally::default());
         };
-        let (mut reports, mut rest) = (Vec::new(), &message[Tag::BYTES..]);
-        while !rest.is_empty() {
-            reports.push(Report::take(&mut rest));
-        }
+        let tally = Tally::of(&message[Tag::BYTES..]);
         office.recycle(message);
-        Ok(reports)
+        Ok(tally)
     }
 }
 

@@ -28,7 +28,10 @@ use hairspring_core::window::Seq;
 use rustc_hash::FxHasher;
 use std::{
     hash::{Hash, Hasher},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
     thread::{self, JoinHandle},
 };
 
@@ -43,6 +46,8 @@ pub(crate) struct Member {
     courier: Option<JoinHandle<()>>,
     /// Until the queue is dropped.
     seat: Option<Seat>,
+    /// The buffers and objects that the queue has made. Relaxed: it only counts.
+    made: AtomicU32,
     steps: u64,
     /// Of all the steps so far.
     digest: FxHasher,
@@ -75,6 +80,7 @@ impl Member {
             courier: courier.ok(),
             seat: Some(cluster.roster.seat()),
             post,
+            made: AtomicU32::new(0),
             steps: 0,
             digest: FxHasher::default(),
             place: None,
@@ -86,6 +92,11 @@ impl Member {
         })
     }
 
+    /// For a new buffer or object.
+    pub(crate) fn next_serial(&self) -> u32 {
+        self.made.fetch_add(1, Relaxed)
+    }
+
     /// Begins the step for a task that is not split, and submits its transfers.
     pub(crate) fn supply(
         &mut self,
@@ -95,7 +106,7 @@ impl Member {
         uses: Each<'_>,
     ) -> Result {
         self.declare((division, role), uses);
-        self.begin(station, name)?;
+        self.begin(station, name, role)?;
         match (division, role) {
             (_, Role::Program) => self.dispel(station, name, Doubt::Slight, uses)?,
             (Division::One(_), _) => self.share_failures(station, name, uses)?,
@@ -130,14 +141,16 @@ impl Member {
         division.hash(&mut self.digest);
         uses(&mut |Use { resource, rect, mode }| {
             let number = if resource.is_frozen() { 0 } else { self.directory.number(resource) };
-            (number, resource.rect().end, resource.size(), rect, mode).hash(&mut self.digest);
+            (number, resource.identity(), resource.rect().end, resource.size())
+                .hash(&mut self.digest);
+            (rect, mode).hash(&mut self.digest);
         });
     }
 
     /// Begins the step for a task.
-    pub(crate) fn begin(&mut self, station: &mut Station, name: Name) -> Result {
+    pub(crate) fn begin(&mut self, station: &mut Station, name: Name, role: Role) -> Result {
         name.hash_words(&mut self.digest);
-        self.take_step(station, Step::Task(name), name)
+        self.take_step(station, Step::Task(name, role), name)
     }
 
     fn take_step(&mut self, station: &mut Station, step: Step, name: Name) -> Result {
@@ -160,7 +173,7 @@ impl Member {
         }
         (self.steps, self.place) = (self.steps + 1, Some(station.tail()));
         office.log.push(step, self.digest.finish(), station.tail());
-        if self.steps.is_multiple_of(BATCH) || !matches!(step, Step::Task(_)) {
+        if self.steps.is_multiple_of(BATCH) || !matches!(step, Step::Task(..)) {
             office.tell_steps();
         }
         self.post.leave(office);
