@@ -55,7 +55,7 @@ impl Runtime {
     /// A new queue. It is cheap enough to make one for each request.
     ///
     /// In a [cluster](crate::cluster), every rank makes the same queues in the same order, and so
-    /// on one thread. A queue that a task makes is that rank's alone.
+    /// on one thread. A queue that a task makes on its own thread is that rank's alone.
     pub fn queue(&self) -> Queue {
         let spare = self.stations().and_then(|mut stations| stations.take_spare());
         let station = spare.unwrap_or_else(|| {

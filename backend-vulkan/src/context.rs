@@ -116,7 +116,7 @@ impl Context {
 
     /// Waits until one of the device's queues has stopped, which on a lost device it has too.
     pub fn drain(&self, queue: &MutexGuard<'_, vk::Queue>) {
-        // SAFETY: the guard keeps other threads from the queue.
+        // SAFETY: a context's queues are its device's, and the guard keeps other threads from this one.
         let _ = unsafe { self.device().queue_wait_idle(**queue) };
     }
 }

@@ -25,7 +25,7 @@ impl std::fmt::Display for Step {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Task(name, Role::Task) => name.fmt(f),
-            Self::Task(name, Role::Program) => write!(f, "a read or an upload ({name})"),
+            Self::Task(name, Role::Program) => write!(f, "a read, upload or call ({name})"),
             Self::Finish => f.write_str("a call of `finish`"),
             Self::End => f.write_str("the end of its queue"),
         }

@@ -239,8 +239,8 @@ impl Office {
     fn dispute(&mut self, Difference { step, ours, theirs }: Difference) {
         let (rank, other) = (self.rank, (self.rank + self.ranks - 1) % self.ranks);
         let how = if ours == theirs {
-            ", with other data, boxes or options. Data is known by its name, or else by the order \
-             in which it was made"
+            ", with other data, boxes or options. Data is known by its name and by the order in \
+             which it was made"
         } else {
             ""
         };

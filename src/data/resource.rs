@@ -105,9 +105,9 @@ impl Resource {
         self.id
     }
 
-    /// What tells it from its like in the same way on every rank: its name, or else when it was made.
+    /// What tells it from its like in the same way on every rank.
     pub(crate) fn identity(&self) -> impl Hash {
-        self.name.get().ok_or(self.serial)
+        (self.name.get(), self.serial)
     }
 
     #[inline]

@@ -39,7 +39,7 @@ fn a_read_on_one_rank_alone_does_not_hang() {
             if cluster.rank() == 0 { q.named("peek").read(&cells).map(drop) } else { q.finish() };
         assert_names(
             &outcome.unwrap_err(),
-            &["step 2", "rank 0 has a read or an upload (task `peek`)", "`finish`"],
+            &["step 2", "rank 0 has a read, upload or call (task `peek`)", "`finish`"],
         );
         Ok(())
     });
@@ -61,13 +61,10 @@ fn other_boxes_are_a_difference_even_if_nothing_is_sent() {
 
 #[test]
 fn like_buffers_in_another_order_are_a_difference() {
-    for (is_named, is_frozen) in [(false, false), (true, false), (false, true), (true, true)] {
+    for is_frozen in [false, true] {
         on_queues(|q, cluster| {
             let sum = q.buffer::<u32, 1>(6)?;
-            let mut terms = [1, 2].map(|n| {
-                let term = q.buffer_from(6, &[n; 6]).unwrap();
-                if is_named { term.named(n.to_string()) } else { term }
-            });
+            let mut terms = [1, 2].map(|n| q.buffer_from(6, &[n; 6]).unwrap().named("term"));
             terms.rotate_left(usize::from(cluster.rank() == 1));
             let [term, _] = terms;
             let add = || {
@@ -86,17 +83,12 @@ fn like_buffers_in_another_order_are_a_difference() {
 }
 
 #[test]
-fn named_data_may_be_made_in_any_order() {
+fn data_that_is_made_and_used_in_another_order_differs_by_name() {
     on_queues(|q, cluster| {
-        let mut numbers = [1, 2, 3];
-        numbers.rotate_left(cluster.rank() % 3);
-        let mut terms =
-            numbers.map(|n| (n, q.buffer_from(6, &[n; 6]).unwrap().named(n.to_string())));
-        terms.sort_by_key(|(n, _)| *n);
-        for (n, term) in terms {
-            q.kernel(6, term.write()).run(|_, mut term| term.iter_mut().for_each(|x| *x *= 10))?;
-            assert_eq!(q.read(&term)?, [10 * n; 6]);
-        }
+        let term =
+            q.runtime().frozen(6, &[0; 6])?.named(if cluster.rank() == 1 { "b" } else { "a" });
+        let outcome = q.kernel(6, term.read()).run(|_, _| ()).and_then(|()| q.finish());
+        assert_names(&outcome.unwrap_err(), &["step 1", "with other data"]);
         Ok(())
     });
 }

@@ -162,3 +162,15 @@ fn failures_past_those_that_are_kept_are_counted_on_every_rank() {
         q.finish()
     });
 }
+
+#[test]
+fn a_failure_that_failed_scopes_leave_unseen_is_reported_once() {
+    on_queues(|q, _| {
+        q.on_rank(1)?.task((), |()| Err("no"))?;
+        for _ in 0..3 {
+            q.scope(|_| Err::<(), _>(std::io::Error::other("no room").into())).unwrap_err();
+        }
+        assert!(q.finish().unwrap_err().to_string().ends_with("failed: no"));
+        q.finish()
+    });
+}

@@ -1,6 +1,6 @@
 //! What kernels compute, and what they cannot reach.
 
-use crate::rig::{Rig, launch, parameter, part};
+use crate::rig::{Rig, in_a_child, launch, parameter, part};
 use bytemuck::{Pod, bytes_of, cast_slice};
 use hairspring_core::{
     Mode::{self, Overwrite, Read, Write},
@@ -166,10 +166,13 @@ fn tanh_saturates_and_keeps_nan() {
     assert!((results[3] - 0.5f32.tanh()).abs() < 1e-5 && results[4].is_nan(), "{results:?}");
 }
 
-/// With `GALLIUM_OVERRIDE_CPU_CAPS=avx`, any lavapipe takes the path that gets some of these wrong.
 #[test]
 fn every_way_to_round_an_f64_is_exact() {
     let Some(rig) = Rig::open() else { return };
+    // Lavapipe's own instructions are right only with AVX-512.
+    if let Some(child) = in_a_child(&[("GALLIUM_OVERRIDE_CPU_CAPS", "sse4.1")]) {
+        assert!(child.status.success(), "{child:?}");
+    }
     type Truth = fn(f64) -> f64;
     let ways: [(&str, Truth); 9] = [
         ("floor(x)", f64::floor),

@@ -13,6 +13,7 @@ use crate::{
     name::Name,
     queue::Station,
 };
+use rustc_hash::FxHashSet;
 use std::{
     hash::Hash,
     mem,
@@ -95,16 +96,15 @@ impl Member {
             return self.listen(0);
         }
         for rank in 1..self.ranks {
-            let Tally { reports, only_counted } = self.listen(rank)?;
+            let Tally { mut reports, only_counted } = self.listen(rank)?;
+            // A task that has failed alike on several ranks has failed once.
+            let known = FxHashSet::from_iter(tally.reports.iter().map(|it| (it.step, &it.text)));
+            reports.retain(|it| !known.contains(&(it.step, &it.text)));
             tally.reports.extend(reports);
             // These may be the same tasks on each rank, so a sum could be too large.
             tally.only_counted = tally.only_counted.max(only_counted);
         }
         tally.reports.sort_by_key(|report| report.step);
-        // A task that has failed alike on several ranks has failed once.
-        tally.reports.dedup_by(|later, first| {
-            (later.step, &later.text) == (first.step, &first.text) && later.rank != first.rank
-        });
         (1..self.ranks).for_each(|rank| self.tell(rank, &tally));
         Ok(tally)
     }
