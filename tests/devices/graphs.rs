@@ -239,3 +239,13 @@ fn a_block_that_writes_part_of_what_it_reads_waits_for_an_earlier_reader() -> Re
     assert!(blocks[1].1.after.contains(&blocks[0].0), "{blocks:?}");
     Ok(())
 }
+
+#[test]
+fn a_dry_run_for_no_devices_runs_on_the_cpu() -> Result {
+    let mut q = dry(0);
+    let row = q.buffer::<f32, 1>(4)?;
+    q.ops(|g| g.set(&row, g.get(&row) + 1.0))?;
+    assert_eq!(q.read(&row)?, [1.0; 4]);
+    assert!(copies(&q.graph()?).is_empty());
+    Ok(())
+}

@@ -60,3 +60,13 @@ fn it_has_to_be_asked_for_in_advance() -> Result {
     assert_eq!(Runtime::new()?.queue().explain().unwrap_err().kind(), ErrorKind::Unsupported);
     Ok(())
 }
+
+#[test]
+fn equal_names_share_a_row_wherever_they_are_stored() -> Result {
+    let mut rig = Rig::new();
+    for name in "step step".split(' ') {
+        rig.q.named(name).task((), |()| ())?;
+    }
+    assert_says(rig.text(), "task `step`: 2 runs on the CPU");
+    Ok(())
+}

@@ -182,3 +182,18 @@ fn a_full_device_is_asked_ever_more_rarely() -> Result {
     assert!((1..=6).contains(&rig.q.explain()?.fallbacks()), "{}", rig.text());
     Ok(())
 }
+
+#[test]
+fn frozen_data_that_is_larger_than_a_block_goes_to_the_device_by_boxes() -> Result {
+    let settings = Settings { block_limit: 512, ..Settings::default() };
+    let mut rig = Rig::with(settings, Runtime::builder().strict(true));
+    let table =
+        rig.q.runtime().frozen([LEN, 8], &Vec::from_iter((0..8 * LEN).map(|it| it as f32)))?;
+    let row = rig.q.buffer::<f32, 2>([1, 8])?;
+    rig.q.pin(Place::Device(0))?;
+    for y in [0, LEN - 1, 7] {
+        rig.q.ops(|g| g.set(&row, g.get(table.at((y, ..))) + 1.0))?;
+        assert_eq!(rig.q.read(&row)?[0], (8 * y + 1) as f32);
+    }
+    Ok(())
+}
