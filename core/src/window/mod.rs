@@ -53,7 +53,7 @@ pub use turn::Turn;
 use crate::pool::Barrier;
 use crate::sync::{Ordering, Padded, UnsafeCell, array_of, const_fn, fence};
 use analysis::{Analysis, Look};
-use board::{Board, Seat};
+use board::{Board, Helper, Seat};
 use core::{fmt, marker::PhantomData, mem::MaybeUninit, ptr::NonNull};
 use crew::Crew;
 use drive::{Driver, Role, serial};
@@ -325,9 +325,9 @@ impl<H: Host> Window<H> {
         Erased(unsafe { self.records().add(self.offset(seq)) }, PhantomData)
     }
 
-    /// Whether a thread that has `seat`, and may run the entries before `end`, could start something.
-    fn has_work(&self, end: Seq, seat: usize) -> bool {
-        self.board.has_parts_for(seat) || self.look(self.oldest(), end) != Look::Nothing
+    /// Whether a thread that may run the entries before `end` could start something.
+    fn has_work(&self, end: Seq, helper: Helper) -> bool {
+        self.board.has_parts_for(helper) || self.look(self.oldest(), end) != Look::Nothing
     }
 }
 
@@ -359,7 +359,7 @@ pub fn attend<H: Host>(host: &H, seat: usize, pace: &mut Pace, stay: impl FnMut(
     };
     if window.crew.leave(is_lookout)
         && oldest != window.tail()
-        && window.has_work(window.tail(), seat)
+        && window.has_work(window.tail(), Helper { seat, last: None })
     {
         recruit(host, 1);
     }
@@ -389,8 +389,10 @@ pub fn help<H: Host>(
 
 /// Sleeps until it is worth calling [`help`] again with the same `seat` and `goal`.
 pub fn doze<H: Host>(host: &H, seat: usize, goal: Goal) {
-    let window = host.window();
-    host.sleep_unless(&|| window.has_reached(goal) || window.has_work(goal.horizon(window), seat));
+    let (window, helper) = (host.window(), Helper { seat, last: goal.limit() });
+    host.sleep_unless(&|| {
+        window.has_reached(goal) || window.has_work(goal.horizon(window), helper)
+    });
 }
 
 /// Returns the oldest unfinished entry. The accesses of those before it are never visited again.

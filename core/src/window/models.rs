@@ -278,7 +278,9 @@ fn every_part_runs_once() {
             Progress::Done
         });
         let helper = Arc::clone(&rig);
-        let helper = thread::spawn(move || helper.window.board.help(1, || pass_on_alert(&*helper)));
+        let seated = super::Helper { seat: 1, last: Some(entry) };
+        let helper =
+            thread::spawn(move || helper.window.board.help(seated, || pass_on_alert(&*helper)));
         rig.wait(Goal::Entry(entry));
         helper.join().unwrap();
     });

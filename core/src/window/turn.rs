@@ -47,7 +47,8 @@ impl<H: Host> Team for Turn<'_, H> {
                 super::recruit(host, helpers);
             };
             let wait = |done: &dyn Fn() -> bool| wait_until(host, done);
-            if helpers > 0 && window.board.try_share(self.seat, batch.clone(), body, invite, wait) {
+            let poster = (self.seq, self.seat);
+            if helpers > 0 && window.board.try_share(poster, batch.clone(), body, invite, wait) {
                 next = batch.end;
             } else {
                 // The idle threads have another entry's loop to do. Ask again after this part.

@@ -1,7 +1,9 @@
 //! What a driver does when it has no entry to run: watch, help with a shared loop, or give up.
 
 use super::{Driver, HEAD_STRIDE, Role};
-use crate::window::{Activity, Host, MAX_ENTRIES, Nanos, Seq, pass_on_alert, pause::Pause};
+use crate::window::{
+    Activity, Host, MAX_ENTRIES, Nanos, Seq, board::Helper, pass_on_alert, pause::Pause,
+};
 
 /// A head that moves a whole stride in this time is fast: its tasks cost less than sharing them.
 const WATCH: Nanos = 2_000;
@@ -134,7 +136,7 @@ impl<'a, H: Host> Driver<'a, H> {
                     return Some(seq);
                 }
                 // One who comes late finds its own seat emptied, and no news there of the others.
-                if is_thorough && may_stay && self.window.board.has_parts_for(self.seat) {
+                if is_thorough && may_stay && self.window.board.has_parts_for(self.helper()) {
                     outlook = self.join_loop(&mut pause);
                 } else if self.pace.is_out_of_order()
                     && is_fast(self.oldest.since(oldest), pause.now - looked_at)
@@ -173,6 +175,14 @@ impl<'a, H: Host> Driver<'a, H> {
             return if pause.is_spent() { outlook } else { Outlook::Fast };
         }
         outlook
+    }
+
+    fn helper(&self) -> Helper {
+        let last = match self.role {
+            Role::Waiter(goal) => goal.limit(),
+            Role::Lookout | Role::Runner => None,
+        };
+        Helper { seat: self.seat, last }
     }
 
     fn is_dry(&self) -> bool {
@@ -214,8 +224,8 @@ impl<'a, H: Host> Driver<'a, H> {
             Role::Lookout | Role::Runner => None,
         };
         let has_finished = || awaited.is_some_and(|seq| states.is_done(seq));
-        let (seat, seen) = (self.seat, &mut self.board_seen);
-        if !pause.spin(time, || board.has_news(seat, seen) || has_finished()) {
+        let (helper, seen) = (self.helper(), &mut self.board_seen);
+        if !pause.spin(time, || board.has_news(helper, seen) || has_finished()) {
             Outlook::Quiet
         } else if has_finished() {
             Outlook::NearGoal
@@ -230,7 +240,7 @@ impl<'a, H: Host> Driver<'a, H> {
             self.stop_looking();
             self.give_notice(self.window.crew.roll_after_stores());
         }
-        self.window.board.help(self.seat, || pass_on_alert(self.host));
+        self.window.board.help(self.helper(), || pass_on_alert(self.host));
         *pause = Pause::begin(self.host);
         Outlook::SharedLoop
     }

@@ -52,10 +52,18 @@ impl Goal {
         self.last() + 1
     }
 
+    /// The last entry that a waiter may run any part of, if it may not run them all.
+    pub(super) fn limit(self) -> Option<Seq> {
+        match self {
+            Self::Entry(seq) => Some(seq),
+            Self::Before(_) => None,
+        }
+    }
+
     /// The end of the entries that a waiter may run.
     pub(super) fn horizon<H: Host>(self, window: &Window<H>) -> Seq {
-        match (self, window.tail.get()) {
-            (Self::Entry(seq), tail) if seq.is_before(tail) => seq + 1,
+        match (self.limit(), window.tail.get()) {
+            (Some(seq), tail) if seq.is_before(tail) => seq + 1,
             (_, tail) => tail,
         }
     }
