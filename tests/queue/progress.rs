@@ -214,3 +214,42 @@ fn a_task_starts_while_every_chunk_of_a_kernel_is_busy() -> Result {
     open.reaches(1);
     q.finish()
 }
+
+#[test]
+fn a_fence_waits_without_running_chunks_of_a_later_kernel() -> Result {
+    let mut q = runtime(1).queue();
+    let (first, later) = (q.buffer::<u8, 1>(1)?, q.buffer::<u8, 1>(64)?);
+    let [began, waited] = [(); 2].map(|()| Count::default());
+    let (bump, gate, waiter) = (began.bumper(), began.gate(), thread::current().id());
+    q.blocking_task(first.write(), move |_| (gate(), thread::sleep(Duration::from_millis(20))).0)?;
+    let (fence, theirs) = (q.fence(&first)?, waited.clone());
+    q.kernel(64, later.write()).run(move |_, _| {
+        if thread::current().id() == waiter && theirs.get() == 0 {
+            return Err("the waiter has run it");
+        }
+        Ok((bump(), theirs.reaches(1)).0)
+    })?;
+    began.reaches(1);
+    fence.wait()?;
+    waited.bump();
+    q.finish()
+}
+
+#[test]
+fn a_lent_thread_is_recalled_from_a_queue_that_has_work_left() -> Result {
+    let pool = Pool::builder().workers(0).lent_workers(1).build().unwrap();
+    let mut q = Runtime::builder().pool(pool.clone()).build()?.queue();
+    let (cell, ran) = (q.buffer::<u8, 1>(1)?, Count::default());
+    for _ in 0..100 {
+        let (ran, pool) = (ran.clone(), pool.spawner());
+        q.task(cell.write(), move |_| {
+            if ran.get() < 10 {
+                thread::sleep(Duration::from_millis(2));
+            }
+            (ran.bump(), pool.wake_workers()).0
+        })?;
+    }
+    pool.lend(|| ran.get() > 0).unwrap();
+    assert!((1..10).contains(&ran.get()), "{ran:?}");
+    q.finish().map(|()| assert_eq!(ran.get(), 100))
+}

@@ -10,7 +10,9 @@ use crate::trace::{Counter, Slice, Trace, traced};
 use crossbeam_utils::CachePadded;
 use hairspring_core::pool::{Platform, Task, Waiter};
 use std::{
-    hint, thread,
+    hint,
+    sync::atomic::AtomicBool,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -43,6 +45,9 @@ pub(super) struct Desk {
     pub(super) helper: Waiter,
     /// The first of its frames.
     pub(super) frames: Frame,
+    /// Whether a lent thread has to ask if it is recalled. Release and Acquire: `wake_workers` pairs
+    /// with `lend`, which then sees the answer. To `has_waiting_work` it is only a hint.
+    pub(super) is_summoned: AtomicBool,
     pub(super) steals: Counter,
     pub(super) sleeps: Counter,
 }
@@ -53,6 +58,7 @@ impl Desk {
             parker: Parker::new(),
             helper: Waiter::new(),
             frames: Frame::chain(),
+            is_summoned: AtomicBool::new(false),
             steals: Counter::default(),
             sleeps: Counter::default(),
         }

@@ -24,7 +24,7 @@ use std::{
         Arc, PoisonError, RwLock,
         atomic::{
             AtomicU8, AtomicUsize,
-            Ordering::{AcqRel, Relaxed, SeqCst},
+            Ordering::{AcqRel, Acquire, Relaxed, SeqCst},
             fence,
         },
     },
@@ -193,8 +193,14 @@ impl Shared {
             io::Error::other("no seat is free for a lent thread: raise `Builder::lent_workers`")
         })?;
         Context::enter(self, self.localise(worker), |context| {
+            let is_summoned = &self.host().desks[context.worker.seat()].is_summoned;
             // Unwinding out of the worker loop would leave this thread counted as searching.
-            let recalled = || job::catch(&recalled).map_err(job::log_unseen).unwrap_or(true);
+            let recalled = || {
+                if is_summoned.load(Relaxed) {
+                    is_summoned.swap(false, Acquire);
+                }
+                job::catch(&recalled).map_err(job::log_unseen).unwrap_or(true)
+            };
             (context.worker).run(|| self.life.has_reached(CLOSED) || recalled());
             while let Some(task) = context.worker.queue().pop() {
                 debug_assert_eq!(task.label(), Label::DETACHED, "no wait's task is left");

@@ -6,7 +6,10 @@ use hairspring_core::pool::{Barrier, Label, Platform};
 use std::{
     cell::Cell,
     fmt, hint, io, iter,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::Ordering::{Relaxed, Release},
+    },
     time::{Duration, Instant},
 };
 
@@ -117,6 +120,8 @@ impl Spawner {
     /// Wakes every sleeping worker, so that a lent one notices that it has been recalled.
     pub fn wake_workers(&self) {
         if !self.is_forked() {
+            let lent = &self.shared.host().desks[self.shared.threads..self.shared.workers];
+            lent.iter().for_each(|desk| desk.is_summoned.store(true, Release));
             self.shared.scheduler.notify_all();
         }
     }
@@ -128,7 +133,8 @@ impl Spawner {
     }
 
     /// Whether a task is waiting that the calling worker could run, so that a long task should
-    /// [`defer`](Self::defer) the rest of its work.
+    /// [`defer`](Self::defer) the rest of its work. It also should if its thread may have been
+    /// [recalled](Self::lend).
     ///
     /// It takes a few loads: it looks at the deferred tasks, the caller's own queue, and one other
     /// thread's, a different one each time.
@@ -138,12 +144,14 @@ impl Spawner {
             static TURN: Cell<usize> = const { Cell::new(0) };
         }
         let scheduler = &self.shared.scheduler;
-        let seats = self.shared.host().desks.len();
-        let other = Some(TURN.get() + 1).filter(|&next| next < seats).unwrap_or(0);
+        let desks = &self.shared.host().desks;
+        let other = Some(TURN.get() + 1).filter(|&next| next < desks.len()).unwrap_or(0);
         TURN.set(other);
         scheduler.platform().has_backlog()
             || scheduler.has_work_at(other)
-            || self.current_worker().is_some_and(|seat| scheduler.has_work_at(seat))
+            || self.current_worker().is_some_and(|seat| {
+                scheduler.has_work_at(seat) || desks[seat].is_summoned.load(Relaxed)
+            })
     }
 
     /// The number of workers: the pool's own threads, and the seats for lent ones.
