@@ -173,10 +173,12 @@ impl<B> Queue<B> {
             let goal = Goal::Entry(self.station.pass_devices()?);
             poll_fn(|cx| self.station.shared().poll(goal, cx)).await?;
         }
+        poll_fn(|cx| self.station.shared().poll_drained(cx)).await;
         self.finish()
     }
 
     /// Waits until the next task, kernel, fence or block of ops can be submitted without blocking.
+    /// A replay of several steps may need more room than that.
     pub async fn ready(&mut self) -> Result {
         while let Err(goal) = self.station.room(MAX_ENTRY_BYTES) {
             poll_fn(|cx| self.station.shared().poll(goal, cx)).await?;

@@ -28,4 +28,9 @@ impl Shared {
             Poll::Pending
         }
     }
+
+    /// Waits for the destructors of an idle window.
+    pub(super) fn poll_drained(&self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.vigil.is_drained_or_wake(cx.waker()) { Poll::Ready(()) } else { Poll::Pending }
+    }
 }

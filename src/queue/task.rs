@@ -255,8 +255,9 @@ impl<'env> Queue<Borrowing<'env>> {
         self.submit_closure(name, uses, task).map_err(TryError::Invalid)
     }
 
-    /// As [`task`](Self::task), for one that mostly sleeps, such as one that writes a file. It runs
-    /// on a thread of its own, and takes no core from the other tasks. Unlike them, it allocates.
+    /// As [`task`](Self::task), for one that mostly sleeps, such as one that writes a file. The next
+    /// free worker hands it to a thread of its own, of which a pool has up to 512. So it takes no core
+    /// from the other tasks. Unlike them, it allocates.
     #[track_caller]
     pub fn blocking_task<A: Accesses, R: Outcome>(
         &mut self,
@@ -308,6 +309,7 @@ impl<B> Queue<B> {
 
     /// Waits for the tasks that conflict with `accesses`, then calls the closure here and now, and
     /// returns what it does. If it would depend on a task that failed, this returns that error.
+    /// A panic in the closure is an error too, and marks what it writes, as in a task.
     ///
     /// ```
     /// let mut q = hairspring::Runtime::new()?.queue();

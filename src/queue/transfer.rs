@@ -19,8 +19,8 @@ unsafe impl<T: Send> Send for Staged<T> {}
 impl<B> Queue<B> {
     /// Overwrites a buffer, or a box of one, with `elements`, taken row by row.
     ///
-    /// Up to 16 KiB are put aside and the call returns at once. With more, it first waits for the
-    /// earlier tasks that use that box.
+    /// Up to 16 KiB are put aside in the queue's window, so the call waits only for room there. With
+    /// more, it first waits for the earlier tasks that use that box.
     #[track_caller]
     pub fn upload<'a, T: Element, const D: usize>(
         &mut self,

@@ -13,6 +13,7 @@ use crate::{
 use hairspring_core::window::{self, Goal, Host};
 use std::{
     collections::VecDeque,
+    mem,
     sync::{Condvar, Mutex, MutexGuard, PoisonError},
     task::Waker,
 };
@@ -33,6 +34,14 @@ struct Lists {
     graves: VecDeque<Grave>,
     /// Values taken from `graves` that wait for the devices, or whose destructors are running.
     dropping: usize,
+    /// The future that waits for all of those to be gone.
+    mourner: Option<Waker>,
+}
+
+impl Lists {
+    fn is_drained(&self) -> bool {
+        self.graves.is_empty() && self.dropping == 0
+    }
 }
 
 impl Vigil {
@@ -74,13 +83,21 @@ impl Vigil {
         }
         let waker = waker.clone();
         let mut lists = self.lists();
-        let is_listed =
-            lists.wakers.iter().any(|listed| listed.0 == goal && listed.1.will_wake(&waker));
-        if !is_listed {
-            lists.wakers.push((goal, waker));
-            window.raise_alert();
-        }
+        // Only a future that borrows the queue has a goal of that kind, so any other has been dropped.
+        let is_outdated = |listed: &&mut (Goal, Waker)| match (listed.0, goal) {
+            (Goal::Before(_), Goal::Before(_)) => true,
+            _ => listed.0 == goal && listed.1.will_wake(&waker),
+        };
+        let replaced = match lists.wakers.iter_mut().find(is_outdated) {
+            Some(listed) => Some(mem::replace(listed, (goal, waker))),
+            None => {
+                lists.wakers.push((goal, waker));
+                window.raise_alert();
+                None
+            }
+        };
         drop(lists);
+        drop(replaced);
         let has_reached = window.has_reached(goal);
         if has_reached {
             self.review(queue);
@@ -108,7 +125,7 @@ impl Vigil {
     }
 
     fn ring_for(&self, lists: &mut Lists) {
-        if std::mem::take(&mut lists.has_sleepers) {
+        if mem::take(&mut lists.has_sleepers) {
             lists.rings = lists.rings.wrapping_add(1);
             self.bell.notify_all();
         }
@@ -124,6 +141,12 @@ impl Vigil {
         let mut lists = self.lists();
         lists.dropping -= 1;
         self.ring_for(&mut lists);
+        if lists.is_drained()
+            && let Some(waker) = lists.mourner.take()
+        {
+            drop(lists);
+            wake(queue, waker);
+        }
     }
 
     /// Wakes and drops all that is due. Wakers and destructors are users' code, so each runs
@@ -136,10 +159,7 @@ impl Vigil {
             if let Some(due) = lists.wakers.iter().position(|&(goal, _)| window.has_reached(goal)) {
                 let (_, waker) = lists.wakers.swap_remove(due);
                 drop(lists);
-                driving(|| {
-                    queue.enter_waker();
-                    survive("a waker", || waker.wake());
-                });
+                wake(queue, waker);
                 lists = self.lists();
             } else if let Some(grave) =
                 lists.graves.pop_front_if(|&mut (end, _)| window.has_reached(Goal::Before(end)))
@@ -162,13 +182,20 @@ impl Vigil {
         }
     }
 
+    /// For a window that is idle: says whether every value buried in it has been dropped. If not,
+    /// `waker` is woken when they have.
+    pub(super) fn is_drained_or_wake(&self, waker: &Waker) -> bool {
+        let (waker, mut lists) = (waker.clone(), self.lists());
+        let is_drained = lists.is_drained();
+        let _replaced = if is_drained { None } else { lists.mourner.replace(waker) };
+        drop(lists);
+        is_drained
+    }
+
     /// For a window that is idle: returns once the devices are too, and every value buried in it has
     /// been dropped.
     pub(super) fn drain(&self, queue: &Shared) {
-        let is_drained = || {
-            let lists = self.lists();
-            lists.graves.is_empty() && lists.dropping == 0
-        };
+        let is_drained = || self.lists().is_drained();
         queue.drain_devices();
         while !is_drained() {
             self.review(queue);
@@ -176,4 +203,11 @@ impl Vigil {
             queue.sleep_unless(&is_drained);
         }
     }
+}
+
+fn wake(queue: &Shared, waker: Waker) {
+    driving(|| {
+        queue.enter_waker();
+        survive("a waker", || waker.wake());
+    });
 }

@@ -246,3 +246,18 @@ fn real_time_starts_from_what_devices_wrote() -> Result {
     fails(q.into_real_time(on_device), ErrorKind::Unsupported, &["no body for the CPU"]);
     Ok(())
 }
+
+#[test]
+fn finishing_can_be_awaited_while_buffers_are_dropped() -> Result {
+    let (mut rig, add) = (Rig::new(2, Settings::default()), add());
+    for round in 0..500 {
+        let x = rig.q.buffer::<f32, 1>(64)?;
+        rig.q.kernel(64, x.write()).launch(&add, 1.0_f32)?;
+        let dropper =
+            if round % 2 == 0 { Some(thread::spawn(|| drop(x))) } else { (drop(x), None).1 };
+        pollster::block_on(rig.q.finished())?;
+        dropper.into_iter().for_each(|dropper| dropper.join().unwrap());
+    }
+    assert_eq!(rig.counters().launches, 500);
+    Ok(())
+}

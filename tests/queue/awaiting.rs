@@ -108,3 +108,41 @@ fn a_small_fence_on_an_idle_queue_needs_no_worker_and_still_shows_failures() -> 
     assert!(!q.fence(&large)?.is_ready());
     Ok(())
 }
+
+#[test]
+fn finishing_awaits_a_destructor_without_blocking() -> Result {
+    struct Slow(Count, Count);
+    impl Drop for Slow {
+        fn drop(&mut self) {
+            (self.0.bump(), self.1.reaches(1)).0
+        }
+    }
+    let mut q = runtime(1).queue();
+    let [start, began, end] = [(); 3].map(|()| Count::default());
+    let (slow, gate) = (q.object(Slow(began.clone(), end.clone())), start.gate());
+    q.task(slow.write(), move |_| gate())?;
+    drop(slow);
+    start.bump();
+    began.reaches(1);
+    let mut finished = pin!(q.finished());
+    assert!(is_pending(&mut finished));
+    end.bump();
+    block_on(finished)
+}
+
+#[test]
+fn a_wait_that_is_given_up_leaves_no_waker_behind_the_next() -> Result {
+    struct Idle;
+    impl Wake for Idle {
+        fn wake(self: Arc<Self>) {}
+    }
+    let (mut q, open) = (runtime(1).queue(), Count::default());
+    let (gate, wakers) = (open.gate(), [(); 5].map(|()| Arc::new(Idle)));
+    q.task((), move |()| gate())?;
+    for waker in wakers.clone().map(Waker::from) {
+        assert!(pin!(q.finished()).poll(&mut Context::from_waker(&waker)).is_pending());
+    }
+    assert_eq!(wakers.each_ref().map(Arc::strong_count), [1, 1, 1, 1, 2]);
+    open.bump();
+    q.finish()
+}
