@@ -2,8 +2,9 @@
 
 use super::{Queue, shared::driving};
 use crate::{
-    Buffer, Element, ErrorKind, Frozen, Result, Shape,
-    data::{Keeper, Owner},
+    Buffer, Element, Error, ErrorKind, Frozen, Result, Shape,
+    data::{Handle, Keeper, Locking, Owner},
+    failure::Failure,
 };
 use hairspring_core::window::Goal;
 use std::{marker::PhantomData, ptr::NonNull};
@@ -17,7 +18,8 @@ pub type Scope<'env> = Queue<Borrowing<'env>>;
 
 impl Queue {
     /// Runs `body` with a queue whose tasks may borrow, and then [finishes](Self::finish) them,
-    /// also if `body` fails or panics.
+    /// also if `body` fails or panics. It fails too if a slice that it hands back is marked by a
+    /// failure, even one that has been seen.
     ///
     /// ```
     /// let mut q = hairspring::Runtime::new()?.queue();
@@ -56,13 +58,16 @@ impl Queue {
         // If this thread could not wait at the end, nothing may be borrowed.
         self.station.shared().seat_to_wait(Goal::Entry(self.station.tail()))?;
         // SAFETY: `Queue` is `repr(C)`, and the two types differ only in a marker.
-        let scope = Ending(unsafe { NonNull::from(&mut *self).cast::<Scope<'env>>().as_mut() });
-        let result = body(scope.0);
-        drop(scope);
+        let scope = unsafe { NonNull::from(&mut *self).cast::<Scope<'env>>().as_mut() };
+        let mut spoiled_by = None;
+        let ending = Ending { scope, spoiled_by: &mut spoiled_by };
+        let result = body(ending.scope);
+        drop(ending);
         // The ranks meet even if `body` has failed on some. There the tasks' failures stay unseen.
         let finished = self.station.finish();
         let value = result?;
-        finished.and_then(|()| self.station.shared().unseen.take()).map(|()| value)
+        finished.and_then(|()| self.station.shared().unseen.take())?;
+        spoiled_by.map_or(Ok(value), |failure| Err(Error::of_failure(failure)))
     }
 }
 
@@ -117,11 +122,15 @@ impl<'env> Scope<'env> {
 }
 
 /// Waits for a scope's tasks and takes its borrows back, also while unwinding.
-struct Ending<'a, 'env>(&'a mut Scope<'env>);
+struct Ending<'a, 'env> {
+    scope: &'a mut Scope<'env>,
+    /// Is given the first failure whose mark is on a slice as that goes back.
+    spoiled_by: &'a mut Option<Failure>,
+}
 
 impl Drop for Ending<'_, '_> {
     fn drop(&mut self) {
-        let station = &mut self.0.station;
+        let station = &mut self.scope.station;
         station.gather_borrowed();
         let drained = station.drain().map(|()| driving(|| station.recall_these(&station.borrowed)));
         if let Err(error) = drained {
@@ -131,6 +140,10 @@ impl Drop for Ending<'_, '_> {
                 std::process::abort();
             }
         }
+        let marked = station.borrowed.iter().map(Handle::resource).filter(|it| it.marks.any());
+        let causes = marked
+            .filter_map(|it| it.marks.edit(Locking::Shared, |marks| marks.first_cause(&it.rect())));
+        *self.spoiled_by = causes.min();
         station.borrowed.drain(..).for_each(|handle| handle.resource().give_back());
     }
 }

@@ -68,3 +68,22 @@ fn a_borrow_cannot_be_written_shared_frozen_recorded_or_kept() -> Result {
     fails(q.record(|r| r.task(forever.read(), |_, ()| ())), Unsupported, &["borrowed"]);
     Ok(())
 }
+
+#[test]
+fn a_slice_that_follows_from_an_earlier_failure_fails_its_scope() -> Result {
+    let (mut q, mut output) = (runtime(1).queue(), [0.0_f32; 4]);
+    let input = q.buffer::<f32, 1>(4)?;
+    q.named("load").task(input.write(), |_| Err("no such file"))?;
+    fails(q.finish(), Failed, &["load"]);
+    let mut frame = |is_mended| {
+        q.scope(|scope| {
+            let output = scope.borrow_mut(4, &mut output)?;
+            scope.ops(|g| g.set(output.at(1..), g.get(input.at(1..)) + 1.0))?;
+            if is_mended { scope.upload(&output, &[7.0; 4]) } else { Ok(()) }
+        })
+    };
+    fails(frame(false), Failed, &["task `load` failed: no such file"]);
+    frame(true)?;
+    assert_eq!(output, [7.0; 4]);
+    q.finish()
+}
