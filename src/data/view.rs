@@ -165,7 +165,7 @@ impl<T, const D: usize> View<'_, T, D> {
 
 /// For a kernel that has left its box.
 pub(crate) const REACH_FURTHER: &str =
-    "a chunk reaches further with `.neighborhood(..)`, `.slice(..)` or `.all()`";
+    "within its buffer, a chunk reaches further with `.neighborhood(..)`, `.slice(..)` or `.all()`";
 
 #[cold]
 #[inline(never)]

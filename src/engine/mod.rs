@@ -237,6 +237,8 @@ impl Engine {
 
     #[cold]
     fn suffer(&mut self, track: TrackId, Mishap { id, origin, fault, harm }: Mishap) {
+        const WITHIN_REPLAY: &str =
+            "in one of the replayed steps that it begins (submit them unrecorded to see which), ";
         let device = track.device().expect("the host's instructions do not fail");
         if self.planner.loss(device).is_some() {
             return;
@@ -245,7 +247,7 @@ impl Engine {
         let source = &self.planner.devices[device];
         let mut reason = match harm {
             Harm::Stray { lapse, is_replay } => {
-                let within = if is_replay { "in the replayed steps that it begins, " } else { "" };
+                let within = if is_replay { WITHIN_REPLAY } else { "" };
                 match lapse {
                     Lapse::Outside { .. } => format!("{source}: {within}{lapse}; {REACH_FURTHER}"),
                     _ => format!("{source}: {within}{lapse}"),

@@ -204,6 +204,27 @@ impl<'a> Glue<'a> {
     }
 }
 
+/// If naga's message is about an accessor that a buffer's access does not give it, the reason.
+pub fn absence(
+    message: &str,
+    declarations: &Declarations<'_>,
+    kernel: &Kernel<'_>,
+) -> Option<String> {
+    let (_, function) = message.strip_suffix('`')?.split_once("identifier: `")?;
+    let mut buffers = declarations.buffers.iter().zip(kernel.parameters).enumerate();
+    buffers.find_map(|(index, (Declaration { name, .. }, parameter))| {
+        let reason = match (function.strip_prefix(name)?, parameter.accumulation) {
+            ("_get" | "_set", Some(_)) => "is a reduction",
+            ("_add" | "_add_at", None) => "has no `.reduce(..)`",
+            ("_set", None) => "only reads",
+            _ => return None,
+        };
+        Some(format!(
+            "there is no `{function}`: `{name}` is given access {index}, counting from 0, which {reason}"
+        ))
+    })
+}
+
 pub fn index_type(axes: usize) -> &'static str {
     ["u32", "vec2<u32>", "vec3<u32>"][axes - 1]
 }

@@ -33,6 +33,7 @@ use naga::{
     proc::{BoundsCheckPolicies, BoundsCheckPolicy},
     valid::{Capabilities, ModuleInfo, ValidationFlags, Validator},
 };
+use scan::Declarations;
 use spv::Capability;
 use std::{cmp::Reverse, error::Error, fmt::Display, iter};
 
@@ -90,7 +91,7 @@ pub fn compile(
     let declarations = scan::scan(source, kernel)?;
     let group = choose_group(kernel, &frame, declarations.has_loops, abilities)?;
     let glue = Glue::new(source, &declarations, kernel, &frame, group, abilities.is_software);
-    let mut module = parse(&glue)?;
+    let mut module = parse(&glue, &declarations, kernel)?;
     check::confine(&mut module, &glue, &declarations, kernel)?;
     let info = validate(&module, &glue)?;
     check::arguments_are_only_read(&module, &info, &glue, &declarations)?;
@@ -149,7 +150,11 @@ fn choose_group(
     Ok(Group::Fixed(shape))
 }
 
-fn parse(glue: &Glue<'_>) -> Result<Module, Refusal> {
+fn parse(
+    glue: &Glue<'_>,
+    declarations: &Declarations<'_>,
+    kernel: &Kernel<'_>,
+) -> Result<Module, Refusal> {
     naga::front::wgsl::parse_str(&glue.text).map_err(|error| {
         let labels = error.labels().map(|(_, label)| label);
         let labels = labels.filter(|label| !error.message().contains(label));
@@ -158,7 +163,8 @@ fn parse(glue: &Glue<'_>) -> Result<Module, Refusal> {
         // Where a name is defined comes before where it is misused.
         let mut spans: Vec<_> = error.labels().map(|(span, _)| span).collect();
         spans.sort_by_key(|span| Reverse(span.to_range().map(|range| range.start)));
-        glue.blame(spans, parts.join("; "))
+        let absence = glue::absence(error.message(), declarations, kernel);
+        glue.blame(spans, absence.unwrap_or_else(|| parts.join("; ")))
     })
 }
 
