@@ -1,5 +1,6 @@
 //! Recordings: a loop body that is checked once and run many times.
 
+mod arena;
 mod real_time;
 mod recorder;
 mod replay;
@@ -11,12 +12,12 @@ use crate::{
     Error, ErrorKind, Result,
     data::{Handle, Owner, Permit, Use, Uses},
     engine::Why,
-    failure::Cause,
     name::Name,
     ops::Plan,
     plan::Portable,
-    queue::{Fate, Runner, Shared, Station},
+    queue::{Fate, Shared, Station},
 };
+use arena::{Arena, Body};
 use replay::Run;
 use std::{fmt, ptr::NonNull, sync::Arc};
 
@@ -37,8 +38,8 @@ struct Tape<A> {
     /// What devices have recorded of these goes before the steps' programs, which it names.
     runs: Vec<Run>,
     steps: Vec<Step<A>>,
-    /// Those of all the steps, in order. It does not change once they refer to it.
-    uses: Vec<Use>,
+    /// It is dropped after the steps, which refer to it.
+    arena: Arena,
     /// The work of the largest step that devices can run.
     most_operations: f32,
     /// The first kernel that only devices can run.
@@ -48,9 +49,6 @@ struct Tape<A> {
     /// Each resource once, with its most demanding use and that use's step.
     resources: Vec<(Handle, Use, Name)>,
 }
-
-/// Runs a step. It may be called only at the step's turn, with the scratch that the step asks for.
-type Body<A> = Box<dyn Fn(A, Runner<'_>) -> Result<(), Cause> + Send + Sync>;
 
 struct Step<A> {
     body: Body<A>,

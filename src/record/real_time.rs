@@ -124,6 +124,7 @@ impl<A: Arguments> RealTime<A> {
     pub fn run(&mut self, arguments: A) -> Result {
         let (mut first, mut others) = (None, 0);
         let (scratch, attempt) = (self.scratch.start(), attempt(&self.queue, &mut self.spoiled));
+        let runner = Runner { team: &Alone, scratch };
         for Step { name, footing, body, .. } in &self.recording.tape.steps {
             let run = || match &footing.block {
                 // SAFETY: the job was checked when recorded and by `into_real_time`, which
@@ -132,7 +133,7 @@ impl<A: Arguments> RealTime<A> {
                     block.plan.run_in(scratch, footing.uses(), &block.scalars);
                     Ok(())
                 },
-                None => body(arguments, Runner { team: &Alone, scratch }),
+                None => body.call(arguments, &runner),
             };
             if let Err(setback) = attempt(*name).run(&OnTape::of(footing), run) {
                 others += usize::from(first.is_some() && matches!(setback, Setback::Failed(_)));

@@ -1,7 +1,8 @@
 //! Making a recording.
 
 use super::{
-    Arguments, Block, Body, Escort, Extras, Footing, ForDevices, OnTape, Recording, Run, Step, Tape,
+    Arena, Arguments, Block, Escort, Extras, Footing, ForDevices, Recording, Run, Step, Tape,
+    arena::Call,
 };
 use crate::{
     Error, ErrorKind, Outcome, Queue, Result,
@@ -13,6 +14,7 @@ use crate::{
     kernel::{self, Bodies, Draft, Kernel, Launch, NO_CPU_BODY, Space},
     name::Name,
     ops::Job,
+    queue::Runner,
 };
 use bytemuck::NoUninit;
 use hairspring_core::Rect;
@@ -24,8 +26,6 @@ use std::{collections::hash_map::Entry, fmt, sync::Arc};
 pub struct Recorder<'q, A> {
     pub(crate) queue: &'q mut Queue,
     tape: Tape<A>,
-    /// How many of the tape's uses each step has.
-    counts: Vec<usize>,
     /// Each resource's index in the tape's list.
     indices: FxHashMap<u64, usize>,
 }
@@ -63,20 +63,15 @@ impl Queue {
         let tape = Tape {
             runs: Vec::new(),
             steps: Vec::new(),
-            uses: Vec::new(),
+            arena: Arena::default(),
             most_operations: 0.0,
             needs_device: None,
             needs_cpu: None,
             resources: Vec::new(),
         };
-        let mut recorder =
-            Recorder { queue: self, tape, counts: Vec::new(), indices: FxHashMap::default() };
+        let mut recorder = Recorder { queue: self, tape, indices: FxHashMap::default() };
         body(&mut recorder)?;
-        let Recorder { queue, mut tape, counts, .. } = recorder;
-        let mut uses = &*tape.uses;
-        for (step, count) in tape.steps.iter_mut().zip(counts) {
-            step.footing.uses = OnTape::of(uses.split_off(..count).expect("they were all listed"));
-        }
+        let Recorder { queue, mut tape, .. } = recorder;
         // In a cluster, transfers come between the steps.
         if queue.station.member.is_none() {
             tape.runs = Run::find_all(&tape.steps);
@@ -104,9 +99,6 @@ impl<A: Arguments> Recorder<'_, A> {
         task: impl Fn(access::Data<'_, X>, A) -> R + Send + Sync + 'static,
     ) -> Result {
         let (name, uses) = self.queue.declare(accesses)?;
-        // SAFETY: the uses are checked, and a body is called only at its step's turn.
-        let body: Body<A> =
-            Box::new(move |arguments, _| task(unsafe { uses.data() }, arguments).into_result());
         let escort = self.escort(name, self.queue.station.division_of_task(), &uses);
         let extras = escort.map(|escort| {
             Box::new(Extras {
@@ -116,7 +108,10 @@ impl<A: Arguments> Recorder<'_, A> {
                 escort: Some(escort),
             })
         });
-        self.push(&uses, Step { body, name, footing: Footing::pending(None), extras })
+        self.push((name, &uses), (None, extras), move |arguments, _: &Runner<'_>| {
+            // SAFETY: the uses are checked, and a body is called only at its step's turn.
+            task(unsafe { uses.data() }, arguments).into_result()
+        })
     }
 
     /// As [`Queue::kernel`].
@@ -141,14 +136,13 @@ impl<A: Arguments> Recorder<'_, A> {
             ForDevices { lend, write_args: Box::new(|_, _| ()), args: 0 }
         });
         let args = block.scalars.clone();
-        let body: Body<A> = Box::new(move |_, runner| {
+        let body = move |_, runner: &Runner<'_>| {
             // SAFETY: these are the job's, and a body is called only at its step's turn.
             unsafe { plan.run(&*uses, &args, runner.team) }.map_err(Cause::Fault)
-        });
+        };
         let escort = self.escort(name, self.queue.station.division_of_ops(), &job);
         let extras = Extras { scratch_bytes: 0, device, why: Why::TooSmall, escort };
-        let footing = Footing::pending(Some(Box::new(block)));
-        self.push(&job, Step { body, name, footing, extras: Some(Box::new(extras)) })
+        self.push((name, &job), (Some(Box::new(block)), Some(Box::new(extras))), body)
     }
 
     /// That of a step that is not split over ranks.
@@ -186,14 +180,16 @@ impl<A: Arguments> Recorder<'_, A> {
     }
 
     #[inline]
-    fn push(&mut self, uses: &impl Uses, step: Step<A>) -> Result {
-        let mut all = std::mem::take(&mut self.tape.uses);
-        let first = all.len();
-        uses.for_each(|used| all.push(used));
-        let held = self.hold(step.name, &all[first..]).inspect_err(|_| all.truncate(first));
-        self.tape.uses = all;
-        held?;
-        self.counts.push(self.tape.uses.len() - first);
+    fn push(
+        &mut self,
+        (name, uses): (Name, &impl Uses),
+        (block, extras): (Option<Box<Block>>, Option<Box<Extras<A>>>),
+        body: impl Call<A>,
+    ) -> Result {
+        let footing = Footing { uses: self.tape.arena.list(uses), block };
+        self.hold(name, footing.uses())?;
+        // SAFETY: the step is dropped here, or with the tape.
+        let step = Step { body: unsafe { self.tape.arena.body(body) }, name, footing, extras };
         step.as_portable(&mut |task| {
             self.tape.most_operations = self.tape.most_operations.max(task.effort().operations);
             self.tape.needs_device =
@@ -259,7 +255,7 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
                 spread.follow_up(station, name)
             }));
         }
-        let body: Body<A> = Box::new(move |arguments, runner| {
+        let body = move |arguments, &runner: &Runner<'_>| {
             let _kept_for_the_kernel = &table;
             // SAFETY: a body is called only at its step's turn, with the scratch that it asks for.
             unsafe {
@@ -269,7 +265,7 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
                     |chunk, data| body(chunk, data, arguments),
                 )
             }
-        });
+        };
         let scratch_bytes = kernel.scratch_bytes;
         let is_empty = kernel.range().is_empty();
         let obstacle =
@@ -283,16 +279,9 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
         });
         let why = obstacle.map_or(Why::TooSmall, |(_, obstacle)| Why::CpuOnly(obstacle));
         let extras = Some(Box::new(Extras { scratch_bytes, device, why, escort }));
-        recorder.push(&kernel, Step { body, name, footing: Footing::pending(None), extras })?;
+        recorder.push((name, &kernel), (None, extras), body)?;
         recorder.tape.needs_cpu = recorder.tape.needs_cpu.or(obstacle);
         Ok(())
-    }
-}
-
-impl Footing {
-    /// It gets its uses when the tape is complete, and they can no longer move.
-    fn pending(block: Option<Box<Block>>) -> Self {
-        Self { uses: OnTape::of(&[]), block }
     }
 }
 

@@ -83,7 +83,7 @@ impl<A: Arguments> Step<A> {
     #[inline]
     fn perform(&self, arguments: A, fate: Fate, turn: &Turn<'_, Shared>) {
         let run =
-            || Runner::at(turn, self.scratch_bytes(), |runner| (self.body)(arguments, runner));
+            || Runner::at(turn, self.scratch_bytes(), |runner| self.body.call(arguments, &runner));
         let note = |time| self.as_portable(&mut |task| task.note_time(time));
         turn.host.perform(self.name, turn.seq, &OnTape::of(&self.footing), || fate.run(run, note));
     }
