@@ -147,6 +147,10 @@ impl Runtime {
 
 impl Drop for Inner {
     fn drop(&mut self) {
+        // In the child of a fork, a thread that no longer exists may be inside.
+        if !self.pool.is_forked() {
+            self.fleet.gate.shut();
+        }
         self.fleet.observer.trace.inspect(|trace| trace.write());
     }
 }

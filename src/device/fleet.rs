@@ -1,12 +1,12 @@
 //! A runtime's devices, and the choice among them.
 
-use super::{Api, Device, open::absent};
+use super::{Api, Device, Gate, open::absent};
 use crate::{Error, ErrorKind, Result, backends::HAS_DRIVERS, observe::Observer};
 use std::{
     env,
     ops::Range,
     slice,
-    sync::{Once, OnceLock},
+    sync::{Arc, Once, OnceLock},
     thread,
 };
 
@@ -51,6 +51,7 @@ pub(crate) struct Fleet {
     pub(crate) explains: bool,
     pub(crate) keeps_graph: bool,
     pub(crate) observer: Observer,
+    pub(crate) gate: Arc<Gate>,
 }
 
 impl Fleet {
@@ -61,7 +62,8 @@ impl Fleet {
             (place, _) => (devices, place.unwrap_or_default()),
         };
         check(&given)?;
-        let fleet = Self { given, place, is_strict, explains, keeps_graph, observer };
+        let fleet =
+            Self { given, place, is_strict, explains, keeps_graph, observer, gate: Arc::default() };
         fleet.require(place)?;
         Ok(fleet)
     }

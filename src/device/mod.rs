@@ -6,6 +6,7 @@
 mod calibrate;
 mod dry;
 mod fleet;
+mod gate;
 mod open;
 mod pool;
 mod program;
@@ -29,6 +30,7 @@ pub use hairspring_vulkan as vulkan;
 pub(crate) use {
     calibrate::Knowledge,
     fleet::{Choices, Fleet, MAX_DEVICES},
+    gate::Gate,
     pool::{Fit, GRAIN, Lease, size_class},
     program::{Loaded, Loading, Refusal},
 };

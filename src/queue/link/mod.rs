@@ -85,6 +85,7 @@ struct Inside {
 
 impl Link {
     pub(super) fn new(fleet: Arc<Fleet>, queue: Weak<Shared>) -> Self {
+        let stir = Stir { queue, gate: Arc::clone(&fleet.gate) };
         Self {
             fleet,
             is_active: AtomicBool::new(false),
@@ -94,7 +95,7 @@ impl Link {
             rest: AtomicU32::new(0),
             inside: Apart::default(),
             inbox: Mutex::default(),
-            waker: Arc::new(Stir(queue)).into(),
+            waker: Arc::new(stir).into(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::{FRESH, Held, WAITING};
 use crate::{
+    device::Gate,
     observe::{Slice, traced},
     plan::{Grave, Need},
     queue::{Shared, shared::driving},
@@ -18,7 +19,10 @@ use std::{
 /// times as long.
 const SPIN_FACTOR: Nanos = 16;
 
-pub(super) struct Stir(pub(super) Weak<Shared>);
+pub(super) struct Stir {
+    pub(super) queue: Weak<Shared>,
+    pub(super) gate: Arc<Gate>,
+}
 
 impl Wake for Stir {
     fn wake(self: Arc<Self>) {
@@ -26,9 +30,7 @@ impl Wake for Stir {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        if let Some(queue) = self.0.upgrade() {
-            queue.stir();
-        }
+        self.gate.pass(|| self.queue.upgrade().iter().for_each(|queue| queue.stir()));
     }
 }
 
@@ -172,6 +174,44 @@ impl Shared {
                 engine.advance();
                 engine.horizon(true).map_or(Ok(()), Err)
             });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Runtime;
+    use std::{
+        sync::{
+            Arc, Barrier,
+            atomic::{AtomicBool, Ordering::Relaxed},
+        },
+        thread,
+        time::Duration,
+    };
+
+    #[test]
+    fn no_waker_holds_a_queue_once_its_runtime_has_been_dropped() {
+        for _ in 0..50 {
+            let q = Runtime::builder().workers(0).build().unwrap().queue();
+            let shared = q.station.shared();
+            let (waker, window) = (shared.link.waker.clone(), Arc::downgrade(shared));
+            let (start, is_over) = (Barrier::new(2), AtomicBool::new(false));
+            let holders = thread::scope(|threads| {
+                threads.spawn(|| {
+                    start.wait();
+                    while !is_over.load(Relaxed) {
+                        waker.wake_by_ref();
+                    }
+                });
+                start.wait();
+                thread::sleep(Duration::from_micros(200));
+                drop(q);
+                let holders = window.strong_count();
+                is_over.store(true, Relaxed);
+                holders
+            });
+            assert_eq!(holders, 0);
         }
     }
 }
