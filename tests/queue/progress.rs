@@ -227,7 +227,9 @@ fn a_fence_waits_without_running_chunks_of_a_later_kernel() -> Result {
         if thread::current().id() == waiter && theirs.get() == 0 {
             return Err("the waiter has run it");
         }
-        Ok((bump(), theirs.reaches(1)).0)
+        bump();
+        theirs.reaches(1);
+        Ok(())
     })?;
     began.reaches(1);
     fence.wait()?;
