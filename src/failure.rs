@@ -298,10 +298,8 @@ impl Attempt<'_> {
     fn first_cause(self, each: Each<'_>, chosen: &dyn Fn(usize) -> bool) -> Option<Failure> {
         let (mut first, mut indices) = (None, 0..);
         each(&mut |used| {
-            if indices.next().is_some_and(chosen) && used.mode.reads() && used.resource.marks.any()
-            {
-                let cause =
-                    used.resource.marks.edit(self.locking, |marks| marks.first_cause(&used.rect));
+            if indices.next().is_some_and(chosen) && used.mode.reads() {
+                let cause = used.resource.marks.first_cause(self.locking, &used.rect);
                 first = first.take().into_iter().chain(cause).min();
             }
         });

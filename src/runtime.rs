@@ -187,6 +187,8 @@ impl Builder {
 
     /// Runs on a pool of your own, in place of starting [`workers`](Self::workers). Its
     /// [builder](crate::pool::Builder) sets thread names, stack size, pinning and spin time.
+    ///
+    /// Its workers may be the ones to close the runtime's devices. Drop it before the process exits.
     pub fn pool(self, pool: Pool) -> Self {
         Self { pool: Some(pool), ..self }
     }

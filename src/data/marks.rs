@@ -29,9 +29,10 @@ impl MarkCell {
         self.any.load(Ordering::Relaxed)
     }
 
-    /// Whether any element of a box is marked.
-    pub(crate) fn touch(&self, rect: &Rect) -> bool {
-        self.any() && self.edit(Locking::Shared, |marks| marks.first_cause(rect).is_some())
+    /// The first failure that has marked any element of a box.
+    #[inline]
+    pub(crate) fn first_cause(&self, locking: Locking, rect: &Rect) -> Option<Failure> {
+        self.any().then(|| self.edit(locking, |marks| marks.first_cause(rect)))?
     }
 
     pub(crate) fn edit<R>(

@@ -3,7 +3,7 @@
 use super::{Shared, link::Held};
 use crate::{
     Result,
-    data::{Use, Uses},
+    data::{Locking, Use, Uses},
     device::{Kind, Place},
     engine::{Recorded, Replay, Verdict, Why},
     failure::{Each, erase},
@@ -161,7 +161,8 @@ impl Shared {
         if self.has_failures() {
             uses(&mut |used| {
                 engine.planner.refresh(used.resource);
-                any |= used.mode.reads() && used.resource.marks.touch(&used.rect);
+                any |= used.mode.reads()
+                    && used.resource.marks.first_cause(Locking::Shared, &used.rect).is_some();
             });
         }
         any

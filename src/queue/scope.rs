@@ -133,17 +133,17 @@ impl Drop for Ending<'_, '_> {
         let station = &mut self.scope.station;
         station.gather_borrowed();
         let drained = station.drain().map(|()| driving(|| station.recall_these(&station.borrowed)));
-        if let Err(error) = drained {
-            // In the child of a fork the tasks will never run. Otherwise two scopes have swapped
-            // queues, and returning would free what a task still borrows.
-            if error.kind() != ErrorKind::Forked {
-                std::process::abort();
+        match drained {
+            Ok(()) => {
+                let slices = station.borrowed.iter().map(Handle::resource);
+                *self.spoiled_by =
+                    slices.filter_map(|it| it.marks.first_cause(Locking::Shared, &it.rect())).min();
             }
+            // In the child of a fork the tasks will never run.
+            Err(error) if error.kind() == ErrorKind::Forked => {}
+            // Two scopes have swapped queues, and returning would free what a task still borrows.
+            Err(_) => std::process::abort(),
         }
-        let marked = station.borrowed.iter().map(Handle::resource).filter(|it| it.marks.any());
-        let causes = marked
-            .filter_map(|it| it.marks.edit(Locking::Shared, |marks| marks.first_cause(&it.rect())));
-        *self.spoiled_by = causes.min();
         station.borrowed.drain(..).for_each(|handle| handle.resource().give_back());
     }
 }

@@ -83,10 +83,10 @@ impl Vigil {
         }
         let waker = waker.clone();
         let mut lists = self.lists();
-        // Only a future that borrows the queue has a goal of that kind, so any other has been dropped.
+        // An entry has one future. Those with the other kind of goal borrow the queue, so take turns.
         let is_outdated = |listed: &&mut (Goal, Waker)| match (listed.0, goal) {
             (Goal::Before(_), Goal::Before(_)) => true,
-            _ => listed.0 == goal && listed.1.will_wake(&waker),
+            _ => listed.0 == goal,
         };
         let replaced = match lists.wakers.iter_mut().find(is_outdated) {
             Some(listed) => Some(mem::replace(listed, (goal, waker))),

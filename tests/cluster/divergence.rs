@@ -83,7 +83,7 @@ fn like_buffers_in_another_order_are_a_difference() {
 }
 
 #[test]
-fn data_that_is_made_and_used_in_another_order_differs_by_name() {
+fn frozen_data_of_the_runtime_differs_by_name() {
     on_queues(|q, cluster| {
         let term =
             q.runtime().frozen(6, &[0; 6])?.named(if cluster.rank() == 1 { "b" } else { "a" });

@@ -174,3 +174,18 @@ fn a_failure_that_failed_scopes_leave_unseen_is_reported_once() {
         q.finish()
     });
 }
+
+#[test]
+fn a_slice_that_is_marked_on_one_rank_fails_its_scope_on_all() {
+    on_queues(|q, _| {
+        let (input, mut output) = (q.buffer::<u8, 1>(12)?, [0_u8; 12]);
+        q.on_rank(1)?.task(input.at(11..).write(), |_| Err("no"))?;
+        q.finish().unwrap_err();
+        let outcome = q.scope(|scope| {
+            let output = scope.borrow_mut(12, &mut output)?;
+            scope.kernel(12, (input.read(), output.write())).run(|_, _| ())
+        });
+        assert!(outcome.unwrap_err().to_string().ends_with("failed: no"));
+        q.finish()
+    });
+}

@@ -5,11 +5,11 @@ use crate::{
     support::{Count, OnDrop, fails},
 };
 use hairspring::{
-    ErrorKind, Kernel, Place, Result, Runtime,
+    Buffer, ErrorKind, Kernel, Place, Result, Runtime,
     kernel::{Max, Min, Product, Sum},
 };
 use hairspring_conformance::{Closure, Settings};
-use std::{thread, time::Duration};
+use std::{sync::mpsc, thread, time::Duration};
 
 #[test]
 fn a_stencil_gives_the_same_on_any_devices() -> Result {
@@ -259,5 +259,24 @@ fn finishing_can_be_awaited_while_buffers_are_dropped() -> Result {
         dropper.into_iter().for_each(|dropper| dropper.join().unwrap());
     }
     assert_eq!(rig.counters().launches, 500);
+    Ok(())
+}
+
+#[test]
+fn buffers_may_be_dropped_while_their_window_passes_to_a_new_queue() -> Result {
+    let (rig, add) = (Rig::one(), add());
+    let (sender, buffers) = mpsc::sync_channel::<Vec<Buffer<f32>>>(0);
+    let dropper = thread::spawn(|| buffers.into_iter().for_each(drop));
+    for round in 0..2000 {
+        let mut q = rig.q.runtime().queue();
+        let mut all = Vec::from_iter((0..8).map(|_| q.buffer::<f32, 1>(1).unwrap()));
+        q.kernel(1, all[0].write()).launch(&add, 1.0_f32)?;
+        drop(q);
+        sender.send(all.split_off(round % 3)).unwrap();
+        drop(all);
+        rig.q.runtime().queue().finish()?;
+    }
+    drop(sender);
+    dropper.join().unwrap();
     Ok(())
 }

@@ -138,11 +138,14 @@ fn a_wait_that_is_given_up_leaves_no_waker_behind_the_next() -> Result {
     }
     let (mut q, open) = (runtime(1).queue(), Count::default());
     let (gate, wakers) = (open.gate(), [(); 5].map(|()| Arc::new(Idle)));
-    q.task((), move |()| gate())?;
+    let cell = q.buffer::<u8, 1>(1)?;
+    q.task(cell.write(), move |_| gate())?;
+    let mut fence = q.fence(&cell)?;
     for waker in wakers.clone().map(Waker::from) {
-        assert!(pin!(q.finished()).poll(&mut Context::from_waker(&waker)).is_pending());
+        let cx = &mut Context::from_waker(&waker);
+        assert!(pin!(q.finished()).poll(cx).is_pending() && pin!(&mut fence).poll(cx).is_pending());
     }
-    assert_eq!(wakers.each_ref().map(Arc::strong_count), [1, 1, 1, 1, 2]);
+    assert_eq!(wakers.each_ref().map(Arc::strong_count), [1, 1, 1, 1, 3]);
     open.bump();
     q.finish()
 }

@@ -45,8 +45,9 @@ pub(super) struct Desk {
     pub(super) helper: Waiter,
     /// The first of its frames.
     pub(super) frames: Frame,
-    /// Whether a lent thread has to ask if it is recalled. Release and Acquire: `wake_workers` pairs
-    /// with `lend`, which then sees the answer. To `has_waiting_work` it is only a hint.
+    /// Whether a lent thread has to ask if it is recalled. Each swap in `wake_workers` is a Release
+    /// that pairs with the one in `lend`, which then sees the answer.
+    /// To `has_waiting_work` it is only a hint.
     pub(super) is_summoned: AtomicBool,
     pub(super) steals: Counter,
     pub(super) sleeps: Counter,

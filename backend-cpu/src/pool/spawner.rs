@@ -121,7 +121,7 @@ impl Spawner {
     pub fn wake_workers(&self) {
         if !self.is_forked() {
             let lent = &self.shared.host().desks[self.shared.threads..self.shared.workers];
-            lent.iter().for_each(|desk| desk.is_summoned.store(true, Release));
+            lent.iter().for_each(|desk| _ = desk.is_summoned.swap(true, Release));
             self.shared.scheduler.notify_all();
         }
     }

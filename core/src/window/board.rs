@@ -15,7 +15,7 @@ use crate::sync::{
 };
 use core::{mem::MaybeUninit, ops::Range, ptr::NonNull};
 
-/// The most parts that can be posted at once.
+/// The most parts that can be posted at once: 65,535, or 255 with words of 32 bits.
 pub(super) const MAX_PARTS: usize = (1 << PART_BITS) - 1;
 const PART_BITS: u32 = usize::BITS / 4;
 

@@ -185,13 +185,29 @@ impl Shared {
     #[inline]
     pub(in crate::queue) fn reset_link(&self) {
         if self.link.is_active() {
-            let mut inside = self.link.inside();
-            // A new queue finds out for itself that a device is lost, and so is told.
-            inside.engine.take_if(|engine| !engine.planner.losses.is_empty());
-            self.link.is_active.store(false, Ordering::Relaxed);
+            self.deactivate();
         } else if self.link.has(FEEDS) {
             // Queues that follow one another tend to be alike.
             self.link.state.fetch_and(!FEEDS, Ordering::Relaxed);
+        }
+    }
+
+    /// The last queue's data may still be being dropped. Whatever is in the inbox keeps the link
+    /// active, and under its lock [`destroy`](Self::destroy) adds nothing to one that is not.
+    fn deactivate(&self) {
+        let mut inside = self.link.inside();
+        // A new queue finds out for itself that a device is lost, and so is told.
+        let mut lost = inside.engine.take_if(|engine| !engine.planner.losses.is_empty());
+        let mut inbox = self.link.inbox();
+        while let Some(Due::Drop(grave)) = lost.as_mut().and_then(|lost| lost.take_due(true)) {
+            inbox.push(grave);
+        }
+        self.link.is_active.store(false, Ordering::Relaxed);
+        let has_mail = !inbox.is_empty();
+        drop((inbox, inside));
+        if has_mail {
+            self.stir();
+            self.engine().leave();
         }
     }
 }

@@ -81,7 +81,7 @@ impl Shared {
     }
 
     /// A backend may call this from inside `poll`, so it does not touch the engine.
-    fn stir(&self) {
+    pub(super) fn stir(&self) {
         // Release: publishes the inbox. Pairs with `is_stirred` and `advance`.
         self.link.is_stirred.store(true, Ordering::Release);
         // AcqRel: if a worker has been asked, its own swap comes later, and sees the store above.
@@ -118,8 +118,16 @@ impl Shared {
                 engine.leave();
             }
             None => {
-                self.link.inbox().push(grave);
-                self.stir();
+                let mut inbox = self.link.inbox();
+                if self.link.is_active() {
+                    inbox.push(grave);
+                    drop(inbox);
+                    self.stir();
+                } else {
+                    // Its queue has finished, and a new one has the window.
+                    drop(inbox);
+                    self.vigil.dispose(self, grave);
+                }
             }
         }
     }
