@@ -42,7 +42,7 @@ use std::{
     any::Any,
     fmt,
     sync::{
-        Arc, Once, OnceLock,
+        Arc, Once, OnceLock, Weak,
         atomic::{AtomicU16, Ordering},
     },
 };
@@ -146,6 +146,25 @@ impl PartialEq for Device {
 }
 
 impl Eq for Device {}
+
+/// Names a device without keeping it open.
+#[derive(Debug)]
+pub(crate) struct WeakDevice(Weak<Inner>);
+
+impl WeakDevice {
+    pub(crate) fn of(device: &Device) -> Self {
+        Self(Arc::downgrade(&device.0))
+    }
+
+    #[inline]
+    pub(crate) fn is(&self, device: &Device) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&device.0)
+    }
+
+    pub(crate) fn is_gone(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+}
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

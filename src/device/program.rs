@@ -1,12 +1,12 @@
 //! Code in a device's hands.
 
-use super::{Device, Inner};
+use super::{Device, WeakDevice};
 use crate::failure::{Cause, catch};
 use hairspring_core::backend::{Backend, Fault, Program};
 use std::{
     collections::BTreeMap,
-    fmt, ptr,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 /// A device's programs, by the order of their making. A kernel in a `static` outlives any device,
@@ -31,7 +31,7 @@ impl Programs {
 pub(crate) struct Loaded {
     pub(crate) program: Program,
     number: u64,
-    device: Weak<Inner>,
+    device: WeakDevice,
 }
 
 impl Loaded {
@@ -42,13 +42,13 @@ impl Loaded {
         let mut live = device.0.programs.live();
         let number = live.last_key_value().map_or(0, |(last, _)| last + 1);
         live.insert(number, program);
-        Arc::new(Self { program, number, device: Arc::downgrade(&device.0) })
+        Arc::new(Self { program, number, device: WeakDevice::of(device) })
     }
 }
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        if let Some(device) = self.device.upgrade() {
+        if let Some(device) = self.device.0.upgrade() {
             device.programs.live().remove(&self.number);
             // SAFETY: the promise made to `new`, and see the type.
             unsafe { device.backend.release(self.program) };
@@ -59,14 +59,14 @@ impl Drop for Loaded {
 /// What came of giving some code to a device, to be remembered.
 #[derive(Debug)]
 pub(crate) struct Loading {
-    device: Weak<Inner>,
+    device: WeakDevice,
     result: Result<Arc<Loaded>, Refusal>,
 }
 
 impl Loading {
     #[inline]
     pub(crate) fn is_for(&self, device: &Device) -> bool {
-        ptr::eq(self.device.as_ptr(), &*device.0)
+        self.device.is(device)
     }
 
     #[inline]
@@ -101,7 +101,7 @@ impl Loading {
             }
             Err(fault) => return Err(Refusal::of(device, fault)),
         };
-        Ok(Self { device: Arc::downgrade(&device.0), result })
+        Ok(Self { device: WeakDevice::of(device), result })
     }
 }
 

@@ -123,7 +123,9 @@ impl Station {
     /// As `finish`, for a queue that is being dropped.
     #[inline]
     pub(super) fn end(&mut self) -> Result {
-        self.drain()?;
+        self.run_all()?;
+        self.shared().vacate();
+        self.shared().vigil.drain(self.shared());
         // A rank that panics has strayed, and the others may be waiting for it at another queue.
         if let Some(member) = self.member.take().filter(|_| !thread::panicking()) {
             member.end(self, unseen::log);

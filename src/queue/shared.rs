@@ -281,18 +281,22 @@ impl Shared {
         }
     }
 
-    /// As `bury`, for what only the tasks of `queue` can use. If another queue has the window by now,
-    /// those have all finished.
+    /// As `bury`, for what only the tasks of `queue` can use. If that has left the window, they have
+    /// all finished.
     pub(crate) fn bury_for(&self, queue: Owner, remains: impl Send + 'static) {
-        if self.tenant() == queue || self.spawner.is_forked() {
-            return self.bury(remains);
-        }
-        window::retire(self);
+        self.bury_if(|| self.tenant() == queue, remains);
     }
 
     pub(crate) fn tenant(&self) -> Owner {
-        // Acquire: pairs with `let_to`, which comes after the last tenant's tasks.
+        // Acquire: pairs with `vacate` and `let_to`, which come after the last tenant's tasks.
         Owner(self.tenant.load(Ordering::Acquire))
+    }
+
+    /// For a queue whose tasks have finished for good, on devices too. What it owned is dropped on
+    /// the spot from now on, and so cannot hold up the next.
+    pub(super) fn vacate(&self) {
+        // Release: pairs with `tenant`.
+        self.tenant.store(Owner::NOBODY.0, Ordering::Release);
     }
 
     /// Gives an idle window to a new queue.
@@ -305,17 +309,21 @@ impl Shared {
 
     /// Drops `remains` once the tasks submitted so far have finished. It never waits for them.
     pub(crate) fn bury(&self, remains: impl Send + 'static) {
+        self.bury_if(|| true, remains);
+    }
+
+    fn bury_if(&self, may_be_used: impl Fn() -> bool, remains: impl Send + 'static) {
         if self.spawner.is_forked() {
             // Its tasks will never finish, and a thread that no longer exists may hold the locks.
             return std::mem::forget(remains);
         }
-        self.vigil.bury(self, remains);
+        self.vigil.bury(self, may_be_used, remains);
     }
 }
 
-/// A task for the pool. A trace calls it after this function.
-fn attendant(queue: Arc<Shared>) -> impl FnOnce() {
-    move || queue.attend()
+/// A task for the pool, which may never run it. A trace calls it after this function.
+fn attendant(queue: Weak<Shared>) -> impl FnOnce() {
+    move || queue.upgrade().iter().for_each(|queue| queue.attend())
 }
 
 impl Drop for Shared {
@@ -339,7 +347,7 @@ unsafe impl Host for Shared {
 
     fn recruit(&self) {
         if !self.spawner.is_forked() {
-            self.spawner.defer(attendant(self.share()));
+            self.spawner.defer(attendant(self.me.clone()));
         }
     }
 

@@ -199,8 +199,9 @@ impl Station {
         if self.one_by_one { self.run_all() } else { Ok(()) }
     }
 
-    #[cold]
-    fn run_all(&mut self) -> Result {
+    /// Waits for every task, on devices too.
+    #[inline(never)]
+    pub(super) fn run_all(&mut self) -> Result {
         self.wait(Goal::Before(self.tail())).map(|()| self.shared.drain_devices())
     }
 

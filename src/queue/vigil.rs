@@ -105,12 +105,24 @@ impl Vigil {
         has_reached
     }
 
-    pub(super) fn bury(&self, queue: &Shared, remains: impl Send + 'static) {
+    /// `may_be_used` is asked under the lock, so a `drain` that follows its turning false misses nothing.
+    pub(super) fn bury(
+        &self,
+        queue: &Shared,
+        may_be_used: impl Fn() -> bool,
+        remains: impl Send + 'static,
+    ) {
         let tail = queue.window().tail();
         if !window::retire(queue).is_before(tail) && !queue.link.is_active() {
             return drop(remains);
         }
         let mut lists = self.lists();
+        if !may_be_used() {
+            drop(lists);
+            // Its queue's last entries may have finished since we looked.
+            window::retire(queue);
+            return drop(remains);
+        }
         lists.graves.push_back((tail, Box::new(remains)));
         queue.window().raise_alert();
         drop(lists);

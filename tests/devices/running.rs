@@ -5,7 +5,7 @@ use crate::{
     support::{Count, OnDrop, fails},
 };
 use hairspring::{
-    Buffer, ErrorKind, Kernel, Place, Result, Runtime,
+    Buffer, ErrorKind, Frozen, Kernel, Place, Result, Runtime,
     kernel::{Max, Min, Product, Sum},
 };
 use hairspring_conformance::{Closure, Settings};
@@ -263,20 +263,42 @@ fn finishing_can_be_awaited_while_buffers_are_dropped() -> Result {
 }
 
 #[test]
-fn buffers_may_be_dropped_while_their_window_passes_to_a_new_queue() -> Result {
+fn data_may_be_dropped_while_its_window_passes_to_a_new_queue() -> Result {
     let (rig, add) = (Rig::one(), add());
-    let (sender, buffers) = mpsc::sync_channel::<Vec<Buffer<f32>>>(0);
-    let dropper = thread::spawn(|| buffers.into_iter().for_each(drop));
+    let runtime = rig.q.runtime();
+    let (sender, data) = mpsc::sync_channel::<Vec<(Buffer<f32>, Frozen<f32>)>>(0);
+    let dropper = thread::spawn(|| data.into_iter().for_each(drop));
     for round in 0..2000 {
-        let mut q = rig.q.runtime().queue();
-        let mut all = Vec::from_iter((0..8).map(|_| q.buffer::<f32, 1>(1).unwrap()));
-        q.kernel(1, all[0].write()).launch(&add, 1.0_f32)?;
+        let mut q = runtime.queue();
+        let pair = |_| Ok((q.buffer(1)?, runtime.frozen(1, &[0.0])?));
+        let mut all = (0..8).map(pair).collect::<Result<Vec<_>>>()?;
+        all.iter().try_for_each(|(_, frozen)| q.task(frozen.read(), |_| ()))?;
+        q.kernel(1, all[0].0.write()).launch(&add, 1.0_f32)?;
         drop(q);
         sender.send(all.split_off(round % 3)).unwrap();
         drop(all);
-        rig.q.runtime().queue().finish()?;
+        runtime.queue().finish()?;
     }
     drop(sender);
     dropper.join().unwrap();
+    Ok(())
+}
+
+#[test]
+fn the_destructor_of_an_object_that_outlives_its_queue_holds_up_no_other() -> Result {
+    struct Flush(Runtime, Count);
+    impl Drop for Flush {
+        fn drop(&mut self) {
+            self.0.queue().finish().unwrap();
+            self.1.bump();
+        }
+    }
+    let (rig, flushed) = (Rig::one(), Count::default());
+    let mut q = rig.q.runtime().queue();
+    let (x, flush) =
+        (q.buffer::<f32, 1>(1)?, q.object(Flush(q.runtime().clone(), flushed.clone())));
+    q.kernel(1, x.write()).launch(&add(), 1.0_f32)?;
+    drop((q, flush));
+    assert_eq!(flushed.get(), 1);
     Ok(())
 }

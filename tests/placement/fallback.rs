@@ -197,3 +197,17 @@ fn frozen_data_that_is_larger_than_a_block_goes_to_the_device_by_boxes() -> Resu
     }
     Ok(())
 }
+
+#[test]
+fn a_kernel_that_was_turned_down_does_not_keep_the_device_open() -> Result {
+    let mut rig = Rig::new();
+    let (row, control) = (rig.row(), rig.control.clone());
+    let refused = Increment(Kernel::new().cost(1 << 20));
+    Increment::taking(10_000).submit(&mut rig.q, &row)?;
+    refused.submit(&mut rig.q, &row)?;
+    assert!(rig.counters().live_bytes > 0);
+    assert_eq!(rig.q.explain()?.fallbacks(), 1);
+    drop((row, rig));
+    assert_eq!(control.counters().live_bytes, 0);
+    Ok(())
+}

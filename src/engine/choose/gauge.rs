@@ -1,7 +1,7 @@
 //! What is known of one kernel or block of ops, wherever it is submitted.
 
 use crate::{
-    device::{Device, Knowledge, Refusal},
+    device::{Device, Knowledge, Refusal, WeakDevice},
     plan::Effort,
 };
 use std::{
@@ -35,7 +35,7 @@ pub(crate) struct Gauge {
 /// A device has turned down a launch on this many bytes, and so would any on more.
 #[derive(Debug)]
 struct Refused {
-    device: Device,
+    device: WeakDevice,
     bytes: f32,
     refusal: Refusal,
 }
@@ -78,16 +78,18 @@ impl Gauge {
     #[cold]
     pub(crate) fn note_refusal(&self, device: &Device, effort: Effort, refusal: Refusal) -> bool {
         let mut all = lock(self.refused.get_or_init(Box::default));
-        let is_first = all.extract_if(.., |refused| refused.device == *device).count() == 0;
-        all.push(Refused { device: device.clone(), bytes: effort.bytes, refusal });
+        all.retain(|refused| !refused.device.is_gone());
+        let is_first = all.extract_if(.., |refused| refused.device.is(device)).count() == 0;
+        all.push(Refused { device: WeakDevice::of(device), bytes: effort.bytes, refusal });
         is_first
     }
 
     /// Why the first of `devices` would turn it down, if that is known.
     #[inline]
     pub(super) fn refusal(&self, devices: &[Device], effort: Effort) -> Option<Refusal> {
-        let applies =
-            |it: &&Refused| devices.first() == Some(&it.device) && effort.bytes >= it.bytes;
+        let applies = |it: &&Refused| {
+            devices.first().is_some_and(|first| it.device.is(first)) && effort.bytes >= it.bytes
+        };
         lock(self.refused.get()?).iter().find(applies).map(|refused| refused.refusal.clone())
     }
 }

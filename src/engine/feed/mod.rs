@@ -19,7 +19,7 @@ pub(super) struct Feed {
     pub(super) watched: Id,
     /// What its next instruction was last seen to wait for.
     pub(super) stuck_at: Need,
-    has_just_failed: bool,
+    pub(super) has_just_failed: bool,
     staging: Staging,
     pub(super) row: Option<Row>,
 }

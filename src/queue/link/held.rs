@@ -192,12 +192,15 @@ impl Shared {
         }
     }
 
-    /// The last queue's data may still be being dropped. Whatever is in the inbox keeps the link
+    /// Frozen data that the last queue read may still be being dropped. Whatever is in the inbox keeps the link
     /// active, and under its lock [`destroy`](Self::destroy) adds nothing to one that is not.
     fn deactivate(&self) {
         let mut inside = self.link.inside();
         // A new queue finds out for itself that a device is lost, and so is told.
         let mut lost = inside.engine.take_if(|engine| !engine.planner.losses.is_empty());
+        if lost.is_some() {
+            self.link.state.store(0, Ordering::Relaxed);
+        }
         let mut inbox = self.link.inbox();
         while let Some(Due::Drop(grave)) = lost.as_mut().and_then(|lost| lost.take_due(true)) {
             inbox.push(grave);

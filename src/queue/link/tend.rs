@@ -35,8 +35,8 @@ impl Wake for Stir {
 }
 
 /// A task for the pool. A trace calls it after this function.
-fn device_watch(queue: Arc<Shared>) -> impl FnOnce() {
-    move || driving(|| queue.look_after_devices())
+fn device_watch(queue: Weak<Shared>) -> impl FnOnce() {
+    move || queue.upgrade().iter().for_each(|queue| driving(|| queue.look_after_devices()))
 }
 
 impl Shared {
@@ -86,7 +86,7 @@ impl Shared {
         self.link.is_stirred.store(true, Ordering::Release);
         // AcqRel: if a worker has been asked, its own swap comes later, and sees the store above.
         if !self.link.has_asked_worker.swap(true, Ordering::AcqRel) {
-            self.spawner.defer(device_watch(self.share()));
+            self.spawner.defer(device_watch(Arc::downgrade(&self.share())));
         }
         self.vigil.ring();
     }
