@@ -213,6 +213,7 @@ struct Abandoned {
 
 impl Drop for Abandoned {
     fn drop(&mut self) {
+        self.station.shared().vacate();
         self.station.shared().unseen.take().unwrap_or_else(|error| unseen::log(&error));
     }
 }

@@ -50,7 +50,7 @@ pub(crate) struct Shared {
     any_failed: AtomicBool,
     pub(crate) trace: Option<&'static Trace>,
     pub(crate) counts: Arc<Counts>,
-    /// The [`Owner`] of the queue that has the window, or had it last.
+    /// The [`Owner`] of the queue that has the window, or else nobody.
     tenant: AtomicU64,
     me: Weak<Self>,
     epoch: Instant,
