@@ -192,8 +192,8 @@ impl Shared {
         }
     }
 
-    /// Frozen data that the last queue read may still be being dropped. Whatever is in the inbox keeps the link
-    /// active, and under its lock [`destroy`](Self::destroy) adds nothing to one that is not.
+    /// Frozen data that the last queue read may still be on its way out. Whatever is in the inbox
+    /// keeps the link active, and under its lock [`destroy`](Self::destroy) adds nothing otherwise.
     fn deactivate(&self) {
         let mut inside = self.link.inside();
         // A new queue finds out for itself that a device is lost, and so is told.
