@@ -180,7 +180,8 @@ impl Builder {
     /// The number of threads to start. A thread that waits for a queue works too, so the default
     /// is one fewer than the cores that the process may use, and at least one.
     ///
-    /// With none, tasks run only while some thread blocks for them, not awaits, or polls the [pool](Runtime::pool).
+    /// With none, tasks run only while some thread blocks for them or polls the [pool](Runtime::pool).
+    /// Awaiting them is not enough.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers: Some(workers), pool: None, ..self }
     }

@@ -52,7 +52,7 @@ pub(crate) struct Shared {
     pub(crate) counts: Arc<Counts>,
     /// The [`Owner`] of the queue that has the window, or else nobody.
     tenant: AtomicU64,
-    me: Weak<Self>,
+    pub(super) me: Weak<Self>,
     epoch: Instant,
     spin_time: Nanos,
 }

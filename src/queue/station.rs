@@ -196,7 +196,11 @@ impl Station {
     #[inline]
     pub(crate) fn publish(&mut self) -> Result {
         self.submitter.publish(&*self.shared);
-        if self.one_by_one { self.run_all() } else { Ok(()) }
+        if self.one_by_one {
+            std::hint::cold_path();
+            return self.run_all();
+        }
+        Ok(())
     }
 
     /// Waits for every task, on devices too.
@@ -207,7 +211,7 @@ impl Station {
 
     /// Waits for every task and every destructor.
     pub(crate) fn drain(&mut self) -> Result {
-        self.wait(Goal::Before(self.tail()))?;
+        self.run_all()?;
         self.shared.vigil.drain(&self.shared);
         Ok(())
     }

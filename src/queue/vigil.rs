@@ -204,11 +204,9 @@ impl Vigil {
         is_drained
     }
 
-    /// For a window that is idle: returns once the devices are too, and every value buried in it has
-    /// been dropped.
+    /// For a window whose devices are idle too: returns once every value buried in it has been dropped.
     pub(super) fn drain(&self, queue: &Shared) {
         let is_drained = || self.lists().is_drained();
-        queue.drain_devices();
         while !is_drained() {
             self.review(queue);
             queue.drain_devices();

@@ -13,7 +13,7 @@ use crate::{
     name::Name,
     queue::Station,
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use std::{
     hash::Hash,
     mem,
@@ -95,11 +95,12 @@ impl Member {
             self.tell(0, &tally);
             return self.listen(0);
         }
+        // A task that has failed alike on several ranks has failed once, as the first to tell has it.
+        let key = |report: &Report| (report.step, report.text.clone());
+        let mut tellers = FxHashMap::from_iter(tally.reports.iter().map(|it| (key(it), 0)));
         for rank in 1..self.ranks {
             let Tally { mut reports, only_counted } = self.listen(rank)?;
-            // A task that has failed alike on several ranks has failed once.
-            let known = FxHashSet::from_iter(tally.reports.iter().map(|it| (it.step, &it.text)));
-            reports.retain(|it| !known.contains(&(it.step, &it.text)));
+            reports.retain(|it| *tellers.entry(key(it)).or_insert(rank) == rank);
             tally.reports.extend(reports);
             // These may be the same tasks on each rank, so a sum could be too large.
             tally.only_counted = tally.only_counted.max(only_counted);

@@ -86,7 +86,7 @@ impl Shared {
         self.link.is_stirred.store(true, Ordering::Release);
         // AcqRel: if a worker has been asked, its own swap comes later, and sees the store above.
         if !self.link.has_asked_worker.swap(true, Ordering::AcqRel) {
-            self.spawner.defer(device_watch(Arc::downgrade(&self.share())));
+            self.spawner.defer(device_watch(self.me.clone()));
         }
         self.vigil.ring();
     }
