@@ -77,7 +77,7 @@ impl Runtime {
         shape: impl Shape<D>,
         elements: &[T],
     ) -> Result<Frozen<T, D>> {
-        Buffer::allocate(shape.lengths(), Some(elements), self.0.owner, Home::new(self, None))
+        Buffer::allocate(shape.lengths(), Some(elements), self.0.owner, Home::Runtime(self.clone()))
             .map(Frozen)
     }
 
@@ -147,7 +147,7 @@ impl Runtime {
         let Some(queues) = self.stations().map(|stations| stations.windows(readers)) else {
             return std::mem::forget(remains);
         };
-        queues.iter().for_each(|queue| queue.bury(Arc::clone(&remains)));
+        queues.iter().for_each(|queue| queue.scrap(None, Arc::clone(&remains)));
     }
 }
 

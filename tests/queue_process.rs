@@ -65,8 +65,35 @@ fn warm_loops_allocate_nothing(rt: &Runtime) -> Result {
     stays_flat(q, "new queues", 100, |_, _| rt.queue().task((), |()| ()))
 }
 
+fn in_use() -> usize {
+    ALLOCATOR.stats().bytes_allocated - ALLOCATOR.stats().bytes_deallocated
+}
+
+fn dropped_buffers_are_kept_only_while_a_loop_makes_more() -> Result {
+    const MIB: usize = 1 << 20;
+    let rt = Runtime::builder().workers(0).build()?;
+    let ends: [fn(&mut Queue) -> Result; 3] = [
+        |q| q.finish().and_then(|()| q.finish()),
+        |q| (0..3000).try_for_each(|_| q.task((), |()| ())),
+        |q| std::mem::replace(q, q.runtime().queue()).task((), |()| ()),
+    ];
+    for end in ends {
+        let mut q = rt.queue();
+        let (last, before) = (q.buffer::<u8, 1>(1)?, in_use());
+        let step = |q: &mut Queue| q.task((q.buffer::<u8, 1>(MIB)?.read(), last.write()), |_| ());
+        step(&mut q).and_then(|()| q.read(&last))?;
+        assert!(in_use() < before + MIB, "one is no loop");
+        for _ in 0..100 {
+            step(&mut q)?;
+            assert!(in_use() < before + 5 * MIB);
+        }
+        end(&mut q)?;
+        assert!(in_use() < before + MIB);
+    }
+    Ok(())
+}
+
 fn a_stuck_queue_keeps_no_other_queues_weights(rt: &Runtime) -> Result {
-    let in_use = || ALLOCATOR.stats().bytes_allocated - ALLOCATOR.stats().bytes_deallocated;
     let (mut stuck, (release, released)) = (rt.queue(), std::sync::mpsc::channel::<()>());
     stuck.blocking_task((), move |()| _ = released.recv())?;
     let request = || rt.queue().task(rt.frozen(1 << 16, &[0_u8; 1 << 16])?.read(), |_| ());
@@ -211,6 +238,7 @@ fn memory_stays_flat_and_idle_is_free_and_real_time_is_clean() -> Result {
     };
     assert_eq!(allocations_in(run)?, 0, "real time");
     a_stuck_queue_keeps_no_other_queues_weights(&rt)?;
+    dropped_buffers_are_kept_only_while_a_loop_makes_more()?;
     #[cfg(target_os = "linux")]
     {
         linux::real_time_makes_no_system_call(&rt)?;

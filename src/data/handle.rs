@@ -18,19 +18,39 @@ use std::{
 };
 
 /// What a resource keeps alive for as long as it has handles.
-pub(crate) struct Home {
-    /// The queue that it was made for, if any.
-    queue: Option<(Owner, Arc<Shared>)>,
-    runtime: Runtime,
-    /// In a cluster, how many resources that queue had made before.
-    pub(crate) serial: u32,
+pub(crate) enum Home {
+    Runtime(Runtime),
+    Queue {
+        tenancy: Arc<Tenancy>,
+        /// In a cluster, how many resources the queue had made before.
+        serial: u32,
+    },
 }
 
-impl Home {
-    #[inline]
-    pub(crate) fn new(runtime: &Runtime, window: Option<&Arc<Shared>>) -> Self {
-        let queue = window.map(|window| (window.tenant(), Arc::clone(window)));
-        Self { queue, runtime: runtime.clone(), serial: 0 }
+/// A queue's window and runtime under one count, which other queues' threads never touch.
+pub(crate) struct Tenancy {
+    queue: Owner,
+    window: Arc<Shared>,
+    runtime: Runtime,
+}
+
+impl Tenancy {
+    pub(crate) fn new(window: &Arc<Shared>, runtime: &Runtime) -> Arc<Self> {
+        Arc::new(Self {
+            queue: window.tenant(),
+            window: Arc::clone(window),
+            runtime: runtime.clone(),
+        })
+    }
+
+    fn bury(&self, remains: Arc<Resource>) {
+        if remains.is_frozen() {
+            self.runtime.bury_in(remains.readers.get(), remains);
+        } else if remains.axes() == 0 || remains.is_borrowed() {
+            self.window.bury_for(self.queue, remains);
+        } else {
+            self.window.scrap(Some(self.queue), remains);
+        }
     }
 }
 
@@ -117,10 +137,9 @@ impl Drop for Handle {
         }
         // SAFETY: this is the last handle, so the home and the handles' count are ours.
         let (home, remains) = unsafe { ((*self.0.tenure.home.get()).take(), self.0.into_count()) };
-        let Home { queue, runtime, .. } = &home.expect("only the last handle takes it");
-        match queue {
-            Some((queue, window)) if !remains.is_frozen() => window.bury_for(*queue, remains),
-            _ => runtime.bury_in(remains.readers.get(), remains),
+        match &home.expect("only the last handle takes it") {
+            Home::Runtime(runtime) => runtime.bury_in(remains.readers.get(), remains),
+            Home::Queue { tenancy, .. } => tenancy.bury(remains),
         }
     }
 }

@@ -26,7 +26,7 @@ pub use view::{View, ViewMut};
 pub(crate) use box_tree::{BoxTree, Place};
 pub(crate) use buffer::check_length;
 pub(crate) use conflicts::Conflicts;
-pub(crate) use handle::{Handle, Home};
+pub(crate) use handle::{Handle, Home, Tenancy};
 pub(crate) use marks::Locking;
 pub(crate) use memory::{Keeper, Memory, count, element_of};
 pub(crate) use owner::Owner;

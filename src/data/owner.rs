@@ -1,12 +1,22 @@
 //! Whose a resource is.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::{
+    cell::Cell,
+    sync::atomic::{AtomicU64, Ordering},
+};
 
 /// A number that nothing else in the process has had.
 pub(super) fn unique() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
+    /// A thread takes this many at a time, so that threads seldom meet at the counter.
+    const BLOCK: u64 = 1000;
+    static BLOCKS: AtomicU64 = AtomicU64::new(0);
+    thread_local!(static LAST: Cell<u64> = const { Cell::new(0) });
+    let last = LAST.get();
     // Relaxed: only uniqueness matters.
-    NEXT.fetch_add(1, Ordering::Relaxed)
+    let take_block = || BLOCKS.fetch_add(BLOCK, Ordering::Relaxed);
+    let next = if last.is_multiple_of(BLOCK) { take_block() } else { last } + 1;
+    LAST.set(next);
+    next
 }
 
 /// Who may use a resource: one queue, or for frozen data every queue of one runtime.

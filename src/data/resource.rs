@@ -80,7 +80,7 @@ impl Resource {
             owner: AtomicU64::new(owner.0),
             marks: MarkCell::default(),
             dimensions: shape.len() as u8,
-            serial: home.as_ref().map_or(0, |home| home.serial),
+            serial: if let Some(Home::Queue { serial, .. }) = home { serial } else { 0 },
             readers: ReaderCell::default(),
             memory,
             layouts: Layouts::default(),

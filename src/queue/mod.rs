@@ -9,6 +9,7 @@ mod link;
 mod polling;
 mod ranks;
 mod scope;
+mod scrap;
 mod scratch;
 mod shared;
 mod station;
@@ -35,10 +36,17 @@ pub(crate) use storage::MAX_ENTRY_BYTES;
 pub(crate) use task::{NO_TRAILER, Task};
 
 use crate::{
-    Buffer, Element, Error, ErrorKind, Frozen, Object, Result, Runtime, Shape, data::Home,
+    Buffer, Element, Error, ErrorKind, Frozen, Object, Result, Runtime, Shape,
+    data::{Home, Tenancy},
 };
 use hairspring_core::window::Goal;
-use std::{fmt, future::poll_fn, marker::PhantomData, mem::ManuallyDrop};
+use std::{
+    fmt,
+    future::poll_fn,
+    marker::PhantomData,
+    mem::ManuallyDrop,
+    sync::{Arc, OnceLock},
+};
 
 /// A sequence of tasks. They run at the same time wherever their accesses allow, with the results
 /// of running them one by one.
@@ -70,6 +78,8 @@ use std::{fmt, future::poll_fn, marker::PhantomData, mem::ManuallyDrop};
 pub struct Queue<B = Borrowing<'static>> {
     pub(crate) station: ManuallyDrop<Box<Station>>,
     pub(crate) runtime: Runtime,
+    /// Made with its first buffer or object.
+    tenancy: OnceLock<Arc<Tenancy>>,
     borrowing: PhantomData<B>,
 }
 
@@ -77,7 +87,12 @@ impl Queue {
     pub(crate) fn new(runtime: Runtime, mut station: Box<Station>) -> Self {
         station.open(runtime.owner());
         station.join(&runtime);
-        Self { station: ManuallyDrop::new(station), runtime, borrowing: PhantomData }
+        Self {
+            station: ManuallyDrop::new(station),
+            runtime,
+            tenancy: OnceLock::new(),
+            borrowing: PhantomData,
+        }
     }
 }
 
@@ -106,15 +121,19 @@ impl<B> Queue<B> {
         shape: [usize; D],
         elements: Option<&[T]>,
     ) -> Result<Buffer<T, D>> {
+        self.station
+            .shared()
+            .trade_scrap(shape.into_iter().fold(size_of::<T>(), usize::saturating_mul));
         Buffer::allocate(shape, elements, self.station.permit.queue, self.home())
     }
 
     /// What the handles to this queue's data keep alive.
     #[inline]
     fn home(&self) -> Home {
-        let mut home = Home::new(&self.runtime, Some(self.station.shared()));
-        home.serial = self.station.member.as_ref().map_or(0, |member| member.next_serial());
-        home
+        let station = &self.station;
+        let tenancy = self.tenancy.get_or_init(|| Tenancy::new(station.shared(), &self.runtime));
+        let serial = station.member.as_ref().map_or(0, |member| member.next_serial());
+        Home::Queue { tenancy: Arc::clone(tenancy), serial }
     }
 
     /// Hands a value over to this queue's tasks.
@@ -180,7 +199,7 @@ impl<B> Queue<B> {
     /// Waits until the next task, kernel, fence or block of ops can be submitted without blocking.
     /// A replay of several steps may need more room than that.
     pub async fn ready(&mut self) -> Result {
-        while let Err(goal) = self.station.room(MAX_ENTRY_BYTES) {
+        while let Err(goal) = self.station.book(MAX_ENTRY_BYTES) {
             poll_fn(|cx| self.station.shared().poll(goal, cx)).await?;
         }
         Ok(())

@@ -114,10 +114,13 @@ impl Station {
     #[inline]
     pub(super) fn finish(&mut self) -> Result {
         if self.member.is_none() {
-            return self.drain();
+            self.drain()?;
+        } else {
+            self.shared().seat_to_wait(Goal::Before(self.tail()))?;
+            self.with_member(Member::finish)?;
         }
-        self.shared().seat_to_wait(Goal::Before(self.tail()))?;
-        self.with_member(Member::finish)
+        self.shared().tidy_scrap();
+        Ok(())
     }
 
     /// As `finish`, for a queue that is being dropped.

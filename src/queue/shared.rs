@@ -1,6 +1,8 @@
 //! The half of a queue that workers see: its window, hosted on a pool of threads.
 
-use super::{link::Link, scratch::ScratchPool, storage::Boxed, unseen::Unseen, vigil::Vigil};
+use super::{
+    link::Link, scrap::Scrap, scratch::ScratchPool, storage::Boxed, unseen::Unseen, vigil::Vigil,
+};
 use crate::{
     Error, ErrorKind, Result,
     data::{Locking, Owner, Uses},
@@ -43,6 +45,7 @@ pub(crate) struct Settings {
 pub(crate) struct Shared {
     window: Window<Self>,
     pub(super) vigil: Vigil,
+    pub(super) scrap: Scrap,
     pub(crate) unseen: Unseen,
     pub(super) scratch: ScratchPool,
     pub(super) spawner: Spawner,
@@ -96,6 +99,7 @@ impl Shared {
             counts: Arc::default(),
             link: Link::new(fleet, me.clone()),
             vigil: Vigil::new(),
+            scrap: Scrap::new(spawner.workers() + 1),
             unseen: Unseen::default(),
             scratch: ScratchPool::default(),
             any_failed: AtomicBool::new(false),
@@ -247,6 +251,12 @@ impl Shared {
         Ok(())
     }
 
+    /// Runs this queue's tasks for as long as there are any, and says whether `goal` was reached.
+    #[inline]
+    pub(super) fn help(&self, seat: usize, pace: &mut Pace, goal: Goal) -> bool {
+        self.drive(|| window::help(self, seat, pace, goal, self.tending(|_| true)))
+    }
+
     /// Runs this queue's tasks until `goal` is reached, and sleeps when there is none to run.
     /// It stops short if `good_enough` says yes when it would otherwise sleep.
     #[inline]
@@ -258,9 +268,7 @@ impl Shared {
     ) -> Result {
         let seat = self.seat_to_wait(goal)?;
         let span = Span::begin(self.trace);
-        while !self.drive(|| window::help(self, seat, pace, goal, self.tending(|_| true)))
-            && !good_enough()
-        {
+        while !self.help(seat, pace, goal) && !good_enough() {
             window::doze(self, seat, goal);
         }
         span.end(|| Slice::new("wait", "wait for tasks"));
@@ -297,6 +305,7 @@ impl Shared {
     pub(super) fn vacate(&self) {
         // Release: pairs with `tenant`.
         self.tenant.store(Owner::NOBODY.0, Ordering::Release);
+        self.clear_scrap();
     }
 
     /// Gives an idle window to a new queue.
@@ -312,7 +321,7 @@ impl Shared {
         self.bury_if(|| true, remains);
     }
 
-    fn bury_if(&self, may_be_used: impl Fn() -> bool, remains: impl Send + 'static) {
+    pub(super) fn bury_if(&self, may_be_used: impl Fn() -> bool, remains: impl Send + 'static) {
         if self.spawner.is_forked() {
             // Its tasks will never finish, and a thread that no longer exists may hold the locks.
             return std::mem::forget(remains);
@@ -356,7 +365,7 @@ unsafe impl Host for Shared {
     }
 
     fn sleep_unless(&self, awake: &dyn Fn() -> bool) {
-        self.vigil.sleep_unless(self, &|| self.link.is_stirred() || awake());
+        self.vigil.sleep_unless(self, None, &|| self.link.is_stirred() || awake());
     }
 
     #[inline]

@@ -39,6 +39,8 @@ pub(crate) struct Station {
     pub(super) rest: Rest,
     one_by_one: bool,
     pace: Pace,
+    /// The place of an entry that has been promised room.
+    booked: Option<Seq>,
     /// The latest run of entries that are all known to be brief.
     pub(super) brief: Range<Seq>,
     /// The boxes that a kernel's mappers return, until they are copied into its entry.
@@ -67,6 +69,7 @@ impl Station {
             rest: Rest::default(),
             one_by_one: settings.one_by_one,
             pace: Pace::default(),
+            booked: None,
             brief: Seq::FIRST..Seq::FIRST,
             mapped: Vec::new(),
             plans: RecentPlans::default(),
@@ -121,9 +124,18 @@ impl Station {
         self.shared.wait(&mut self.pace, goal, || false)
     }
 
+    /// Makes sure that the next entry, of up to this many bytes, needs no wait. Or says what to wait for.
+    #[inline]
+    pub(super) fn book(&mut self, bytes: usize) -> Result<(), Goal> {
+        self.room(bytes)?;
+        self.shared.scrap_goal().map_or(Ok(()), Err)?;
+        self.booked = Some(self.tail());
+        Ok(())
+    }
+
     /// Whether an entry of this many bytes fits now, or else what to wait for.
     #[inline]
-    pub(super) fn room(&mut self, bytes: usize) -> Result<(), Goal> {
+    fn room(&mut self, bytes: usize) -> Result<(), Goal> {
         if self.submitter.fits(bytes) || self.reclaim(bytes) {
             Ok(())
         } else {
@@ -138,15 +150,23 @@ impl Station {
         let Self { submitter, shared, .. } = self;
         shared.counts.note_tail(submitter.tail());
         // In the child of a fork, a thread that no longer exists may hold the lock that this takes.
-        !shared.spawner.is_forked() && submitter.has_room(&**shared, bytes)
+        let has_room = !shared.spawner.is_forked() && submitter.has_room(&**shared, bytes);
+        if has_room {
+            shared.tidy_scrap();
+        }
+        has_room
     }
 
     /// Helps with the oldest tasks until an entry fits.
-    #[cold]
+    #[inline(never)]
     fn make_room(&mut self, bytes: usize) -> Result {
-        self.submitter.publish(&*self.shared);
+        if self.shared.scrap.is_crowded() && self.booked != Some(self.tail()) {
+            self.submitter.publish(&*self.shared);
+            self.shared.thin_scrap(&mut self.pace);
+        }
         while let Err(goal) = self.room(bytes) {
             let Self { submitter, shared, pace, .. } = self;
+            submitter.publish(&**shared);
             shared.wait(pace, goal, || submitter.has_room(&**shared, bytes))?;
         }
         Ok(())
@@ -171,7 +191,7 @@ impl Station {
         let Some(footprint) = footprint else {
             return Err(too_large(name));
         };
-        if self.room(footprint.bytes()).is_err() {
+        if !self.submitter.fits(footprint.bytes()) || self.shared.scrap.is_crowded() {
             self.make_room(footprint.bytes())?;
         }
         let make = |trailer| {

@@ -249,7 +249,7 @@ impl<'env> Queue<Borrowing<'env>> {
         };
         let bytes =
             Footprint::<Placeholder<A::Stored>>::new().bytes() + size_of::<usize>() + closure;
-        if self.station.room(bytes.min(super::MAX_ENTRY_BYTES)).is_err() {
+        if self.station.book(bytes.min(super::MAX_ENTRY_BYTES)).is_err() {
             return Err(TryError::Full(task));
         }
         self.submit_closure(name, uses, task).map_err(TryError::Invalid)

@@ -33,6 +33,7 @@ impl<B> Queue<B> {
         shape: [usize; D],
         elements: (Vec<T>, usize),
     ) -> Buffer<T, D> {
+        self.station.shared().trade_scrap(size_of_val(&*elements.0));
         Buffer::take_over(shape, elements, self.station.permit.queue, self.home())
     }
 
@@ -89,7 +90,7 @@ impl Runtime {
         shape: [usize; D],
         elements: (Vec<T>, usize),
     ) -> Frozen<T, D> {
-        Frozen(Buffer::take_over(shape, elements, self.owner(), Home::new(self, None)))
+        Frozen(Buffer::take_over(shape, elements, self.owner(), Home::Runtime(self.clone())))
     }
 }
 

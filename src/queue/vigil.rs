@@ -16,6 +16,7 @@ use std::{
     mem,
     sync::{Condvar, Mutex, MutexGuard, PoisonError},
     task::Waker,
+    time::Duration,
 };
 
 pub(super) struct Vigil {
@@ -55,7 +56,13 @@ impl Vigil {
         self.lists.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn sleep_unless(&self, queue: &Shared, awake: &dyn Fn() -> bool) {
+    /// Sleeps until the bell rings, or for `limit` if there is one.
+    pub(super) fn sleep_unless(
+        &self,
+        queue: &Shared,
+        limit: Option<Duration>,
+        awake: &dyn Fn() -> bool,
+    ) {
         let mut lists = self.lists();
         let rings = lists.rings;
         lists.has_sleepers = true;
@@ -65,7 +72,11 @@ impl Vigil {
             let sleep = || {
                 let lists = self.lists();
                 queue.counts.sleeps.add(u64::from(lists.rings == rings));
-                drop(self.bell.wait_while(lists, |lists| lists.rings == rings));
+                let is_silent = |lists: &mut Lists| lists.rings == rings;
+                match limit {
+                    None => drop(self.bell.wait_while(lists, is_silent)),
+                    Some(limit) => drop(self.bell.wait_timeout_while(lists, limit, is_silent)),
+                }
             };
             traced(queue.trace, || Slice::new("idle", "sleep"), sleep);
         }
@@ -128,6 +139,18 @@ impl Vigil {
         drop(lists);
         if queue.window().has_reached(Goal::Before(tail)) {
             self.review(queue);
+        }
+    }
+
+    /// Lists values that were dropped earlier, for the next `review`. It drops none itself.
+    pub(super) fn take_in(&self, queue: &Shared, graves: impl Iterator<Item = Grave>) {
+        let mut lists = self.lists();
+        for grave in graves {
+            let place = lists.graves.partition_point(|listed| !grave.0.is_before(listed.0));
+            lists.graves.insert(place, grave);
+        }
+        if !lists.graves.is_empty() {
+            queue.window().raise_alert();
         }
     }
 

@@ -12,4 +12,5 @@ mod progress;
 mod recordings;
 mod scopes;
 mod support;
+mod temporaries;
 mod vectors;

@@ -389,10 +389,13 @@ pub fn help<H: Host>(
 
 /// Sleeps until it is worth calling [`help`] again with the same `seat` and `goal`.
 pub fn doze<H: Host>(host: &H, seat: usize, goal: Goal) {
+    host.sleep_unless(&|| is_worth_helping(host, seat, goal));
+}
+
+/// Whether [`help`] would find its goal reached, or something to run.
+pub fn is_worth_helping<H: Host>(host: &H, seat: usize, goal: Goal) -> bool {
     let (window, helper) = (host.window(), Helper { seat, last: goal.limit() });
-    host.sleep_unless(&|| {
-        window.has_reached(goal) || window.has_work(goal.horizon(window), helper)
-    });
+    window.has_reached(goal) || window.has_work(goal.horizon(window), helper)
 }
 
 /// Returns the oldest unfinished entry. The accesses of those before it are never visited again.

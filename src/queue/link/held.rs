@@ -64,6 +64,7 @@ impl<'a> Held<'a> {
         let new = || Box::new(unsafe { Engine::new(Arc::clone(&link.fleet), Arc::clone(counts)) });
         self.inside.engine.get_or_insert_with(new).open();
         link.is_active.store(true, Ordering::Relaxed);
+        self.queue.bury_scrap();
     }
 
     /// Tells the queue of the devices' faults.

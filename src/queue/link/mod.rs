@@ -138,8 +138,13 @@ impl Link {
     }
 
     #[inline]
+    pub(super) fn is_feeding(&self) -> bool {
+        self.has(FEEDS)
+    }
+
+    #[inline]
     pub(super) fn hesitation(&self) -> Nanos {
-        if self.has(FEEDS) { HESITATION } else { 0 }
+        if self.is_feeding() { HESITATION } else { 0 }
     }
 
     fn inside(&self) -> SpinMutexGuard<'_, Inside> {

@@ -6,6 +6,7 @@ mod making;
 mod pool;
 mod reductions;
 mod scaling;
+mod temporaries;
 mod transfers;
 mod views;
 mod waits;
@@ -25,6 +26,7 @@ pub fn sweep(sweep: &mut Sweep) -> Result<()> {
         reductions::sweep,
         views::sweep,
         making::sweep,
+        temporaries::sweep,
         transfers::sweep,
         waits::sweep,
         scaling::sweep,
