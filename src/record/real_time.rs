@@ -10,10 +10,12 @@ use crate::{
     queue::{Runner, Scratch},
 };
 use hairspring_core::backend::Alone;
+use rustc_hash::FxHashMap;
 use std::{cell::Cell, fmt};
 
-/// The marks that each buffer can take. Past that, a failure marks a larger box than it wrote.
-const RESERVED_MARKS: usize = 8;
+/// The marks that each buffer can take, beyond those for the boxes that the recording writes. Past
+/// that, a failure marks a larger box than it wrote.
+const SPARE_MARKS: usize = 8;
 
 /// A queue that has been set aside to run one recording on the calling thread, as in an audio
 /// callback. Its methods never allocate, lock or call the operating system, from the first on.
@@ -69,9 +71,16 @@ impl Queue {
         self.station.drain()?;
         self.station.recall_all();
         self.finish()?;
+        let mut written = FxHashMap::<_, usize>::default();
+        for used in recording.tape.steps.iter().flat_map(|step| step.footing.uses()) {
+            let is_part = used.mode.writes() && used.rect != used.resource.rect();
+            *written.entry(used.resource).or_default() += usize::from(is_part);
+        }
         for (_, used, _) in &recording.tape.resources {
             let spoiled_by = used.resource.marks.edit(Locking::Shared, |marks| {
-                marks.reserve(RESERVED_MARKS);
+                // A box can leave a piece of an older mark on either side, along each axis.
+                let parts = written.get(&used.resource).unwrap_or(&0);
+                marks.reserve(SPARE_MARKS + 2 * usize::from(used.resource.axes()) * parts);
                 marks.first_cause(&used.resource.rect())
             });
             spoiled_by.map_or(Ok(()), |failure| Err(Error::of_failure(failure)))?;

@@ -52,3 +52,19 @@ fn in_real_time_errors_follow_the_data_and_come_back_with_the_queue() -> Result 
     fails(q.into_real_time(body), Failed, &["`source`"]);
     Ok(())
 }
+
+#[test]
+fn in_real_time_many_failed_boxes_mark_nothing_between_them() -> Result {
+    let mut q = runtime(1).queue();
+    let x = q.buffer::<u8, 1>(40)?;
+    let body = q.record(|r| {
+        (0..40).step_by(2).try_for_each(|even: usize| {
+            r.task(x.at(even).overwrite(), |_, outcome: Result<(), &'static str>| outcome)?;
+            r.task(x.at(even + 1).read(), |_, _| ())
+        })
+    })?;
+    let mut alone = q.into_real_time(body)?;
+    fails(alone.run(Err("glitch")), Failed, &["glitch"]);
+    alone.run(Ok(()))?;
+    alone.read_into(&x, &mut [0; 40])
+}
