@@ -38,7 +38,6 @@ impl Shape<1> for usize {
 impl<const D: usize> Shape<D> for [usize; D] {
     #[inline]
     fn lengths(self) -> [usize; D] {
-        const { assert!(1 <= D && D <= 3, "a shape has one to three axes") };
         self
     }
 }
@@ -56,6 +55,7 @@ pub struct Buffer<T, const D: usize = 1> {
 impl<T: Element, const D: usize> Buffer<T, D> {
     #[inline]
     fn new(contents: Contents, shape: [usize; D], owner: Owner, home: Home) -> Self {
+        const { assert!(1 <= D && D <= 3, "a buffer has one to three axes") };
         Self { handle: Handle::new::<T>(contents, &shape, owner, home), element: PhantomData }
     }
 

@@ -29,6 +29,13 @@ impl<B> Queue<B> {
     /// assert_eq!(q.take_array(x)?, array![[-1.0, -1.0]]);
     /// # Ok::<(), hairspring::Error>(())
     /// ```
+    ///
+    /// It has one to three axes, as any buffer has:
+    ///
+    /// ```compile_fail,E0080
+    /// # let q = hairspring::Runtime::new().unwrap().queue();
+    /// q.buffer_from_array(ndarray::Array4::<f32>::zeros([1, 3, 2, 2]));
+    /// ```
     pub fn buffer_from_array<'a, T: Element, const D: usize>(
         &self,
         array: impl Into<CowArray<'a, T, Axes<D>>>,
