@@ -282,7 +282,11 @@ impl Attempt<'_> {
 
     #[cold]
     fn succeed(self, uses: impl Uses) {
-        self.pass_on(&erase(uses), &|output, input| uses.depends(output, input));
+        if uses.runs_despite_marks() {
+            self.pass_on(&erase(uses), &|output, input| uses.depends(output, input));
+        } else {
+            self.mend(&erase(uses));
+        }
     }
 
     #[cold]
@@ -316,6 +320,16 @@ impl Attempt<'_> {
         });
     }
 
+    /// Clears the marks from every output.
+    #[cold]
+    fn mend(self, each: Each<'_>) {
+        each(&mut |used| {
+            if used.mode.writes() && used.resource.marks.any() {
+                used.resource.marks.edit(self.locking, |marks| marks.unmark(&used.rect));
+            }
+        });
+    }
+
     /// After a run, leaves marks only on the outputs that depend on a spoiled input.
     ///
     /// One output may be another's input, so every cause must be found before any mark changes.
@@ -328,11 +342,7 @@ impl Attempt<'_> {
                 spoiled.extend(cause.map(|cause| (used, cause)));
             }
         });
-        each(&mut |used| {
-            if used.mode.writes() && used.resource.marks.any() {
-                used.resource.marks.edit(self.locking, |marks| marks.unmark(&used.rect));
-            }
-        });
+        self.mend(each);
         spoiled.drain(..).for_each(|(used, cause)| self.mark(used, cause));
         self.room.inspect(|room| room.set(spoiled));
     }
