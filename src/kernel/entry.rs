@@ -172,8 +172,6 @@ impl<C: Chunked> Prepared<C> {
     ) -> Result<(), Cause> {
         let (accesses, ruler, table) = (self.accesses, self.split.ruler(), self.table());
         let scratch = SharedScratch(runner.scratch);
-        let first_failure = Mutex::new(None::<(usize, Cause)>);
-        let failure = &first_failure;
         let body = &body;
         // It takes the chunks that it begins out of the range, up to the first that fails.
         let until_failure = identity(
@@ -191,17 +189,20 @@ impl<C: Chunked> Prepared<C> {
         );
         let vectors = Vectors::detect();
         let each = move |mut chunks: Range<usize>| {
+            let mut first = None;
             while let Err(cause) = catch(|| vectors.call(&until_failure, &mut chunks)) {
-                let mut first = failure.lock().unwrap_or_else(PoisonError::into_inner);
-                if first.as_ref().is_none_or(|first| chunks.start < first.0) {
-                    *first = Some((chunks.start, cause));
-                }
+                first.get_or_insert((chunks.start, cause));
             }
+            first
         };
         let count = self.split.len();
-        if count < 2 || runner.team.threads() < 2 {
-            each(0..count);
+        let first_failure = if count < 2 || runner.team.threads() < 2 {
+            each(0..count)
         } else {
+            let first_failure = Mutex::new(None);
+            let failure = &first_failure;
+            let each =
+                move |chunks| each(chunks).into_iter().for_each(|it| keep_first(failure, it));
             let share = |first: usize| {
                 // The loop's body holds its own copy, so that other cores can fetch all of it at once.
                 let copy = OwnLines((each, first));
@@ -211,14 +212,23 @@ impl<C: Chunked> Prepared<C> {
                 });
             };
             share_if_worthwhile(&self.split, &each, &share);
-        }
-        if let Some((_, cause)) = first_failure.into_inner().unwrap_or_else(PoisonError::into_inner)
-        {
+            first_failure.into_inner().unwrap_or_else(PoisonError::into_inner)
+        };
+        if let Some((_, cause)) = first_failure {
             return Err(cause);
         }
         // SAFETY: every chunk has had its data, and is done.
         unsafe { self.accesses.conclude(self.split.len(), runner.scratch) };
         Ok(())
+    }
+}
+
+/// Keeps the failure of the earliest chunk.
+#[cold]
+fn keep_first(first: &Mutex<Option<(usize, Cause)>>, failure: (usize, Cause)) {
+    let mut first = first.lock().unwrap_or_else(PoisonError::into_inner);
+    if first.as_ref().is_none_or(|first| failure.0 < first.0) {
+        *first = Some(failure);
     }
 }
 
