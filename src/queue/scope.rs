@@ -1,13 +1,13 @@
 //! Tasks that borrow from the caller.
 
-use super::{Queue, shared::driving};
+use super::{Queue, Station, shared::driving};
 use crate::{
     Buffer, Element, Error, ErrorKind, Frozen, Result, Shape,
     data::{Handle, Keeper, Locking, Owner},
     failure::Failure,
 };
 use hairspring_core::window::Goal;
-use std::{marker::PhantomData, ptr::NonNull};
+use std::{marker::PhantomData, mem, ptr::NonNull};
 
 /// Says that a queue's tasks may borrow what lives for `'env`.
 #[derive(Debug)]
@@ -60,7 +60,9 @@ impl Queue {
         // SAFETY: `Queue` is `repr(C)`, and the two types differ only in a marker.
         let scope = unsafe { NonNull::from(&mut *self).cast::<Scope<'env>>().as_mut() };
         let mut spoiled_by = None;
-        let ending = Ending { scope, spoiled_by: &mut spoiled_by };
+        let Station { is_in_scope, borrowed, .. } = &mut **scope.station;
+        let outer = mem::replace(is_in_scope, true).then(|| mem::take(borrowed));
+        let ending = Ending { scope, outer, spoiled_by: &mut spoiled_by };
         let result = body(ending.scope);
         drop(ending);
         // The ranks meet even if `body` has failed on some. There the tasks' failures stay unseen.
@@ -114,9 +116,11 @@ impl<'env> Scope<'env> {
         elements: (NonNull<[T]>, Keeper),
         owner: Owner,
     ) -> Result<Buffer<T, D>> {
-        // SAFETY: `Ending` disowns the buffer before `'env` ends.
+        // SAFETY: `Ending` disowns the buffer before `'env` ends. Outside a scope, that is `'static`.
         let buffer = unsafe { Buffer::borrow(shape, elements, owner, self.home()) }?;
-        self.station.borrowed.push(buffer.handle().clone());
+        if self.station.is_in_scope {
+            self.station.borrowed.push(buffer.handle().clone());
+        }
         Ok(buffer)
     }
 }
@@ -124,6 +128,8 @@ impl<'env> Scope<'env> {
 /// Waits for a scope's tasks and takes its borrows back, also while unwinding.
 struct Ending<'a, 'env> {
     scope: &'a mut Scope<'env>,
+    /// What the scope around this one has borrowed, if there is one.
+    outer: Option<Vec<Handle>>,
     /// Is given the first failure whose mark is on a slice as that goes back.
     spoiled_by: &'a mut Option<Failure>,
 }
@@ -145,5 +151,7 @@ impl Drop for Ending<'_, '_> {
             Err(_) => std::process::abort(),
         }
         station.borrowed.drain(..).for_each(|handle| handle.resource().give_back());
+        station.is_in_scope = self.outer.is_some();
+        station.borrowed.extend(self.outer.take().into_iter().flatten());
     }
 }

@@ -54,6 +54,7 @@ pub(crate) struct Station {
     pub(super) snapshots: Snapshots,
     /// The buffers whose memory goes back to the caller when the scope ends.
     pub(super) borrowed: Vec<Handle>,
+    pub(super) is_in_scope: bool,
 }
 
 impl Station {
@@ -78,6 +79,7 @@ impl Station {
             conflicts: Conflicts::default(),
             snapshots: Snapshots::default(),
             borrowed: Vec::new(),
+            is_in_scope: false,
         })
     }
 
@@ -85,6 +87,7 @@ impl Station {
     pub(super) fn open(&mut self, runtime: Owner) {
         (self.permit.queue, self.permit.runtime) = (Owner::new_queue(), runtime);
         (self.next_name, self.place) = (None, self.shared.link.fleet.place);
+        self.is_in_scope = false;
         self.shared.let_to(self.permit.queue);
         if self.shared.link.fleet.watches_all() {
             // From now on every task goes by the engine, which keeps the explanation and the graph.

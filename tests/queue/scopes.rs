@@ -87,3 +87,19 @@ fn a_slice_that_follows_from_an_earlier_failure_fails_its_scope() -> Result {
     assert_eq!(output, [7.0; 4]);
     q.finish()
 }
+
+#[test]
+fn a_scope_takes_back_only_what_it_has_borrowed() -> Result {
+    let mut q = runtime(1).queue();
+    let forever = q.borrow(1, &[1_u8])?;
+    let outer = q.scope(|scope| {
+        let outer = scope.borrow(1, &[2_u8])?;
+        let inner = scope.scope(|scope| scope.borrow(1, &[3_u8]))?;
+        fails(scope.read(&inner), WrongQueue, &["scope that has ended"]);
+        assert_eq!(scope.read(&outer)?, [2]);
+        Ok(outer)
+    })?;
+    fails(q.read(&outer), WrongQueue, &["scope that has ended"]);
+    assert_eq!(q.read(&forever)?, [1]);
+    Ok(())
+}
