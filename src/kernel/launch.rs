@@ -9,7 +9,9 @@ use super::{
     portable::DeviceBody,
     split::Split,
 };
-use crate::{Outcome, Queue, Result, Scope, data::element_of, name::Name};
+use crate::{
+    Outcome, Queue, Result, Scope, data::element_of, name::Name, queue::MAX_INLINE_CLOSURE,
+};
 use bytemuck::NoUninit;
 use hairspring_core::{Rect, backend};
 use std::{ops::Range, ptr::NonNull};
@@ -191,17 +193,21 @@ impl<'env, A: Accesses<N>, const N: usize> Launch<'_, Scope<'env>, A, N> {
     }
 
     #[inline]
-    fn submit<R: Outcome>(
-        self,
-        bodies: Option<Bodies<'_>>,
-        args: &[u8],
-        body: impl Fn(Rect<N>, Data<'_, A, N>) -> R + Send + Sync + 'env,
-    ) -> Result {
+    fn submit<R: Outcome, F>(self, bodies: Option<Bodies<'_>>, args: &[u8], body: F) -> Result
+    where
+        F: Fn(Rect<N>, Data<'_, A, N>) -> R + Send + Sync + 'env,
+    {
         let station = &mut **self.target.station;
         let mut table = std::mem::take(&mut station.mapped);
         let (draft, device) = self.options.prepare(&mut table, bodies);
         // SAFETY: a scope waits for its tasks before `'env` ends.
-        unsafe { draft.submit(station, device, (&table, args), body) }?;
+        unsafe {
+            if const { size_of::<F>() > MAX_INLINE_CLOSURE } {
+                draft.submit(station, device, (&table, args), Box::new(body))
+            } else {
+                draft.submit(station, device, (&table, args), body)
+            }
+        }?;
         station.mapped = table;
         Ok(())
     }

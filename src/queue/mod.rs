@@ -30,10 +30,10 @@ pub use scope::{Borrowing, Scope};
 pub(crate) use admission::Fate;
 pub(crate) use scratch::{Runner, Scratch};
 pub(crate) use shared::{Settings, Shared, is_inside_task};
-pub(crate) use station::{Station, layout_of_both, stage, stage_both};
+pub(crate) use station::{Station, footprint, layout_of_both, stage, stage_both};
 pub(crate) use stations::Stations;
 pub(crate) use storage::MAX_ENTRY_BYTES;
-pub(crate) use task::{NO_TRAILER, Task};
+pub(crate) use task::{MAX_INLINE_CLOSURE, NO_TRAILER, Task};
 
 use crate::{
     Buffer, Element, Error, ErrorKind, Frozen, Object, Result, Runtime, Shape,

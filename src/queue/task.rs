@@ -19,7 +19,7 @@ use std::{
 };
 
 /// A closure larger than this is boxed, so that it does not crowd the window.
-const MAX_INLINE_CLOSURE: usize = 1024;
+pub(crate) const MAX_INLINE_CLOSURE: usize = 1024;
 
 pub(crate) const NO_TRAILER: Layout = Layout::new::<()>();
 

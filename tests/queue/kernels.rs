@@ -198,3 +198,12 @@ fn an_integer_sum_wraps_round_as_it_does_on_devices() -> Result {
     assert_eq!(q.read(&total)?, [u32::MAX - 2]);
     Ok(())
 }
+
+#[test]
+fn a_closure_may_be_larger_than_an_entry() -> Result {
+    let mut q = runtime(1).queue();
+    let (x, table) = (q.buffer::<u32, 1>(4)?, [7_u32; 10_000]);
+    q.kernel(4, x.write()).run(move |chunk, mut x| x[chunk.start] = table[chunk.start[0]])?;
+    assert_eq!(q.read(&x)?, [7; 4]);
+    Ok(())
+}
