@@ -189,11 +189,7 @@ impl Station {
         trailer: Layout,
         make: impl FnOnce(NonNull<u8>) -> (U, W),
     ) -> Result<Seq> {
-        let footprint = Footprint::with_trailer(trailer)
-            .filter(|footprint| footprint.bytes() <= MAX_ENTRY_BYTES);
-        let Some(footprint) = footprint else {
-            return Err(too_large(name));
-        };
+        let footprint = footprint(name, trailer)?;
         if !self.submitter.fits(footprint.bytes()) || self.shared.scrap.is_crowded() {
             self.make_room(footprint.bytes())?;
         }
@@ -240,11 +236,18 @@ impl Station {
     }
 }
 
+/// That of an entry which is not too large.
+#[inline(always)]
+pub(crate) fn footprint<W: Work<Shared>>(name: Name, trailer: Layout) -> Result<Footprint<W>> {
+    let footprint = Footprint::with_trailer(trailer);
+    footprint.filter(|it| it.bytes() <= MAX_ENTRY_BYTES).ok_or_else(|| too_large(name))
+}
+
 #[cold]
 fn too_large(name: Name) -> Error {
     let message = format_args!(
         "{name} declares too much: its accesses and arguments must fit in {MAX_ENTRY_BYTES} bytes. \
-         A box that a block sets or that `map` gives a chunk takes about 64, and a scalar 8"
+         A box that a block sets takes 64, one that `map` gives a chunk 48, and a scalar 8"
     );
     Error::new(ErrorKind::TooLarge, message)
 }

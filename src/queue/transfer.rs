@@ -54,7 +54,9 @@ impl<B> Queue<B> {
     ) -> Result {
         let len = to.rect.len();
         let layout = Layout::array::<T>(len).ok().filter(|all| all.size() <= MAX_STAGED_BYTES);
-        let Some(layout) = layout.filter(|_| !self.station.is_idle()) else {
+        // An idle window's devices may still be copying it.
+        let could_wait = |_: &Layout| !self.station.is_idle() || to.resource.may_be_abroad();
+        let Some(layout) = layout.filter(could_wait) else {
             return self.call(to.overwrite(), now);
         };
         let (name, uses) = self.declare(to.overwrite())?;

@@ -19,7 +19,7 @@ use crate::{
 };
 use arena::{Arena, Body};
 use replay::Run;
-use std::{fmt, ptr::NonNull, sync::Arc};
+use std::{alloc::Layout, fmt, ptr::NonNull, sync::Arc};
 
 /// What a recording can be given each time that it runs.
 pub trait Arguments: Copy + Send + Sync + 'static {}
@@ -42,6 +42,7 @@ struct Tape<A> {
     arena: Arena,
     /// The work of the largest step that devices can run.
     most_operations: f32,
+    most_args: Layout,
     /// The first kernel that only devices can run.
     needs_device: Option<Name>,
     /// The first that none can, and why.

@@ -2,7 +2,7 @@
 
 use super::{
     Arena, Arguments, Block, Escort, Extras, Footing, ForDevices, Recording, Run, Step, Tape,
-    arena::Call,
+    arena::Call, replay::most_args,
 };
 use crate::{
     Error, ErrorKind, Outcome, Queue, Result,
@@ -14,7 +14,7 @@ use crate::{
     kernel::{self, Bodies, Draft, Kernel, Launch, NO_CPU_BODY, Space},
     name::Name,
     ops::Job,
-    queue::Runner,
+    queue::{NO_TRAILER, Runner},
 };
 use bytemuck::NoUninit;
 use hairspring_core::Rect;
@@ -65,6 +65,7 @@ impl Queue {
             steps: Vec::new(),
             arena: Arena::default(),
             most_operations: 0.0,
+            most_args: NO_TRAILER,
             needs_device: None,
             needs_cpu: None,
             resources: Vec::new(),
@@ -76,6 +77,7 @@ impl Queue {
         if queue.station.member.is_none() {
             tape.runs = Run::find_all(&tape.steps);
         }
+        tape.most_args = most_args(&tape.steps, &tape.runs);
         Ok(Recording {
             tape: Arc::new(tape),
             queue: queue.station.permit.queue,

@@ -7,7 +7,7 @@ use crate::{
     device::Place,
     engine::{self, Recorded, Replay, Why},
     plan::Origin,
-    queue::{Fate, NO_TRAILER, Runner, Shared, Station, stage},
+    queue::{Fate, NO_TRAILER, Runner, Shared, Station, footprint, stage},
 };
 use hairspring_core::window::{Progress, Turn, Work};
 use std::{
@@ -28,6 +28,13 @@ pub(super) struct Run {
     /// What the footing lists: all that the run reads before it writes it, and all that it writes.
     _uses: Vec<Use>,
     recorded: Mutex<Option<Recorded>>,
+}
+
+/// The most arguments for devices that one entry of a replay holds.
+pub(super) fn most_args<A>(steps: &[Step<A>], runs: &[Run]) -> Layout {
+    let bytes = |steps: &[Step<A>]| steps.iter().filter_map(Step::device).map(|it| it.args).sum();
+    let entries = steps.chunks(1).chain(runs.iter().map(|run| &steps[run.steps.clone()]));
+    Layout::array::<u8>(entries.map(bytes).max().unwrap_or(0)).expect("they are the size of a type")
 }
 
 impl Run {
@@ -199,6 +206,10 @@ impl<B> Queue<B> {
         // Its steps have their own names.
         station.take_name();
         recording.check(&station.permit)?;
+        if let Some(first) = tape.steps.first() {
+            // No entry is larger, so none is refused after others have been appended.
+            footprint::<Offered<A>>(first.name, tape.most_args)?;
+        }
         let (cpu_fate, fate) = (tape.cpu_fate(station)?, tape.fate(station)?);
         let is_offered = matches!(fate, Fate::Open(_));
         let appended = if is_offered || (fate == Fate::Small && station.prefers_devices()) {

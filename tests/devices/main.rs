@@ -10,6 +10,7 @@ mod memory;
 mod rig;
 mod running;
 mod strays;
+mod submitting;
 #[path = "../queue/support.rs"]
 #[expect(dead_code, reason = "it is shared")]
 mod support;
