@@ -39,6 +39,13 @@ impl Engine {
             Why::Transfer(kind) => kind,
             _ => Kind::HostTask,
         };
+        self.planner.end_exports(origin, &|visit| {
+            uses(&mut |used| match kind {
+                Kind::HostTask => visit(used),
+                Kind::Fence if used.mode.writes() => visit(used),
+                _ => {}
+            });
+        });
         let need = self.planner.bring_home(origin, is_new.then_some(kind), uses);
         self.waiting.extend(need.map(|_| origin.seq));
         if is_new {
@@ -122,9 +129,7 @@ impl Engine {
             && task.launch_seated(Seating { planner: &mut self.planner, origin, device, args });
         let planned = match is_seated {
             true => Ok(()),
-            false => self.persist(origin, place, devices.clone(), uses, |planner, cut, fit| {
-                planner.launch(origin, (task, args), devices.clone(), cut, fit)
-            }),
+            false => self.plan_unseated(origin, (place, devices.clone()), (task, args), uses),
         };
         span.end(move || Slice::new("plan", "plan").of(origin.name));
         match planned {
@@ -141,6 +146,25 @@ impl Engine {
             }
             Err(refusal) => self.fall_back(origin, place, task, refusal, uses),
         }
+    }
+
+    /// An export takes its buffer's seat, so the task that ends it comes this way.
+    #[inline]
+    fn plan_unseated(
+        &mut self,
+        origin: Origin,
+        (place, devices): (Place, Range<usize>),
+        (task, args): (&dyn Portable, &[u8]),
+        uses: Each<'_>,
+    ) -> Result<(), Refusal> {
+        let precedes_export = self.planner.end_exports(origin, uses);
+        let planned = self.persist(origin, place, devices.clone(), uses, |planner, cut, fit| {
+            planner.launch(origin, (task, args), devices.clone(), cut, fit)
+        });
+        if precedes_export {
+            self.planner.unseat(uses);
+        }
+        planned
     }
 
     /// The devices for a task, or none for the CPU.

@@ -57,6 +57,7 @@ impl Engine {
         let Some(device) = self.place_run(place, replay.steps) else {
             return false;
         };
+        self.planner.end_exports(origin, &erase(replay.uses));
         let generation = self.planner.generation(replay.uses);
         if recorded.as_ref().is_none_or(|it| (it.device, it.generation) != (device, generation)) {
             let lane = self.lane(device);

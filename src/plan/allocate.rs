@@ -62,7 +62,12 @@ fn extent(wanted: Rect, held: &[Allocation], resource: &Resource, fit: Fit) -> R
     }
     let rects = held.iter().map(|allocation| allocation.rect);
     let is_crowded = held.len() >= MAX_ALLOCATIONS;
-    let near = rects.clone().filter(|rect| is_crowded || touch(rect, &wanted));
+    // Taking the place of a block that has been exported would not free it.
+    let is_near = |it: &&Allocation| match it.is_exported {
+        true => it.rect.overlaps(&wanted),
+        false => touch(&it.rect, &wanted),
+    };
+    let near = held.iter().filter(|it| is_crowded || is_near(it)).map(|it| it.rect);
     let mut extent = match near.reduce(|a, b| a.hull(&b)) {
         None => wanted,
         // A halo round a box is the usual reason for one step of growth, and there is no second.
@@ -217,6 +222,9 @@ impl Planner {
     }
 
     fn free(&mut self, origin: Origin, resource: ResourceRef, memory: Memory, old: Allocation) {
+        if old.is_exported {
+            return self.key.open(&resource).withheld.push(old.lease);
+        }
         self.precede(memory, &Use { resource, rect: old.rect, mode: Mode::Write }, None);
         self.let_go(origin, (Kind::Free, memory, &old.rect), Remains::Block(old.lease));
     }

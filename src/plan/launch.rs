@@ -152,7 +152,7 @@ impl Planner {
 
     /// Brings each share what it reads.
     #[inline]
-    fn supply(&mut self, origin: Origin, cut: &Cut) {
+    pub(super) fn supply(&mut self, origin: Origin, cut: &Cut) {
         for share in &cut.shares {
             for &Use { resource, rect, mode } in &cut.uses[share.uses.clone()] {
                 if mode.reads() && !resource.is_frozen() && !rect.is_empty() {
@@ -259,19 +259,6 @@ impl Planner {
                 uses.iter().map(|&used| Touch { used, memory }),
             );
         }
-    }
-
-    /// Plans to have a box on a device, and returns where, and what has yet to write it there.
-    pub(crate) fn lend(&mut self, origin: Origin, cut: &Cut) -> (Binding, Vec<Need>) {
-        let device = cut.shares[0].device;
-        self.supply(origin, cut);
-        if cut.uses[0].resource.may_be_abroad() {
-            self.precede(Memory::of(device), &cut.uses[0], None);
-            self.key.open(&cut.uses[0].resource).is_lent = true;
-        }
-        let needs = self.needs.latest.clone();
-        self.needs.clear();
-        (self.bind(device, &cut.operands[0]), needs)
     }
 }
 

@@ -15,6 +15,7 @@ mod defragment;
 mod emit;
 mod history;
 mod launch;
+mod lend;
 mod order;
 mod partials;
 mod precedent;
@@ -68,6 +69,8 @@ pub(crate) struct Planner {
     pub(crate) losses: Vec<(usize, Failure)>,
     /// The resources that devices have been given, and some that have gone.
     travellers: Vec<Weak<Resource>>,
+    /// Whether any of them has been [lent](Self::lend).
+    has_exported: bool,
     pub(crate) last_id: Id,
     /// Set if the graph is kept or drawn.
     graph: Option<Scribe>,
@@ -101,6 +104,7 @@ impl Planner {
             piecemeal: None,
             losses: Vec::new(),
             travellers: Vec::new(),
+            has_exported: false,
             last_id: 0,
             graph: None,
             // SAFETY: the caller's promise, and frozen resources are never opened.
@@ -129,6 +133,7 @@ impl Planner {
     /// Readies it for a queue that has none of the old one's resources.
     pub(crate) fn forget_travellers(&mut self) {
         self.travellers.clear();
+        self.has_exported = false;
     }
 
     #[inline]

@@ -15,6 +15,7 @@ use crate::{
 use hairspring_core::{
     Rect,
     backend::{Binding, Block},
+    window::Seq,
 };
 use std::{
     cell::UnsafeCell,
@@ -109,6 +110,10 @@ pub(super) struct Residence {
     pub(super) generation: u64,
     /// Whether the application has been told where it lies, so that it may not move for others' sake.
     pub(super) is_lent: bool,
+    /// The place among the tasks of its latest export, until that has ended.
+    pub(super) exported_at: Option<Seq>,
+    /// The blocks that it has left, and that exports still name.
+    pub(super) withheld: Vec<Lease>,
     /// The number of lost devices that it has been told of.
     pub(super) losses_seen: usize,
 }
@@ -124,6 +129,8 @@ impl Residence {
             last_written: all,
             generation: 0,
             is_lent: false,
+            exported_at: None,
+            withheld: Vec::new(),
             losses_seen: 0,
         }))
     }
@@ -209,12 +216,14 @@ pub(crate) struct Allocation {
     pub(super) is_clean: bool,
     /// Whether it has taken the place of a smaller one.
     pub(super) has_grown: bool,
+    /// Whether an export that has not ended names it.
+    pub(super) is_exported: bool,
 }
 
 impl Allocation {
     pub(super) fn new(rect: Rect, resource: &Resource, lease: Lease, is_clean: bool) -> Self {
         let strides = Binding::dense_strides(rect.shape(), resource.element().bytes());
-        Self { rect, is_clean, lease, strides, has_grown: false }
+        Self { rect, is_clean, lease, strides, has_grown: false, is_exported: false }
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use super::{
     Duty, Operand, Origin, Planner, Portable, Portion, Touch, TrackId, emit::Draft, graph::Memory,
     launch::launch, region::covers, residence::Key, track::Tape,
 };
-use crate::{data::Use, device::Device};
+use crate::{data::Use, device::Device, failure::Each};
 use hairspring_core::{Rect, backend::Binding};
 
 /// What a device can do with a buffer with nothing allocated, copied or struck out. It is dropped
@@ -105,6 +105,16 @@ impl Seats<'_> {
 }
 
 impl Planner {
+    /// Has the next task that is given any of these buffers take the long way.
+    #[cold]
+    pub(crate) fn unseat(&mut self, uses: Each<'_>) {
+        uses(&mut |used| {
+            if used.resource.may_be_abroad() {
+                self.key.open(&used.resource).seat = None;
+            }
+        });
+    }
+
     /// Gives a buffer a seat round a use that has just been planned.
     pub(super) fn seat(&mut self, device: usize, &Use { resource, rect, .. }: &Use) {
         if resource.is_frozen() || rect.is_empty() {

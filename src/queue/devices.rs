@@ -129,7 +129,7 @@ impl<B> Queue<B> {
     ///
     /// It returns once the kernels that write it have been handed to the device, not when they have
     /// run. So if one leaves its box, only a later wait can say so. The answer holds until the
-    /// buffer is next given to a task, or dropped.
+    /// buffer is next given to a task, or dropped. Reads, fences and other exports do not end it.
     #[track_caller]
     pub fn export<'a, T: Element, const D: usize>(
         &mut self,

@@ -3,6 +3,7 @@
 #[cfg(feature = "cuda")]
 mod cuda;
 mod edges;
+mod exports;
 mod faults;
 mod graphs;
 mod loops;
