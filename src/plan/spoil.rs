@@ -4,7 +4,7 @@
 //! every copy that descends from failed work is struck out, and a box with no copy left is marked.
 //! By then a block of ops or a replay is one instruction, so all of its outputs count.
 
-use super::{Action, Id, Planner, Touch, Track, graph::Memory, order::is_tracked, region::Region};
+use super::{Action, Id, Planner, Touch, Track, graph::Memory, region::Region};
 use crate::{
     data::{Locking, ResourceRef},
     failure::Failure,
@@ -59,7 +59,8 @@ impl Planner {
             {
                 continue;
             }
-            let touches = touches.iter().filter(|touch| is_tracked(&touch.used));
+            // A buffer that is frozen by now may have been copied before it was.
+            let touches = touches.iter().filter(|touch| !touch.used.rect.is_empty());
             let is_spoiled = touches.clone().any(|&Touch { used, memory }| {
                 let known = garbage.get(&(used.resource, memory)).filter(|_| used.mode.reads());
                 has_failed(id, memory) || known.is_some_and(|it| it.meeting(&used.rect).is_some())
@@ -75,6 +76,7 @@ impl Planner {
                 }
             }
         }
+        garbage.retain(|(resource, _), _| !resource.is_frozen());
         for ((resource, memory), region) in &garbage {
             self.key.open(resource)[*memory].valid.subtract(region);
         }

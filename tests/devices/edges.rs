@@ -287,3 +287,21 @@ fn uploads_that_are_staged_again_after_a_refusal_wait_only_for_staging_that_come
     assert_eq!(rig.q.read(rows[31].at(..1))?, [2.0]);
     Ok(())
 }
+
+#[test]
+fn freezing_a_buffer_does_not_hide_the_failure_of_its_upload() -> Result {
+    const LEN: usize = 3 << 20;
+    let mut rig = unattended(1);
+    let (x, y) = (rig.q.buffer_from(LEN, &vec![1.0_f32; LEN])?, rig.q.buffer::<f32, 1>(1)?);
+    let pick = Closure::new(|call| call.set(1, [0], call.get::<f32, 1>(0, [8 << 18])));
+    rig.controls[0].hold();
+    rig.q.kernel(1, (x.read().all(), y.overwrite())).launch(&Kernel::new().other(pick), ())?;
+    // The ninth piece waits for staging.
+    rig.q.runtime().pool().poll(100);
+    let x = rig.q.freeze(x)?;
+    rig.controls[0].fail_instruction(0, Fault::OutOfMemory);
+    rig.controls[0].release();
+    fails(rig.q.read(&y), ErrorKind::OutOfMemory, &[]);
+    assert_eq!(rig.q.read(x.at(8 << 18))?, [1.0]);
+    Ok(())
+}
