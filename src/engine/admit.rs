@@ -1,6 +1,6 @@
 //! Deciding where a task runs, and getting its data there.
 
-use super::{Engine, MAX_UNFINISHED, Why};
+use super::{Engine, Gauge, MAX_UNFINISHED, Why};
 use crate::{
     data::ResourceRef,
     device::{Fit, Kind, Place, Refusal},
@@ -158,9 +158,11 @@ impl Engine {
         uses: Each<'_>,
     ) -> Result<(), Refusal> {
         let precedes_export = self.planner.end_exports(origin, uses);
-        let planned = self.persist(origin, place, devices.clone(), uses, |planner, cut, fit| {
-            planner.launch(origin, (task, args), devices.clone(), cut, fit)
-        });
+        let may_evict = self.way_out(place, task, Fault::OutOfMemory).is_none();
+        let planned =
+            self.persist(origin, may_evict, devices.clone(), uses, |planner, cut, fit| {
+                planner.launch(origin, (task, args), devices.clone(), cut, fit)
+            });
         if precedes_export {
             self.planner.unseat(uses);
         }
@@ -208,6 +210,13 @@ impl Engine {
         Ok(devices)
     }
 
+    /// A task's gauge, if it goes to the CPU when a device turns it down with this fault.
+    #[inline]
+    fn way_out<'a>(&self, place: Place, task: &'a dyn Portable, fault: Fault) -> Option<&'a Gauge> {
+        let is_excused = place == Place::Auto || fault == Fault::Unsupported;
+        if is_excused && !self.fleet.is_strict { task.gauge() } else { None }
+    }
+
     #[cold]
     fn fall_back(
         &mut self,
@@ -217,8 +226,7 @@ impl Engine {
         refusal: Refusal,
         uses: Each<'_>,
     ) -> Verdict {
-        let is_excused = place == Place::Auto || refusal.fault == Fault::Unsupported;
-        let Some(gauge) = task.gauge().filter(|_| is_excused && !self.fleet.is_strict) else {
+        let Some(gauge) = self.way_out(place, task, refusal.fault) else {
             return self.fail(origin, task, refusal);
         };
         if place == Place::Auto && refusal.fault == Fault::OutOfMemory {
@@ -237,12 +245,13 @@ impl Engine {
         Verdict::Failed(refusal)
     }
 
-    /// Plans something for devices, again and again while there is a way round what stops it.
+    /// Plans something for devices, again and again while there is a way round what stops it. Other
+    /// buffers make room if it `may_evict`, which is for what has nowhere else to go.
     #[inline(never)]
     pub(super) fn persist<R>(
         &mut self,
         origin: Origin,
-        place: Place,
+        may_evict: bool,
         devices: Range<usize>,
         uses: Each<'_>,
         mut plan: impl FnMut(&mut Planner, &mut Cut, Fit) -> Result<R, Snag>,
@@ -295,8 +304,7 @@ impl Engine {
                 // A buffer that grows needs its old and its new block at once, unless it goes by way
                 // of the host.
                 2 => uses(&mut |used| self.planner.evict(origin, used.resource)),
-                // Others make room only for a task that has nowhere else to go.
-                3 if place != Place::Auto => self.planner.evict_all(origin, true),
+                3 if may_evict => self.planner.evict_all(origin, true),
                 _ => return Err(refusal),
             }
             self.run_dry();

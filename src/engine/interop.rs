@@ -37,12 +37,11 @@ impl Engine {
         device: u8,
         used: Use,
     ) -> Result<Result<Export, Need>, Refusal> {
-        let place = Place::Device(device);
-        let devices = self.devices(place)?;
+        let devices = self.devices(Place::Device(device))?;
         let (device, mut cut) = (devices.start, Cut::default());
         let operand = Operand { resource: used.resource, rect: used.rect, is_for_kernel: false };
         cut.add_share(device, Portion { chunk: used.rect, operands: [operand], uses: [used] });
-        self.persist(origin, place, devices, &|visit| visit(used), |planner, _, fit| {
+        self.persist(origin, true, devices, &|visit| visit(used), |planner, _, fit| {
             planner.reserve_shares(origin, &cut, fit)
         })?;
         let (binding, needs) = self.planner.lend(origin, &cut);

@@ -66,11 +66,12 @@ impl Engine {
                 record(planner, origin, (device, lane), replay, fit)
             };
             *recorded = Some(
-                self.persist(origin, Place::Auto, device..device + 1, &each, record)
-                    .unwrap_or_else(|_| {
+                self.persist(origin, false, device..device + 1, &each, record).unwrap_or_else(
+                    |_| {
                         let generation = self.planner.generation(replay.uses);
                         Recorded { device, generation, recording: None, cut: Cut::default() }
-                    }),
+                    },
+                ),
             );
         }
         // A fault that has shown meanwhile may have marked some of its data.

@@ -246,3 +246,23 @@ fn boxes_that_fit_a_block_only_one_by_one_run_there_only_one_by_one() -> Result 
     assert_says(explanation, "needs a block of more than 4000 bytes");
     Ok(())
 }
+
+#[test]
+fn room_is_made_for_a_task_that_cannot_fall_back() -> Result {
+    for is_strict in [false, true] {
+        let settings = Settings { memory: 40_000, ..Settings::default() };
+        let mut rig = Rig::with(settings, Runtime::builder().strict(is_strict));
+        let increment = Increment::taking(10_000);
+        let both = [(); 2].map(|()| rig.q.buffer::<f32, 1>(7000).unwrap());
+        for row in &both {
+            if is_strict {
+                increment.submit(&mut rig.q, row)?;
+            } else {
+                rig.q.kernel(7000, row.write()).launch(&increment.0, ())?;
+            }
+        }
+        assert_eq!(rig.counters().launches, 2);
+        both.iter().for_each(|row| assert_all(&mut rig.q, row, 1));
+    }
+    Ok(())
+}
