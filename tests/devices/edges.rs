@@ -305,3 +305,37 @@ fn freezing_a_buffer_does_not_hide_the_failure_of_its_upload() -> Result {
     assert_eq!(rig.q.read(x.at(8 << 18))?, [1.0]);
     Ok(())
 }
+
+#[test]
+fn failed_uploads_of_a_pinned_buffer_leave_the_host_its_data() -> Result {
+    let (mut rig, idle) = (unattended(1), Kernel::new().other(Closure::new(|_| ())));
+    let (x, y) = (rig.q.buffer::<f32, 1>(1 << 17)?, rig.q.buffer::<f32, 1>(1)?);
+    for round in 0..5 {
+        if round < 4 {
+            rig.q.call(x.write(), |x| x[0] = 1.0)?;
+        }
+        if round >= 3 {
+            rig.controls[0].fail_instruction(0, Fault::OutOfMemory);
+        }
+        rig.q.kernel(1, (x.read().all(), y.overwrite())).launch(&idle, ())?;
+        assert_eq!(rig.q.finish().is_err(), round >= 3);
+    }
+    assert_eq!(rig.counters().pins, 1);
+    assert_eq!(rig.q.read(x.at(..1))?, [1.0]);
+    Ok(())
+}
+
+#[test]
+fn failed_copies_between_devices_leave_the_source_its_data() -> Result {
+    let settings = Settings { peers: true, ..Settings::default() };
+    let mut rig = Rig::with(2, settings, Runtime::builder().workers(0));
+    let [x, y] = &[(); 2].map(|()| rig.q.buffer::<f32, 1>(4).unwrap());
+    rig.q.on(Place::Device(0))?.ops(|g| g.set(x, 1.0))?;
+    for _ in 0..2 {
+        rig.controls[1].fail_instruction(0, Fault::OutOfMemory);
+        rig.q.on(Place::Device(1))?.ops(|g| g.set(y, x))?;
+        fails(rig.q.finish(), ErrorKind::OutOfMemory, &[]);
+    }
+    assert_eq!(rig.q.read(x)?, [1.0; 4]);
+    Ok(())
+}

@@ -5,7 +5,7 @@ use crate::{
     backends::run_on_host,
     engine::{Engine, timing},
     observe::{Slice, now, traced},
-    plan::{Action, Duty, Id, Instruction, Need, Stage, Track, TrackId},
+    plan::{Action, Duty, Id, Instruction, Need, Stage, Track, TrackId, graph::Memory},
 };
 use hairspring_core::backend::{self, Alone, Fault, Op, Ticket};
 use std::{mem, ops::Range};
@@ -214,12 +214,16 @@ impl Engine {
 
     #[cold]
     fn give_up(&mut self, id: TrackId, place: usize, fault: Fault) -> Mishap {
-        let failed = &mut self.planner.tracks[id.index()].instructions[place];
-        let action = mem::replace(&mut failed.action, Action::Skip);
+        let Track { instructions, touches, .. } = &mut self.planner.tracks[id.index()];
+        let failed = &mut instructions[place];
+        let is_homeward = touches[failed.touches]
+            .iter()
+            .any(|it| it.memory == Memory::Host && it.used.mode.writes());
+        failed.action = Action::Skip;
         let is_repeat = mem::replace(&mut self.feeds[id.index()].has_just_failed, true);
         // It may have been noted for an instruction that is no longer the next.
         self.feeds[id.index()].stuck_at = Need::MET;
-        let loses_source = is_repeat && matches!(action, Action::Download | Action::Copy);
+        let loses_source = is_repeat && is_homeward;
         let harm =
             if fault == Fault::Lost { Harm::Device } else { Harm::Instruction { loses_source } };
         Mishap { id: failed.id, origin: failed.origin, fault, harm }

@@ -47,8 +47,8 @@ pub(super) struct Mishap {
 pub(super) enum Harm {
     /// The device is lost.
     Device,
-    /// A copy that has failed is planned again for whoever needs it. If that fails too, its source
-    /// is given up.
+    /// A copy that has failed is planned again for whoever needs it. If one to the host fails
+    /// again, its source is given up, or the host would ask for ever.
     Instruction { loses_source: bool },
     /// A kernel has run, and its results are wrong. A replay goes by the name of its first step.
     Stray { lapse: Lapse, is_replay: bool },
