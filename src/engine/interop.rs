@@ -6,7 +6,7 @@ use crate::{
     device::{Place, Refusal},
     plan::{Cut, Duty, Need, Operand, Origin, Portion, Stage, TrackId},
 };
-use hairspring_core::backend::{Binding, Block, Ticket};
+use hairspring_core::backend::{Binding, Block, Fault, Ticket};
 
 /// Where a buffer lies on a device, from [`Queue::export`](crate::Queue::export). The backend turns
 /// the two into its API's own handles.
@@ -19,6 +19,9 @@ pub struct Export {
     pub ticket: Option<Ticket>,
 }
 
+/// An export that has had to plan its copies more often than this gives up.
+const MAX_TRIES: usize = 2;
+
 impl Engine {
     /// # Safety
     ///
@@ -30,12 +33,14 @@ impl Engine {
         self.planner.adopt(device, resource, lease);
     }
 
-    /// Gets a box to a device. The inner error is what to wait for before asking again.
+    /// Gets a box to a device. The inner error is what to wait for before asking again, with the
+    /// same `tries`.
     pub(crate) fn export(
         &mut self,
         origin: Origin,
         device: u8,
         used: Use,
+        tries: &mut usize,
     ) -> Result<Result<Export, Need>, Refusal> {
         let devices = self.devices(Place::Device(device))?;
         let (device, mut cut) = (devices.start, Cut::default());
@@ -44,7 +49,16 @@ impl Engine {
         self.persist(origin, true, devices, &|visit| visit(used), |planner, _, fit| {
             planner.reserve_shares(origin, &cut, fit)
         })?;
+        let copies = self.planner.tally.copies;
         let (binding, needs) = self.planner.lend(origin, &cut);
+        *tries += usize::from(self.planner.tally.copies > copies);
+        // A loss may be another device's, and that of this one ends the next try.
+        if *tries > MAX_TRIES
+            && let Some((_, fault)) = self.last_failed
+            && fault != Fault::Lost
+        {
+            return Err(Refusal::of(&self.planner.devices[device], fault));
+        }
 
         let (compute, mut last) = (TrackId::of(device, Duty::Compute), None);
         for need in needs {

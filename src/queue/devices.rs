@@ -143,10 +143,10 @@ impl<B> Queue<B> {
         self.station.shared().link.fleet.require(Place::Device(device))?;
         let origin = self.station.wait_for_turn(name, uses, false)?;
         let used = Use { resource: from.resource, rect: from.rect.to_3d(), mode: Mode::Read };
-        let shared = self.station.shared();
+        let (shared, mut tries) = (self.station.shared(), 0);
         let exported = shared.wait_for_devices(|engine| {
             engine.planner.refresh(used.resource);
-            let exported = engine.export(origin, device, used);
+            let exported = engine.export(origin, device, used, &mut tries);
             engine.report();
             let exported = shared.attempt(name, origin.seq).run(&uses, || Ok(exported));
             match exported.map_err(|setback| setback.into_failure()) {

@@ -1,8 +1,8 @@
 //! How long the answer of an export holds, and what an export does when it meets a shortage.
 
-use crate::rig::Rig;
+use crate::{rig::Rig, support::fails};
 use hairspring::{
-    Kernel, Result,
+    ErrorKind, Kernel, Result,
     device::{Export, backend::Backend},
 };
 use hairspring_conformance::{Closure, Settings, Simulated};
@@ -59,5 +59,14 @@ fn an_export_outlasts_an_earlier_task_that_is_planned_late_but_not_a_later_one()
     rig.q.kernel(1, (x.read().all(), y.write())).launch(&idle, ())?;
     rig.q.finish()?;
     assert_eq!(first_of(&mut rig, front)?, 7.0);
+    Ok(())
+}
+
+#[test]
+fn an_export_whose_upload_keeps_failing_is_an_error() -> Result {
+    let q = &mut Rig::new(1, Settings { staging: 0, ..Settings::default() }).q;
+    let x = q.buffer_from(4, &[1.0_f32; 4])?;
+    fails(q.export(&x, 0), ErrorKind::OutOfMemory, &["simulated"]);
+    assert_eq!(q.read(&x)?, [1.0; 4]);
     Ok(())
 }
