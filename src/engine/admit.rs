@@ -279,7 +279,7 @@ impl Engine {
                 }
                 Snag::Fault { device, fault, part } => (device, fault, part),
                 Snag::Unreplicated { device, resource, rect } => {
-                    match self.replicate(origin, device, resource, rect) {
+                    match self.replicate(origin, device, resource, rect, fit) {
                         Ok(()) => {
                             uses(&mut |used| self.planner.refresh(used.resource));
                             continue;
@@ -320,10 +320,11 @@ impl Engine {
         device: usize,
         frozen: ResourceRef,
         rect: Rect,
+        fit: Fit,
     ) -> Result<(), Fault> {
         let _alone = frozen.abroad.replicating.lock().unwrap_or_else(PoisonError::into_inner);
         let before = self.planner.last_id;
-        if let Some((copied, share)) = self.planner.replicate(origin, device, frozen, rect)? {
+        if let Some((copied, share)) = self.planner.replicate(origin, device, frozen, rect, fit)? {
             self.run_until(|planner| planner.has_reached(copied));
             match (self.planner.loss(device), self.last_failed) {
                 (Some(_), _) => return Err(Fault::Lost),

@@ -276,12 +276,14 @@ impl Planner {
         device: usize,
         frozen: ResourceRef,
         wanted: Rect,
+        fit: Fit,
     ) -> Result<Option<(Need, impl FnOnce() + use<>)>, Fault> {
         if frozen.abroad.replica(&self.devices[device], &wanted).is_some() {
             return Ok(None);
         }
-        // Old replicas stay, so each new one is much larger than the last.
+        // Old replicas stay, so each new one is much larger than the last, if there is room.
         let rect = match frozen.abroad.replicas_on(&self.devices[device]).last() {
+            _ if fit == Fit::Tight => wanted,
             _ if frozen.size() <= SMALL_FROZEN => frozen.rect(),
             None => wanted,
             Some(old) => with_room(wanted.hull(&old.rect), old.rect, frozen.rect()),

@@ -150,3 +150,18 @@ fn the_application_lends_its_memory_and_gets_results_with_no_copy_and_no_wait() 
     fails(rig.q.export(&x, 1), ErrorKind::NoDevice, &["no device 1"]);
     Ok(())
 }
+
+#[test]
+fn frozen_data_that_is_larger_than_the_memory_goes_there_by_boxes() -> Result {
+    // The smaller table would be held whole if there were room.
+    for rows in [2048, 512] {
+        let q = &mut small(1 << 20).q;
+        let table = q.runtime().frozen([rows, 1024], &vec![1.0_f32; rows * 1024])?;
+        let row = q.buffer::<f32, 2>([1, 1024])?;
+        for y in [0, rows - 1] {
+            q.ops(|g| g.set(&row, g.get(table.at((y, ..))) + 1.0))?;
+            assert_eq!(q.read(&row)?, [2.0; 1024]);
+        }
+    }
+    Ok(())
+}
