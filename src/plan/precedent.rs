@@ -121,7 +121,7 @@ impl Planner {
     /// pieces.
     pub(super) fn set_precedent(&mut self, cut: &Cut, plan: impl FnOnce(&mut Self)) {
         let is_simple = |it: ResourceRef| {
-            it.is_frozen() || self.key.open(&it).holdings.iter().all(|it| it.valid.is_simple())
+            it.is_frozen() || self.residence(&it).holdings.iter().all(|it| it.valid.is_simple())
         };
         if !cut.buffers().all(is_simple) {
             return plan(self);

@@ -339,3 +339,16 @@ fn failed_copies_between_devices_leave_the_source_its_data() -> Result {
     assert_eq!(rig.q.read(x)?, [1.0; 4]);
     Ok(())
 }
+
+#[test]
+fn an_empty_box_can_go_with_a_buffer_in_many_pieces_to_several_devices_and_then_to_one() -> Result {
+    let (q, idle) = (&mut unattended(2).q, Kernel::new().other(Closure::new(|_| ())));
+    let (none, x) = (q.buffer::<f32, 1>(4)?, q.buffer::<f32, 1>(4000)?);
+    q.ops(|g| g.set(&x, 1.0))?;
+    (0..80).step_by(2).try_for_each(|index| q.upload(x.at(index..index + 1), &[3.0]))?;
+    for place in [Place::Devices, Place::Device(0)] {
+        let accesses = (none.at(0..0).read(), x.write());
+        q.on(place)?.kernel(4000, accesses).chunks(2).launch(&idle, ())?;
+    }
+    q.finish()
+}
