@@ -244,13 +244,12 @@ impl Planner {
         }
     }
 
-    /// Evicts all of the queue's buffers, or with `spares_lent`, those that the application has not
-    /// been shown.
+    /// Evicts all of the queue's buffers, or with `spares_lent`, those that are not lent.
     #[cold]
     pub(crate) fn evict_all(&mut self, origin: Origin, spares_lent: bool) {
         let all: Vec<_> = self.travellers.iter().filter_map(Weak::upgrade).collect();
         for resource in &all {
-            if !(spares_lent && self.key.open(resource).is_lent) {
+            if !(spares_lent && self.key.open(resource).is_lent()) {
                 // SAFETY: the counts are buried below.
                 self.evict(origin, unsafe { ResourceRef::new(resource) });
             }
@@ -264,7 +263,7 @@ impl Planner {
         let residence = self.residence(resource);
         residence[memory].allocations.push(Allocation::new(rect, resource, lease, true));
         residence.write(memory, rect);
-        residence.is_lent = true;
+        residence.is_adopted = true;
     }
 
     /// Plans a copy of a frozen box for a device, unless it has one by now. Once the need is met,

@@ -20,7 +20,6 @@ impl Planner {
             self.precede(Memory::of(device), used, None);
             self.has_exported = true;
             let residence = self.key.open(&used.resource);
-            residence.is_lent = true;
             residence.exported_at = Some(origin.seq);
             for allocation in &mut residence[Memory::of(device)].allocations {
                 allocation.is_exported |= allocation.rect.covers(&used.rect);

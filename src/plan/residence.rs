@@ -108,8 +108,8 @@ pub(super) struct Residence {
     pub(super) last_written: Rect,
     /// Changes whenever a block is given up.
     pub(super) generation: u64,
-    /// Whether the application has been told where it lies, so that it may not move for others' sake.
-    pub(super) is_lent: bool,
+    /// Whether it lies in a block of the application's.
+    pub(super) is_adopted: bool,
     /// The place among the tasks of its latest export, until that has ended.
     pub(super) exported_at: Option<Seq>,
     /// The blocks that it has left, and that exports still name.
@@ -128,11 +128,16 @@ impl Residence {
             holdings: vec![host],
             last_written: all,
             generation: 0,
-            is_lent: false,
+            is_adopted: false,
             exported_at: None,
             withheld: Vec::new(),
             losses_seen: 0,
         }))
+    }
+
+    /// Whether the application knows where it lies, so that it may not move for others' sake.
+    pub(super) fn is_lent(&self) -> bool {
+        self.is_adopted || self.exported_at.is_some()
     }
 
     pub(super) fn memories(&self) -> impl Iterator<Item = Memory> + Clone + use<> {

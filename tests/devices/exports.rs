@@ -1,6 +1,9 @@
 //! How long the answer of an export holds, and what an export does when it meets a shortage.
 
-use crate::{rig::Rig, support::fails};
+use crate::{
+    rig::{Rig, add},
+    support::fails,
+};
 use hairspring::{
     ErrorKind, Kernel, Result,
     device::{Export, backend::Backend},
@@ -68,5 +71,29 @@ fn an_export_whose_upload_keeps_failing_is_an_error() -> Result {
     let x = q.buffer_from(4, &[1.0_f32; 4])?;
     fails(q.export(&x, 0), ErrorKind::OutOfMemory, &["simulated"]);
     assert_eq!(q.read(&x)?, [1.0; 4]);
+    Ok(())
+}
+
+#[test]
+fn a_buffer_makes_room_for_others_only_once_its_export_has_ended() -> Result {
+    for ender in ["kernel", "closure", "replay"] {
+        let (mut rig, add) =
+            (Rig::new(1, Settings { memory: 40_000, ..Settings::default() }), add());
+        let q = &mut rig.q;
+        let [x, other] = &[(); 2].map(|()| q.buffer::<f32, 1>(7000).unwrap());
+        let steps = q.record(|r| (0..2).try_for_each(|_| r.ops(|g| g.set(x, g.get(x) + 1.0))))?;
+        q.replay(&steps, ())?;
+        q.export(x, 0)?;
+        q.ops(|g| g.set(other, 1.0))?;
+        fails(q.finish(), ErrorKind::OutOfMemory, &[]);
+        match ender {
+            "kernel" => q.kernel(7000, x.write()).launch(&add, 1.0_f32)?,
+            "closure" => q.task(x.read(), |_| ())?,
+            _ => q.replay(&steps, ())?,
+        }
+        q.finish()?;
+        q.ops(|g| g.set(other, 1.0))?;
+        q.finish()?;
+    }
     Ok(())
 }
