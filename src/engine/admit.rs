@@ -140,12 +140,14 @@ impl Engine {
                 self.note(origin.name, devices, why, Some(task));
                 Verdict::Planned
             }
-            // Dropping those may make room, and can be done only once the engine is put down.
-            Err(Refusal { fault: Fault::OutOfMemory, .. }) if !self.graves.is_empty() => {
-                Verdict::Later(Need::MET)
-            }
+            Err(refusal) if self.may_pass(&refusal) => Verdict::Later(Need::MET),
             Err(refusal) => self.fall_back(origin, place, task, refusal, uses),
         }
+    }
+
+    /// Whether there are values whose dropping may make room. That is done once the engine is put down.
+    pub(crate) fn may_pass(&self, refusal: &Refusal) -> bool {
+        refusal.fault == Fault::OutOfMemory && !self.graves.is_empty()
     }
 
     /// An export takes its buffer's seat, so the task that ends it comes this way.

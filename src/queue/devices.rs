@@ -9,7 +9,7 @@ use crate::{
     failure::Failure,
     kernel::unportable,
     name::Name,
-    plan::Origin,
+    plan::{Need, Origin},
 };
 use hairspring_core::{Mode, backend::Block};
 use std::ops::{Deref, DerefMut};
@@ -151,6 +151,9 @@ impl<B> Queue<B> {
             let exported = shared.attempt(name, origin.seq).run(&uses, || Ok(exported));
             match exported.map_err(|setback| setback.into_failure()) {
                 Ok(Ok(exported)) => exported.map(Ok),
+                Ok(Err(refusal)) if engine.may_pass(&refusal) && engine.may_drop() => {
+                    Err(Need::MET)
+                }
                 Ok(Err(refusal)) => Ok(Err(Failure::new(origin.seq, name, refusal.into()))),
                 Err(failure) => Ok(Err(failure)),
             }

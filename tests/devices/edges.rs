@@ -352,3 +352,13 @@ fn an_empty_box_can_go_with_a_buffer_in_many_pieces_to_several_devices_and_then_
     }
     q.finish()
 }
+
+#[test]
+fn dropped_buffers_make_room_for_an_export() -> Result {
+    let q = &mut unattended_and_small().q;
+    let slow = Kernel::new().other(Closure::new(|_| thread::sleep(Duration::from_millis(50))));
+    let [old, x] = [(); 2].map(|()| q.buffer::<f32, 1>(7000).unwrap());
+    q.kernel(1, old.write().all()).launch(&slow, ())?;
+    drop(old);
+    q.export(&x, 0).map(drop)
+}

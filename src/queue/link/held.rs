@@ -103,6 +103,11 @@ impl<'a> Held<'a> {
         self.planner.destroy(origin, grave);
     }
 
+    /// Whether giving it back drops the values that are due.
+    pub(in crate::queue) fn may_drop(&self) -> bool {
+        !ptr::eq(DISPOSING.get(), self.queue)
+    }
+
     /// Gives it back, for a thread that goes on driving or polling.
     #[inline(always)]
     pub(in crate::queue) fn pause(self) {
@@ -129,7 +134,8 @@ impl<'a> Held<'a> {
         let queue = self.queue;
         loop {
             self.report();
-            let due = self.take_due(!ptr::eq(DISPOSING.get(), queue));
+            let may_drop = self.may_drop();
+            let due = self.take_due(may_drop);
             self.unlock();
             match due {
                 None => return,

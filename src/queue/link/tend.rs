@@ -132,7 +132,8 @@ impl Shared {
         }
     }
 
-    /// Polls the devices, and then sleeps, until `ask` has an answer in place of a need.
+    /// Polls the devices, and then sleeps, until `ask` has an answer in place of a need. With
+    /// [`Need::MET`] it asks only for the engine to be put down.
     pub(in crate::queue) fn wait_for_devices<R>(
         &self,
         ask: impl FnMut(&mut Held<'_>) -> Result<R, Need>,
@@ -153,6 +154,10 @@ impl Shared {
                     return answer;
                 }
             };
+            if need == Need::MET {
+                engine.pause();
+                engine = self.engine();
+            }
             loop {
                 let has_moved = engine.advance();
                 if engine.planner.has_reached(need) {
