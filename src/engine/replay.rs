@@ -30,10 +30,32 @@ pub(crate) struct Recorded {
     device: usize,
     /// That of the blocks that it names.
     generation: u64,
-    /// `None` if the device cannot record these steps.
+    /// `None` if the device has not recorded these steps.
     recording: Option<Arc<Loaded>>,
+    /// Set if that was for want of memory.
+    backoff: Option<Backoff>,
     /// One share, with all that the run uses.
     cut: Cut,
+}
+
+/// The replays that go step by step before a run is recorded again.
+#[derive(Clone, Copy)]
+struct Backoff {
+    all: usize,
+    left: usize,
+}
+
+impl Backoff {
+    fn after(last: Option<Self>) -> Self {
+        let all = last.map_or(1, |last| last.all.saturating_mul(2));
+        Self { all, left: all }
+    }
+
+    /// Counts a replay.
+    fn is_over(&mut self) -> bool {
+        self.left = self.left.saturating_sub(1);
+        self.left == 0
+    }
 }
 
 /// A run, as it is to be replayed.
@@ -59,20 +81,25 @@ impl Engine {
         };
         self.planner.end_exports(origin, &erase(replay.uses));
         let generation = self.planner.generation(replay.uses);
-        if recorded.as_ref().is_none_or(|it| (it.device, it.generation) != (device, generation)) {
+        let is_outdated = |it: &mut Recorded| {
+            (it.device, it.generation) != (device, generation)
+                || it.backoff.as_mut().is_some_and(Backoff::is_over)
+        };
+        if recorded.as_mut().is_none_or(is_outdated) {
             let lane = self.lane(device);
             let each = erase(replay.uses);
             let record = |planner: &mut Planner, _: &mut Cut, fit| {
                 record(planner, origin, (device, lane), replay, fit)
             };
-            *recorded = Some(
-                self.persist(origin, false, device..device + 1, &each, record).unwrap_or_else(
-                    |_| {
-                        let generation = self.planner.generation(replay.uses);
-                        Recorded { device, generation, recording: None, cut: Cut::default() }
-                    },
-                ),
-            );
+            let outcome = self.persist(origin, false, device..device + 1, &each, record);
+            let last = recorded.as_ref().and_then(|it| it.backoff);
+            *recorded = Some(outcome.unwrap_or_else(|refusal| Recorded {
+                device,
+                generation: self.planner.generation(replay.uses),
+                recording: None,
+                backoff: (refusal.fault == Fault::OutOfMemory).then(|| Backoff::after(last)),
+                cut: Cut::default(),
+            }));
         }
         // A fault that has shown meanwhile may have marked some of its data.
         let Some(Recorded { recording: Some(recording), cut, .. }) =
@@ -185,5 +212,5 @@ fn record(
     let uses = replay.uses.iter().copied();
     whole.add_share(device, Portion { chunk: cut.shares[0].chunk, operands: [], uses });
     let generation = planner.generation(replay.uses);
-    Ok(Recorded { device, generation, recording: Some(recording), cut: whole })
+    Ok(Recorded { device, generation, recording: Some(recording), backoff: None, cut: whole })
 }

@@ -362,3 +362,15 @@ fn dropped_buffers_make_room_for_an_export() -> Result {
     drop(old);
     q.export(&x, 0).map(drop)
 }
+
+#[test]
+fn a_run_is_recorded_once_a_shortage_has_passed() -> Result {
+    let mut rig = unattended_and_small();
+    let [old, x] = &[(); 2].map(|()| rig.q.buffer::<f32, 1>(7000).unwrap());
+    rig.q.ops(|g| g.set(old, 1.0))?;
+    let steps = rig.q.record(|r| (0..2).try_for_each(|_| r.ops(|g| g.set(x, g.get(x) + 1.0))))?;
+    (0..10).try_for_each(|_| rig.q.replay(&steps, ()))?;
+    assert!(rig.counters().replays > 0);
+    assert_eq!(rig.q.read(x.at(0))?, [20.0]);
+    Ok(())
+}
