@@ -35,7 +35,7 @@ fn bytes_in_use() -> usize {
 type Block = for<'g> fn(&'g Graph<'g, '_>, &'g Buffer<f32, 2>);
 
 /// Each has hundreds of temporaries, and leaves ones as they are.
-const LONG_BLOCKS: [(&str, Block); 7] = [
+const LONG_BLOCKS: [(&str, Block); 8] = [
     ("pads", |g, x| {
         g.set(x, (0..200).fold(g.get(x), |x, _| x.pad(1, [1, 0], 1.0).slice(1, ..1024) * x));
     }),
@@ -46,6 +46,9 @@ const LONG_BLOCKS: [(&str, Block); 7] = [
     ("rows that are set", |g, x| {
         (0..256).for_each(|y| g.set(x.at((y, ..)), 2.0));
         g.set(x, g.get(x) * 0.5);
+    }),
+    ("columns that are updated", |g, x| {
+        (0..128).for_each(|j| g.set(x.at((.., j)), g.get(x.at((.., j))).square()));
     }),
     ("a row that is set after each step", |g, x| {
         first_rows(g.get(x)).zip(0..).for_each(|(row, y)| g.set(x.at((y, ..)), row));

@@ -227,3 +227,37 @@ fn a_block_can_be_recorded() -> Result {
     assert_eq!(q.read(&x)?, [31.0, 51.0]);
     Ok(())
 }
+
+#[test]
+fn every_box_of_a_buffer_can_be_made_of_its_own_pieces_in_another_shape() -> Result {
+    let mut q = Runtime::new()?.queue();
+    let old = Vec::from_iter((0..72).map(f64::from));
+    let (x, apart) = (q.buffer::<f64, 3>([3, 4, 6])?, q.buffer::<f64, 3>([3, 4, 6])?);
+    for [z, y, w] in hairspring::Rect::of_shape([3; 3]).indices() {
+        let rect = [
+            [0..3, 1..3, 1..2][z].clone(),
+            [0..4, 1..3, 2..3][y].clone(),
+            [0..6, 1..5, 3..4][w].clone(),
+        ];
+        let shape = rect.clone().map(|range| range.len());
+        let len: usize = shape.iter().product();
+        for rows in (1..=len).filter(|&rows| len.is_multiple_of(rows)) {
+            for to in [&apart, &x] {
+                q.upload(to, &old)?;
+                q.upload(&x, &old)?;
+                q.ops(|g| {
+                    let all = g
+                        .get(x.at(rect.clone()))
+                        .flip(2)
+                        .flip(1)
+                        .flip(0)
+                        .reshape([rows, len / rows]);
+                    let turned = all.slice(1, 1..).concat(1, all.slice(1, ..1) + 100.0);
+                    g.set(to.at(rect.clone()), turned.reshape(shape));
+                })?;
+            }
+            assert_eq!(q.read(&x)?, q.read(&apart)?, "{rect:?} as {rows} rows");
+        }
+    }
+    Ok(())
+}

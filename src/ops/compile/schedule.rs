@@ -2,10 +2,13 @@
 
 use super::{
     affine::elements,
-    dataflow::{Array, Dataflow},
+    dataflow::{Array, Dataflow, Output},
     fuse::Draft,
 };
-use hairspring_core::ops::{Memory, Segment, Shape, Step, View, Work};
+use hairspring_core::{
+    Rect,
+    ops::{Memory, Segment, Shape, Step, View, Work},
+};
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, ops::Range};
 
@@ -75,7 +78,7 @@ impl Draft {
 }
 
 /// Points the writes of each output at its buffer, unless the block may still need what they would
-/// overwrite. Such an output goes to a temporary, and is copied last. Returns their sizes.
+/// overwrite. Such an output goes to a temporary, and is copied last. Returns each output's bytes.
 fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
     let first = flow.arrays.len();
     let mut reads = FxHashMap::<usize, Vec<_>>::default();
@@ -94,7 +97,7 @@ fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
     });
 
     let mut copies = Vec::new();
-    let mut homes = Vec::new();
+    let mut is_copied = Vec::new();
     for (number, (output, writes)) in (first..).zip(flow.outputs.iter().zip(&writes)) {
         let (to, shape) =
             (flow.target(output, Memory::Binding(output.slot)), output.value.map.shape);
@@ -108,19 +111,21 @@ fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
                     && !one_to_one
             });
         if clobbers {
-            let from = View { memory: Memory::Scratch(number), offset: 0, ..to };
+            let from = View::dense(Memory::Scratch(number), shape);
             copies.push((from, to, shape, flow.precision(output.value)));
-            homes.push((from.memory, written));
-        } else {
-            homes.push((to.memory, 0..0));
         }
+        is_copied.push(clobbers);
     }
     draft.for_each_view(|_, Touch { view, .. }| {
         if let Memory::Scratch(number) = view.memory
             && number >= first
         {
-            let (memory, kept) = &homes[number - first];
-            (view.memory, view.offset) = (*memory, view.offset - kept.start);
+            let output = &flow.outputs[number - first];
+            if is_copied[number - first] {
+                *view = within_box(*view, flow.slots[output.slot].buffer.shape, &output.rect);
+            } else {
+                view.memory = Memory::Binding(output.slot);
+            }
         }
     });
     for (from, to, shape, precision) in copies {
@@ -128,8 +133,22 @@ fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
         draft.steps.extend([Step::Load { from, to: 0 }, Step::Store { from: 0, to }]);
         draft.segments.push(Segment { stage: 0, precision, shape, work: Work::Map { steps } });
     }
-    let bytes = flow.outputs.iter().map(|output| flow.precision(output.value).bytes());
-    homes.iter().zip(bytes).map(|((_, kept), bytes)| kept.len() * bytes).collect()
+    let bytes = |output: &Output| output.rect.len() * flow.precision(output.value).bytes();
+    flow.outputs.iter().map(bytes).collect()
+}
+
+/// A view that writes in a box of a buffer, as it would be if the box were a dense array.
+///
+/// It stays affine, since axes merge only where the box has no gaps between them.
+fn within_box(view: View, [_, _, rows, columns]: Shape, rect: &Rect) -> View {
+    let dense = |place: usize| {
+        let index = [place / columns / rows, place / columns % rows, place % columns];
+        (0..3).fold(0, |dense, axis| dense * rect.shape()[axis] + (index[axis] - rect.start[axis]))
+    };
+    let offset = dense(view.offset);
+    let next = |stride| dense(view.offset.wrapping_add_signed(stride));
+    let strides = view.strides.map(|stride| next(stride).wrapping_sub(offset).cast_signed());
+    View { offset, strides, ..view }
 }
 
 /// Puts each segment in the first stage that it can have: after the writers of its temporaries,
