@@ -81,3 +81,14 @@ fn in_real_time_a_failure_reaches_hundreds_of_outputs_on_a_small_stack() -> Resu
     assert!(is_spoiled.unwrap());
     Ok(())
 }
+
+#[test]
+fn a_block_can_have_any_number_of_reshapes_in_a_row() -> Result {
+    let mut q = Runtime::new()?.queue();
+    let x = q.buffer_from([2, 3], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0])?;
+    q.ops(|g| {
+        g.set(&x, (0..20_000).fold(g.get(&x) * 2.0, |x, _| x.reshape([3, 2]).reshape([2, 3])));
+    })?;
+    assert_eq!(q.read(&x)?, [2.0_f32, 4.0, 6.0, 8.0, 10.0, 12.0]);
+    Ok(())
+}

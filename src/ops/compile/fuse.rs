@@ -237,27 +237,29 @@ impl Fuser<'_> {
     }
 
     /// Gets `value` written to `to`: by whatever makes it, or by a group from `first_group` on.
-    fn write(&mut self, value: Edge, to: View, first_group: usize) {
-        let array = &self.flow.arrays[value.array];
-        let makes_memory = matches!(
-            array.expr,
-            Expr::Mosaic { .. } | Expr::Product(_) | Expr::PanelProduct { .. } | Expr::Reduce(..)
-        );
-        let back = value.map.inverse(array.shape).filter(|_| self.uses[value.array] == 1);
-        if let Some(place) = back.map(|back| back.view(to)) {
-            if makes_memory {
+    fn write(&mut self, mut value: Edge, mut to: View, first_group: usize) {
+        while self.uses[value.array] == 1
+            && let array = &self.flow.arrays[value.array]
+            && let Some(back) = value.map.inverse(array.shape)
+        {
+            let place = back.view(to);
+            if matches!(
+                array.expr,
+                Expr::Mosaic { .. }
+                    | Expr::Product(_)
+                    | Expr::PanelProduct { .. }
+                    | Expr::Reduce(..)
+            ) {
                 self.wants[value.array].place = Some(place);
                 return;
             }
             // Its place is reshaped instead, and nothing is left of the merge.
-            if let Expr::Merge(edge) = array.expr
-                && let Some(place) = reshape_view(place, array.shape, edge.map.shape)
-            {
-                self.uses[value.array] = 0;
-                return self.write(edge, place, first_group);
-            }
+            let Expr::Merge(edge) = array.expr else { break };
+            let Some(place) = reshape_view(place, array.shape, edge.map.shape) else { break };
+            self.uses[value.array] = 0;
+            (value, to) = (edge, place);
         }
-        let (shape, precision) = (value.map.shape, array.precision);
+        let (shape, precision) = (value.map.shape, self.flow.precision(value));
         let has_room = |&group: &usize| {
             let Group { segment, roots, .. } = &self.groups[group];
             (segment.shape, segment.precision) == (shape, precision) && roots.len() < FAN_OUT
