@@ -15,14 +15,19 @@ use hairspring_core::{
 };
 use std::ops::Range;
 
+/// Once segments that run together have this many bytes of temporaries, the rest wait to reuse them.
+const MOST_AT_ONCE: usize = 16 << 20;
+
 /// The stages of a routine, and the bytes of scratch that they need.
 pub(super) fn stages(level: Level, routine: &Routine<'_>) -> Result<(Vec<Stage>, usize), Fault> {
     let mut builder = Builder { level, steps: routine.steps, scratch: routine.scratch };
-    let mut stages = Vec::new();
+    let (mut stages, mut scratch) = (Vec::new(), routine.scratch);
+    let (mut first, mut last_target) = (0, None);
     for segments in routine.stages() {
-        let first = stages.len();
-        let mut last_target = None;
-        for segment in segments {
+        for (position, segment) in segments.iter().enumerate() {
+            if position == 0 || builder.scratch - routine.scratch > MOST_AT_ONCE {
+                (first, last_target, builder.scratch) = (stages.len(), None, routine.scratch);
+            }
             let target = builder.target(segment);
             let is_woven = target.as_ref().zip(last_target).is_some_and(|(new, last)| {
                 let (memory, span): (Memory, Range<usize>) = last;
@@ -33,13 +38,14 @@ pub(super) fn stages(level: Level, routine: &Routine<'_>) -> Result<(Vec<Stage>,
                 Precision::Single => builder.rounds::<f32>(segment),
                 Precision::Double => builder.rounds::<f64>(segment),
             }?;
+            scratch = scratch.max(builder.scratch);
             stages.resize_with(stages.len().max(first + rounds.len()), Stage::default);
             for (stage, pass) in stages[first..].iter_mut().zip(rounds) {
                 stage.push(pass, is_woven);
             }
         }
     }
-    Ok((stages, builder.scratch))
+    Ok((stages, scratch))
 }
 
 type Rounds = Vec<Box<dyn Pass>>;
@@ -47,7 +53,8 @@ type Rounds = Vec<Box<dyn Pass>>;
 struct Builder<'a> {
     level: Level,
     steps: &'a [Step],
-    /// The routine's own scratch, and behind it what one round of a segment leaves to the next.
+    /// The routine's own scratch, and behind it what the segments that run together leave from one
+    /// round to the next.
     scratch: usize,
 }
 

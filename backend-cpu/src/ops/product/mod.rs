@@ -88,7 +88,9 @@ impl Factors {
             (3, &mut self.left, [a, b, rows, depth]),
             (2, &mut self.right, [a, b, depth, columns]),
         ];
-        factors.into_iter().filter_map(move |(axis, view, shape)| {
+        factors.into_iter().filter_map(move |(axis, view, mut shape)| {
+            // One copy serves all the products that it is broadcast to.
+            (0..2).filter(|&batch| view.strides[batch] == 0).for_each(|batch| shape[batch] = 1);
             (matters && view.strides[axis] < 0).then_some((view, shape))
         })
     }

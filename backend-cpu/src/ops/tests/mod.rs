@@ -24,6 +24,7 @@ macro_rules! everywhere {
 
 mod functions;
 mod products;
+mod scratch;
 mod strides;
 
 fn precision<T>() -> Precision {
