@@ -1,5 +1,6 @@
 //! Products with a few columns, as dot products. Each lane sums every so many terms of a stretch,
-//! then the lanes are summed, then the stretches.
+//! then the lanes are summed, then the stretches of a run. The runs are added to a total that keeps
+//! what each addition rounds away, so the error hardly grows with the depth.
 
 use super::Factors;
 use crate::ops::{
@@ -19,6 +20,11 @@ const COLUMNS: usize = 8;
 const ROWS: usize = 16;
 /// The size of a stretch of one row.
 const STRETCH_BYTES: usize = 2048;
+/// The size of a run of one row.
+const RUN_BYTES: usize = 8 * STRETCH_BYTES;
+
+/// One for each column and row of a unit.
+type Sums<T> = [[T; ROWS]; COLUMNS];
 
 /// A pass whose units are a few rows and columns of the product.
 pub(super) struct Dots<T> {
@@ -56,12 +62,17 @@ impl<T: Float> Dots<T> {
             #[inline(always)]
             |&index, &[.., rows, columns]| {
                 let [left, right, to] = self.factors.tiles::<T>(frame, index);
-                let mut sums = [[T::default(); ROWS]; COLUMNS];
+                let mut sums = Sums::<T>::default();
+                let mut totals = None;
                 // SAFETY: each stretch lies in the factors and fits in the rooms. The block of `to` is
                 // this unit's alone.
                 unsafe {
                     for (first, terms) in pieces(self.factors.depth, STRETCH_BYTES / size_of::<T>())
                     {
+                        if first > 0 && first.is_multiple_of(RUN_BYTES / size_of::<T>()) {
+                            let totals = totals.get_or_insert_with(Sums::default);
+                            end_run(totals, &mut sums[..columns]);
+                        }
                         let left = contiguous(simd, left.from(0, first), [rows, terms], room);
                         let right = contiguous(
                             simd,
@@ -91,11 +102,11 @@ impl<T: Float> Dots<T> {
                             }
                         }
                     }
-                    Tile::packed(sums.as_mut_ptr().cast(), ROWS).copy_to(
-                        self.level,
-                        to.transposed(),
-                        [columns, rows],
-                    );
+                    if let Some(totals) = &mut totals {
+                        end_run(totals, &mut sums[..columns]);
+                    }
+                    Tile::packed(totals.as_mut().unwrap_or(&mut sums).as_mut_ptr().cast(), ROWS)
+                        .copy_to(self.level, to.transposed(), [columns, rows]);
                 }
             },
         );
@@ -123,6 +134,17 @@ impl<T: Float> Pass for Dots<T> {
     unsafe fn run(&self, frame: &Frame<'_>, room: *mut u8, units: Range<usize>) {
         // SAFETY: the caller's promise.
         dispatch!(self.level, simd => unsafe { self.run_on(simd, frame, room.cast(), units) });
+    }
+}
+
+/// Adds the sums of a run to their totals, and starts the next run's with what that rounds away.
+#[inline(always)]
+fn end_run<T: Float>(totals: &mut Sums<T>, sums: &mut [[T; ROWS]]) {
+    for (total, sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened_mut()) {
+        let after = *total + *sum;
+        let lost = *sum - (after - *total);
+        // A total that is not finite has lost nothing that makes sense.
+        (*total, *sum) = (after, if lost.into().is_finite() { lost } else { T::default() });
     }
 }
 

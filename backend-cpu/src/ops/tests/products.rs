@@ -102,3 +102,28 @@ fn deep_products_lose_little_to_rounding_and_keep_infinities() {
     }
     everywhere!(test);
 }
+
+#[test]
+fn the_error_of_dot_products_does_not_grow_with_their_depth_and_they_keep_infinities() {
+    const DEEP: usize = 1 << 18;
+    fn test<T: Float>(cpu: Cpu, _: &mut Rng) {
+        // With two in the first axis, a product is not cut into parts.
+        let shape = [2, 1, 1, 2];
+        let left = View::dense(Memory::Binding(0), [1, 1, 1, DEEP]);
+        let right = View { memory: Memory::Binding(1), offset: 0, strides: [0, 0, 1, 1] };
+        let to = View::dense(Memory::Binding(2), shape);
+        let (mut xs, mut ys) = (vec![T::nearest(0.1); DEEP], vec![T::nearest(1.0); DEEP + 1]);
+        // Only the first column has it.
+        ys[0] = T::nearest(f64::INFINITY);
+        let [shallow, deep] = [1 << 12, DEEP].map(|depth| {
+            let work = Work::Product { depth, left, right, panel: None, to };
+            let mut out = vec![T::default(); 4];
+            launch(cpu, shape, work, &[], &mut [&mut xs, &mut ys, &mut out]);
+            assert_eq!(out[2].into(), f64::INFINITY, "{cpu:?}");
+            out[3].into() / depth as f64
+        });
+        let growth = (deep / shallow - 1.0).abs() / epsilon::<T>();
+        assert!(growth <= 2.0, "{cpu:?}: {growth} epsilons");
+    }
+    everywhere!(test);
+}
