@@ -21,8 +21,8 @@ use hairspring_core::{
 };
 use std::{array, ptr::NonNull};
 
-/// The most buffers and layouts in one block.
-const MAX_BINDINGS: usize = 512;
+/// The most buffers in one block.
+const MAX_BUFFERS: usize = 512;
 
 #[derive(Debug)]
 pub(crate) struct Plan {
@@ -53,15 +53,15 @@ impl Plan {
     #[cold]
     pub(super) fn new(trace: &mut Trace, name: Name) -> Result<Self> {
         let tape = trace.read().tape();
+        if tape.slots.len() > MAX_BUFFERS {
+            return Err(Error::new(
+                ErrorKind::TooLarge,
+                format_args!("{name} uses more than {MAX_BUFFERS} buffers"),
+            ));
+        }
         let compiled = Compiled::new(&tape, &|precision, size| HOST.panel(precision, size))
             .map_err(|mistake| trace.read().explain(mistake))?;
         let routine = compiled.routine();
-        if routine.bindings > MAX_BINDINGS {
-            return Err(Error::new(
-                ErrorKind::TooLarge,
-                format_args!("{name} uses more than {MAX_BINDINGS} buffers"),
-            ));
-        }
         let program = prepare_on_host(&routine)
             .map_err(|fault| refuse(name, "its temporary arrays", fault))?;
         let bytes =

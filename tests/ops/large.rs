@@ -1,6 +1,13 @@
 //! Blocks with very many boxes or outputs. `ops_allocation` checks the memory of long ones.
 
 use hairspring::{Buffer, ErrorKind, Result, Runtime};
+use std::thread;
+
+/// Asserts something on as little stack as real time needs.
+fn on_a_small_stack(holds: impl FnOnce() -> bool + Send) {
+    let small = thread::Builder::new().stack_size(32 << 10);
+    assert!(thread::scope(|scope| small.spawn_scoped(scope, holds).unwrap().join().unwrap()));
+}
 
 #[test]
 fn a_block_can_take_any_number_of_slices_of_a_buffer() -> Result {
@@ -67,18 +74,10 @@ fn in_real_time_a_failure_reaches_hundreds_of_outputs_on_a_small_stack() -> Resu
         r.ops(|g| states.iter().for_each(|state| g.set(state, g.get(state) + &input)))
     })?;
     let mut audio = q.into_real_time(recording)?;
-    let is_spoiled = std::thread::scope(|scope| {
-        let callback = || {
-            audio.run(()).is_err()
-                && states.iter().all(|state| audio.read_into(state, &mut [0.0; 4]).is_err())
-        };
-        std::thread::Builder::new()
-            .stack_size(32 << 10)
-            .spawn_scoped(scope, callback)
-            .unwrap()
-            .join()
+    on_a_small_stack(|| {
+        audio.run(()).is_err()
+            && states.iter().all(|state| audio.read_into(state, &mut [0.0; 4]).is_err())
     });
-    assert!(is_spoiled.unwrap());
     Ok(())
 }
 
@@ -90,5 +89,42 @@ fn a_block_can_have_any_number_of_reshapes_in_a_row() -> Result {
         g.set(&x, (0..20_000).fold(g.get(&x) * 2.0, |x, _| x.reshape([3, 2]).reshape([2, 3])));
     })?;
     assert_eq!(q.read(&x)?, [2.0_f32, 4.0, 6.0, 8.0, 10.0, 12.0]);
+    Ok(())
+}
+
+#[test]
+fn the_layouts_of_weights_do_not_count_as_buffers_or_as_boxes() -> Result {
+    let rt = Runtime::new()?;
+    let mut q = rt.queue();
+    let swap = || rt.frozen([2, 2], &[0.0, 1.0, 1.0, 0.0]);
+    let weights = (0..511).map(|_| swap()).collect::<Result<Vec<_>>>()?;
+    let x = q.buffer_from(2, &[1.0_f32, 2.0])?;
+    let recording =
+        q.record(|r| r.ops(|g| g.set(&x, weights.iter().fold(g.get(&x), |x, it| x.matmul(it)))))?;
+    q.ops(|g| g.set(&x, weights.iter().fold(g.get(&x) * 2.0, |x, it| x.matmul(it))))?;
+    assert_eq!(q.read(&x)?, [4.0, 2.0]);
+
+    let (mut audio, mut heard) = (q.into_real_time(recording)?, [0.0; 2]);
+    on_a_small_stack(|| audio.run(()).is_ok() && audio.read_into(&x, &mut heard).is_ok());
+    assert_eq!(heard, [2.0, 4.0]);
+    Ok(())
+}
+
+#[test]
+fn weights_and_unused_buffers_leave_no_number_of_slices_that_is_too_many() -> Result {
+    let rt = Runtime::new()?;
+    let mut q = rt.queue();
+    let weights = (0..240).map(|_| rt.frozen([1, 2], &[1.0; 2])).collect::<Result<Vec<_>>>()?;
+    let unused = (0..100).map(|_| q.buffer(1)).collect::<Result<Vec<Buffer<f32>>>>()?;
+    let (x, total) = (q.buffer_from(460, &[1.0_f32; 460])?, q.buffer::<f32, 1>(1)?);
+    for count in (340..=460).step_by(20) {
+        q.ops(|g| {
+            unused.iter().for_each(|buffer| _ = g.get(buffer));
+            let term = |n| g.get(&x).slice(0, n..n + 1);
+            let sum = (1..count).fold(term(0), |sum, n| sum + term(n));
+            g.set(&total, weights.iter().fold(sum, |sum, it| sum.matmul(it).slice(0, ..1)));
+        })?;
+        assert_eq!(q.read(&total)?, [count as f32]);
+    }
     Ok(())
 }

@@ -1,7 +1,10 @@
 //! What a block reads and writes, and which of its reads each write depends on.
 
 use super::dataflow::{Dataflow, Edge, Expr};
-use crate::{ops::job::BOX_BYTES, queue::MAX_ENTRY_BYTES};
+use crate::{
+    ops::{job::BOX_BYTES, tape::Slot},
+    queue::MAX_ENTRY_BYTES,
+};
 use hairspring_core::{Access, Mode, Rect};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -24,7 +27,8 @@ pub(in crate::ops) struct Accesses {
 impl Accesses {
     pub(super) fn new(flow: &Dataflow) -> Self {
         let (mut list, uses) = (Vec::new(), flow.uses());
-        let hulls = hulls_if_many(flow, &uses);
+        let unnamed = unnamed_slots(flow, &uses);
+        let hulls = hulls_if_many(flow, &uses, unnamed.len());
         let mut numbers = FxHashMap::default();
         let mut of_arrays = Vec::<Vec<u64>>::with_capacity(flow.arrays.len());
         let mut sources = |edges: &[Edge], of_arrays: &[Vec<u64>]| {
@@ -51,18 +55,12 @@ impl Accesses {
         }
         let sources =
             flow.outputs.iter().map(|output| sources(&[output.value], &of_arrays)).collect();
-        // A slot that no segment names must still be checked, and kept alive for its layouts.
-        let mut is_named = vec![false; flow.slots.len()];
-        let named = list
-            .iter()
-            .map(|read| read.resource)
-            .chain(flow.outputs.iter().map(|output| output.slot));
-        named.for_each(|slot| is_named[slot] = true);
-        let unnamed = (0..is_named.len()).filter(|&slot| !is_named[slot]);
-        list.extend(unnamed.map(|resource| Access {
-            resource,
-            rect: Rect::of_shape([0; 3]),
-            mode: Mode::Read,
+        // These must still be checked, and kept alive for their layouts. All of a frozen buffer
+        // takes less of an entry than none of it, and waits for nothing either.
+        list.extend(unnamed.into_iter().map(|resource| {
+            let Slot { shape, frozen, .. } = flow.slots[resource];
+            let rect = Rect::of_shape(if frozen { shape } else { [0; 3] });
+            Access { resource, rect, mode: Mode::Read }
         }));
         let reads = list.len();
         list.extend(flow.outputs.iter().map(|output| Access {
@@ -81,15 +79,22 @@ impl Accesses {
     }
 }
 
+/// The slots that no segment names.
+fn unnamed_slots(flow: &Dataflow, uses: &[usize]) -> Vec<usize> {
+    let mut is_set = vec![false; flow.slots.len()];
+    flow.outputs.iter().for_each(|output| is_set[output.slot] = true);
+    (0..flow.slots.len()).filter(|&slot| uses[slot] == 0 && !is_set[slot]).collect()
+}
+
 /// The hull of all that is read of each slot, if there are too many boxes to tell apart.
-fn hulls_if_many(flow: &Dataflow, uses: &[usize]) -> FxHashMap<usize, Rect> {
+fn hulls_if_many(flow: &Dataflow, uses: &[usize], unnamed: usize) -> FxHashMap<usize, Rect> {
     let used = flow.arrays.iter().zip(uses).filter(|(_, uses)| **uses > 0);
     let edges = used.flat_map(|(array, _)| array.expr.operands());
     let edges = edges.chain(flow.outputs.iter().map(|output| &output.value));
     let reads = edges.filter(|edge| edge.array < flow.slots.len());
     let mut hulls = FxHashMap::<usize, Rect>::default();
     let scalars = flow.arrays.iter().filter(|array| matches!(array.expr, Expr::Scalar(_))).count();
-    let room = MOST_BOXES.saturating_sub(flow.outputs.len() + scalars / SCALARS_TO_A_BOX);
+    let room = MOST_BOXES.saturating_sub(flow.outputs.len() + unnamed + scalars / SCALARS_TO_A_BOX);
     if reads.clone().count() <= room {
         return hulls;
     }
