@@ -68,6 +68,19 @@ const LONG_BLOCKS: [(&str, Block); 8] = [
     }),
 ];
 
+/// Whether a runtime has to plan a small block anew after it has been given `block`.
+fn evicts_other_plans(rt: &Runtime, block: Block) -> Result<bool> {
+    let (mut q, mut other) = (rt.queue(), rt.queue());
+    let (x, y) = (q.buffer::<f32, 2>([600, 1])?, other.buffer::<f32, 2>([600, 1])?);
+    let small: Block = |g, x| g.set(x, 1.0);
+    q.ops(|g| small(g, &x))?;
+    let _ = q.ops(|g| block(g, &x));
+    q.finish()?;
+    let region = Region::new(ALLOCATOR);
+    other.ops(|g| small(g, &y))?;
+    Ok(region.change().allocations > 0)
+}
+
 /// A small part of each of many large temporaries.
 fn first_rows(ones: Value<'_>) -> impl Iterator<Item = Value<'_>> {
     let steps = std::iter::successors(Some(ones), |state| Some(state.softmax(1) * 1024.0));
@@ -156,6 +169,12 @@ fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()>
         let mebibytes = (bytes_in_use() - before) >> 20;
         assert!(mebibytes < 80, "{name} take {mebibytes} MiB");
     }
+
+    let too_large: Block = |g, x| {
+        let long = (0..1 << 16).fold(g.get(1.0), |it, _| it.reshape([1]));
+        (0..600).for_each(|y| g.set(x.at((y, ..)), long));
+    };
+    assert!(!evicts_other_plans(&runtime()?, too_large)?, "a block that is refused");
 
     for (at_once, mebibytes) in [(3, 30), (2, 65)] {
         let mut q = rt.queue();

@@ -34,7 +34,10 @@ impl Plans {
             return Ok(Arc::clone(plan));
         }
         let plan = Arc::new(Plan::new(trace, name)?);
-        self.lock().keep(&plan);
+        // A queue will refuse any other, and a recording keeps its own.
+        if plan.accesses.may_fit_an_entry(&plan.tape.slots, trace.scalars.len()) {
+            self.lock().keep(&plan);
+        }
         Ok(plan)
     }
 

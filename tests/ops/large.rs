@@ -128,3 +128,32 @@ fn weights_and_unused_buffers_leave_no_number_of_slices_that_is_too_many() -> Re
     }
     Ok(())
 }
+
+#[test]
+fn only_the_sets_that_are_left_at_the_end_count_against_the_limit() -> Result {
+    const LEN: usize = 20_000;
+    let mut q = Runtime::new()?.queue();
+    let x = q.buffer_from(LEN, &[3.0_f32; LEN])?;
+    let mut square = |is_covered| {
+        q.ops(|g| {
+            (0..LEN).for_each(|i| g.set(x.at(i..i + 1), g.get(x.at(i..i + 1)).square()));
+            if is_covered {
+                g.set(&x, &x);
+            }
+        })
+    };
+    assert_eq!(square(false).unwrap_err().kind(), ErrorKind::TooLarge);
+    square(true)?;
+    assert_eq!(q.read(&x)?, [9.0; LEN]);
+    Ok(())
+}
+
+#[test]
+fn a_recorded_block_can_set_more_boxes_than_a_queue_takes() -> Result {
+    let mut q = Runtime::new()?.queue();
+    let x = q.buffer::<f32, 1>(600)?;
+    let recording = q.record(|r| r.ops(|g| (0..600).for_each(|i| g.set(x.at(i..i + 1), 1.0))))?;
+    q.replay(&recording, ())?;
+    assert_eq!(q.read(&x)?, [1.0; 600]);
+    Ok(())
+}

@@ -4,6 +4,7 @@ use super::{
     Preference,
     affine::{Affine, elements},
     panels::Panels,
+    sets::Sets,
 };
 use crate::{
     ops::{
@@ -103,7 +104,7 @@ pub(super) struct Output {
 }
 
 impl Output {
-    fn part(&self, rect: Rect) -> Self {
+    pub fn part(&self, rect: Rect) -> Self {
         let value = self.value.with(self.value.map.part(&relative(rect, self.rect.start)));
         Self { rect, value, ..*self }
     }
@@ -130,7 +131,8 @@ impl Dataflow {
             slots: tape.slots.clone(),
         };
         let values = Vec::with_capacity(tape.nodes.len());
-        let mut builder = Builder { flow, tape, dims, preference, values, scalars: 0 };
+        let sets = Sets::new(tape.slots.len());
+        let mut builder = Builder { flow, sets, tape, dims, preference, values, scalars: 0 };
         for (number, &slot) in tape.slots.iter().enumerate() {
             builder.flow.push(Expr::Buffer(number), Dims::new(&slot.shape).shape, slot.precision);
         }
@@ -138,7 +140,7 @@ impl Dataflow {
             let value = builder.value(id);
             builder.values.push(value);
         }
-        builder.flow
+        Self { outputs: builder.sets.into_outputs(), ..builder.flow }
     }
 
     /// How many times the outputs and the arrays that they depend on use each array.
@@ -197,12 +199,11 @@ impl Dataflow {
     }
 
     /// A box of a slot, with all that has been set so far laid over it.
-    fn get(&mut self, slot: usize, rect: Rect) -> Edge {
+    fn get(&mut self, slot: usize, rect: Rect, sets: &Sets) -> Edge {
         let all =
             Output { slot, rect: Rect::of_shape(self.slots[slot].shape), value: self.all_of(slot) };
         let old = all.part(rect).value;
-        let sets = self.outputs.iter().filter(|set| set.slot == slot && set.rect.overlaps(&rect));
-        let mut pieces = Vec::from_iter(sets.map(|set| set.part(set.rect.intersection(&rect))));
+        let mut pieces = sets.within(slot, rect);
         match pieces[..] {
             [] => return old,
             [only] if only.rect == rect => return only.value,
@@ -219,19 +220,12 @@ impl Dataflow {
         let (parts, starts) = pieces.iter().map(place).unzip();
         self.push(Expr::Mosaic { parts, starts }, old.map.shape, self.precision(old))
     }
-
-    /// Adds an output, and cuts its box out of the earlier ones.
-    fn set(&mut self, new: Output) {
-        let hit = |old: &mut Output| old.slot == new.slot && old.rect.overlaps(&new.rect);
-        for old in self.outputs.extract_if(.., hit).collect::<Vec<_>>() {
-            self.outputs.extend(old.rect.without(&new.rect).map(|rect| old.part(rect)));
-        }
-        self.outputs.extend((!new.rect.is_empty()).then_some(new));
-    }
 }
 
 struct Builder<'a> {
+    /// It has no outputs yet.
     flow: Dataflow,
+    sets: Sets,
     tape: &'a Tape,
     dims: &'a [Dims],
     preference: Preference<'a>,
@@ -245,7 +239,7 @@ impl Builder<'_> {
         let Self { flow, values, dims, .. } = self;
         let shape = dims[id].shape;
         match self.tape.nodes[id] {
-            Node::Get { slot, rect } => flow.get(slot, rect),
+            Node::Get { slot, rect } => flow.get(slot, rect, &self.sets),
             Node::Scalar(precision) => {
                 self.scalars += 1;
                 flow.push(Expr::Scalar(self.scalars - 1), shape, precision)
@@ -338,7 +332,7 @@ impl Builder<'_> {
         } else {
             edge.broadcast(target.shape)
         };
-        self.flow.set(Output { slot, rect, value });
+        self.sets.add(Output { slot, rect, value });
         value
     }
 }

@@ -12,7 +12,7 @@ use super::{
     registers,
 };
 use hairspring_core::ops::{AXES, Memory, Precision, REGISTERS, Segment, Shape, Step, View, Work};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The most outputs that one group stores, and the most views of an array that are fused.
 const FAN_OUT: usize = REGISTERS / 2;
@@ -66,6 +66,8 @@ struct Fuser<'a> {
     groups: Vec<Group>,
     /// Each group with each temporary that it loads.
     loads: FxHashSet<(usize, usize)>,
+    /// The last group of each kind that [`write`](Self::write) started. Only it can have room.
+    writers: FxHashMap<(Shape, Precision), usize>,
 }
 
 pub(super) fn fuse(flow: &Dataflow) -> Draft {
@@ -73,7 +75,8 @@ pub(super) fn fuse(flow: &Dataflow) -> Draft {
     let wants = vec![Wants::default(); count];
     let uses = flow.uses();
     let (views, groups, loads) = (locate(flow, &uses), Vec::new(), FxHashSet::default());
-    let mut fuser = Fuser { flow, views, uses, wants, groups, loads };
+    let mut fuser =
+        Fuser { flow, views, uses, wants, groups, loads, writers: FxHashMap::default() };
     for (number, output) in flow.outputs.iter().enumerate() {
         fuser.write(output.value, flow.target(output, Memory::Scratch(count + number)), 0);
     }
@@ -260,13 +263,12 @@ impl Fuser<'_> {
             (value, to) = (edge, place);
         }
         let (shape, precision) = (value.map.shape, self.flow.precision(value));
-        let has_room = |&group: &usize| {
-            let Group { segment, roots, .. } = &self.groups[group];
-            (segment.shape, segment.precision) == (shape, precision) && roots.len() < FAN_OUT
-        };
-        let group = (first_group..self.groups.len()).rfind(has_room);
+        let has_room =
+            |&group: &usize| group >= first_group && self.groups[group].roots.len() < FAN_OUT;
+        let group = self.writers.get(&(shape, precision)).copied().filter(has_room);
         let group =
             group.unwrap_or_else(|| self.start(shape, precision, Work::Map { steps: 0..0 }));
+        self.writers.insert((shape, precision), group);
         self.groups[group].roots.push((value, Some(to)));
         self.want(group, value);
     }

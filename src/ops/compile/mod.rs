@@ -1,6 +1,6 @@
 //! From a tape to segments. Nothing here knows a backend or touches data.
 //!
-//! 1. `dataflow` resolves gets and sets, and folds every view into the edge that uses it.
+//! 1. `dataflow` resolves gets against `sets`, and folds every view into the edge that uses it.
 //! 2. `fuse` decides what is kept in memory; `registers` turns each fused group into steps.
 //! 3. `schedule` protects inputs from outputs, assigns stages, and packs the temporaries.
 //! 4. `accesses` lists what the block reads and writes, and which write depends on which read.
@@ -12,6 +12,7 @@ mod fuse;
 mod panels;
 mod registers;
 mod schedule;
+mod sets;
 
 pub(super) use {accesses::Accesses, panels::Panels};
 

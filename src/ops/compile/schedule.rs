@@ -5,12 +5,19 @@ use super::{
     dataflow::{Array, Dataflow, Output},
     fuse::Draft,
 };
+use crate::data::BoxTree;
 use hairspring_core::{
     Rect,
     ops::{Memory, Segment, Shape, Step, View, Work},
 };
 use rustc_hash::FxHashMap;
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::BTreeMap,
+    ops::{
+        ControlFlow::{Break, Continue},
+        Range,
+    },
+};
 
 /// The alignment of each temporary.
 const CACHE_LINE: usize = 64;
@@ -81,40 +88,39 @@ impl Draft {
 /// overwrite. Such an output goes to a temporary, and is copied last. Returns each output's bytes.
 fn bind_outputs(flow: &Dataflow, draft: &mut Draft) -> Vec<usize> {
     let first = flow.arrays.len();
-    let mut reads = FxHashMap::<usize, Vec<_>>::default();
+    // The reads of each slot that is set, each in a box of its position and its span.
+    let mut reads: FxHashMap<_, _> =
+        flow.outputs.iter().map(|output| (output.slot, BoxTree::default())).collect();
     let mut writes = vec![Vec::new(); flow.outputs.len()];
-    draft.for_each_view(|position, touch| {
-        let walk = touch.in_step.then_some((position, touch.view.offset, touch.view.strides));
-        match touch.view.memory {
+    draft.for_each_view(|position, Touch { view, shape, in_step, .. }| {
+        let walk = (position, in_step.then_some((view.offset, view.strides)));
+        match view.memory {
             Memory::Binding(slot) => {
-                reads.entry(slot).or_default().push((position, walk, touch.view.span(touch.shape)))
+                if let Some(reads) = reads.get_mut(&slot) {
+                    reads.insert([0..1, position..position + 1, view.span(shape)].into(), walk);
+                }
             }
-            Memory::Scratch(number) if number >= first => {
-                writes[number - first].push((position, walk))
-            }
+            Memory::Scratch(number) if number >= first => writes[number - first].push(walk),
             Memory::Scratch(_) => {}
         }
     });
 
     let mut copies = Vec::new();
     let mut is_copied = Vec::new();
-    for (number, (output, writes)) in (first..).zip(flow.outputs.iter().zip(&writes)) {
+    for (number, (output, writes)) in (first..).zip(flow.outputs.iter().zip(&mut writes)) {
         let (to, shape) =
             (flow.target(output, Memory::Binding(output.slot)), output.value.map.shape);
-        let written = to.span(shape);
-        let clobbers =
-            reads.get(&output.slot).into_iter().flatten().any(|(position, walk, read)| {
-                let one_to_one = walk.is_some() && writes.contains(&(*position, *walk));
-                *position >= writes[0].0
-                    && read.start < written.end
-                    && written.start < read.end
-                    && !one_to_one
-            });
-        if clobbers {
+        writes.sort_unstable();
+        let later = [0..1, writes[0].0..draft.segments.len(), to.span(shape)].into();
+        let clobbered = reads[&output.slot].search(&later, |_, _, walk| {
+            let one_to_one = walk.1.is_some() && writes.binary_search(walk).is_ok();
+            if one_to_one { Continue(()) } else { Break(()) }
+        });
+        if clobbered.is_some() {
             let from = View::dense(Memory::Scratch(number), shape);
             copies.push((from, to, shape, flow.precision(output.value)));
         }
-        is_copied.push(clobbers);
+        is_copied.push(clobbered.is_some());
     }
     draft.for_each_view(|_, Touch { view, .. }| {
         if let Memory::Scratch(number) = view.memory
