@@ -175,6 +175,12 @@ fn warm_loops_allocate_nothing_and_layouts_go_with_their_buffers() -> Result<()>
         (0..600).for_each(|y| g.set(x.at((y, ..)), long));
     };
     assert!(!evicts_other_plans(&runtime()?, too_large)?, "a block that is refused");
+    let many_pieces: Block = |g, x| {
+        for y in 0..300 {
+            g.set(x.at((y, ..)), g.get(x.at((..y, ..))).sum(0));
+        }
+    };
+    assert!(evicts_other_plans(&runtime()?, many_pieces)?, "few ops, but a large plan");
 
     for (at_once, mebibytes) in [(3, 30), (2, 65)] {
         let mut q = rt.queue();

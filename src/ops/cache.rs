@@ -9,9 +9,9 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-/// The ops in all the plans that a runtime keeps.
+/// The total [size](Plan::size) of the plans that a runtime keeps.
 const BUDGET: usize = 1 << 16;
-/// A plan counts as at least this many ops.
+/// A plan counts as at least this large.
 const LEAST_WEIGHT: usize = 64;
 
 /// The plans that a runtime's queues share.
@@ -50,7 +50,7 @@ impl Kept {
     /// Makes room by dropping plans at random. Dropping the oldest would make a loop that is just
     /// too long miss every time.
     fn keep(&mut self, new: &Arc<Plan>) {
-        let weight = |plan: &Plan| plan.tape.nodes.len().max(LEAST_WEIGHT);
+        let weight = |plan: &Plan| plan.size.max(LEAST_WEIGHT);
         while self.weight + weight(new) > BUDGET && !self.list.is_empty() {
             self.dropped = self.dropped.wrapping_add(1);
             let drawn = FxBuildHasher.hash_one(self.dropped) as usize % self.list.len();

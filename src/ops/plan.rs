@@ -35,6 +35,8 @@ pub(crate) struct Plan {
     anchors: Box<[Anchor]>,
     layouts: Vec<(usize, Panels)>,
     operations: usize,
+    /// The number of its ops or of its steps, whichever is more. Its memory goes by that.
+    pub(super) size: usize,
     pub(super) portability: Portability,
 }
 
@@ -73,6 +75,7 @@ impl Plan {
             pattern: Pattern::new(&compiled.accesses, &tape.slots),
             anchors: anchors(trace, &tape, &compiled.accesses),
             operations: routine.operations(),
+            size: tape.nodes.len().max(routine.steps.len()),
             accesses: compiled.accesses,
             layouts: compiled.layouts,
             tape,
