@@ -1,7 +1,7 @@
 //! The plans of a runtime, found by their words.
 
 use super::{plan::Plan, trace::Trace, words::Word};
-use crate::{Result, name::Name};
+use crate::{Result, name::Name, queue::MAX_ENTRY_BYTES};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use std::{
     borrow::Borrow,
@@ -35,7 +35,7 @@ impl Plans {
         }
         let plan = Arc::new(Plan::new(trace, name)?);
         // A queue will refuse any other, and a recording keeps its own.
-        if plan.accesses.may_fit_an_entry(&plan.tape.slots, trace.scalars.len()) {
+        if plan.pattern.bytes() + size_of_val(&*trace.scalars) <= MAX_ENTRY_BYTES {
             self.lock().keep(&plan);
         }
         Ok(plan)

@@ -65,6 +65,12 @@ impl Pattern {
         });
         Self { uses: uses.collect(), parts: parts.into() }
     }
+
+    /// What it takes of an entry.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.uses.len() * size_of::<Brief<ResourceRef>>() + self.parts.len() * size_of::<Rect>()
+    }
 }
 
 /// A plan, and the trace that it is to run on.
@@ -124,10 +130,7 @@ impl<'a> Job<'a> {
     /// That of a trailer with the uses, their boxes, and the scalars.
     #[inline]
     pub(crate) fn layout(&self) -> Layout {
-        let Pattern { uses, parts } = &self.plan.pattern;
-        let bytes = uses.len() * size_of::<Brief<ResourceRef>>()
-            + parts.len() * size_of::<Rect>()
-            + size_of_val(self.scalars);
+        let bytes = self.plan.pattern.bytes() + size_of_val(self.scalars);
         Layout::from_size_align(bytes, align_of::<usize>()).expect("the plan holds more")
     }
 

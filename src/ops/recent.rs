@@ -1,23 +1,36 @@
-//! The plans that a queue finds with no lock and no hashing, and lends to its entries.
+//! The plans that a queue finds with no lock, and lends to its entries.
 //!
 //! An atomic count for each entry would go between two cores. So an entry only borrows a plan that
-//! is kept here, and the plan stays until its entries have finished. While all the plans are in
-//! use, a new one is not kept, and its entry holds a count.
+//! is kept here, and the plan stays until its entries have finished. If the plan that a new one would
+//! replace is in use, the new one is not kept, and its entry holds a count.
 
 use super::{plan::Plan, words::Word};
 use hairspring_core::window::Seq;
-use std::{mem::ManuallyDrop, ops::Deref, ptr::NonNull, sync::Arc};
+use rustc_hash::FxBuildHasher;
+use std::{hash::BuildHasher, mem::ManuallyDrop, ops::Deref, ptr::NonNull, sync::Arc};
 
-const RECENT: usize = 8;
+/// Enough for a model that is written op by op.
+const RECENT: usize = 64;
 
 /// It must last until the queue's entries have finished.
 #[derive(Debug, Default)]
 pub(crate) struct RecentPlans {
-    plans: [Option<Arc<Plan>>; RECENT],
-    /// A place after all the entries of each but the latest.
-    ends: [Seq; RECENT],
-    /// The one that was lent last. A search starts here and goes round, as a loop's blocks do.
+    places: Vec<Place>,
+    /// The one that was lent last.
     latest: usize,
+    /// The last that was due to be replaced.
+    hand: usize,
+}
+
+#[derive(Debug)]
+struct Place {
+    plan: Arc<Plan>,
+    /// The hash of its words.
+    key: u32,
+    /// The place that was lent after this one. In a loop it will be again.
+    next: u32,
+    /// After all the entries of its plan, unless that is the latest.
+    end: Seq,
 }
 
 impl RecentPlans {
@@ -28,38 +41,46 @@ impl RecentPlans {
     /// `tail` is the queue's. Before the next call, the result is dropped or is in an entry of the queue.
     #[inline]
     pub(super) unsafe fn find(&mut self, words: &[Word], tail: Seq) -> Option<HeldPlan> {
-        self.ends[self.latest % RECENT] = tail;
-        for step in 0..RECENT {
-            let place = (self.latest + step) % RECENT;
-            if let Some(plan) = self.plans[place].as_ref().filter(|plan| plan.is_for(words)) {
-                self.latest = place;
-                return Some(HeldPlan::borrowed(plan));
-            }
-        }
-        None
+        let latest = self.places.get_mut(self.latest)?;
+        latest.end = tail;
+        let next = latest.next as usize;
+        self.latest = if self.places[next].plan.is_for(words) { next } else { self.search(words)? };
+        Some(HeldPlan::borrowed(&self.places[self.latest].plan))
     }
 
-    /// Follows a `find` that failed. If it can, it keeps the plan in place of the one that has gone
-    /// unused the longest.
+    #[inline(never)]
+    fn search(&mut self, words: &[Word]) -> Option<usize> {
+        let key = key(words);
+        let found = self.places.iter().position(|it| it.key == key && it.plan.is_for(words))?;
+        self.places[self.latest].next = found as u32;
+        Some(found)
+    }
+
+    /// Follows a `find` that failed. It keeps the plan if it can.
     ///
     /// # Safety
     ///
     /// As for [`find`](Self::find). The entries before `oldest` have finished.
     #[inline(never)]
     pub(super) unsafe fn offer(&mut self, plan: Arc<Plan>, oldest: Seq, tail: Seq) -> HeldPlan {
-        let age = |place: usize| match self.plans[place] {
-            Some(_) => tail.since(self.ends[place]),
-            None => usize::MAX,
-        };
-        // Reversed, so that the empty places are filled from the first on.
-        match (0..RECENT).rev().max_by_key(|&place| age(place)) {
-            Some(place) if age(place) >= tail.since(oldest) => {
-                self.latest = place;
-                HeldPlan::borrowed(self.plans[place].insert(plan))
+        let place = |plan: Arc<Plan>, next| Place { key: key(&plan.words), plan, next, end: tail };
+        if self.places.len() < RECENT {
+            self.latest = self.places.len();
+            self.places.push(place(plan, self.latest as u32));
+        } else {
+            self.hand = (self.hand + 1) % RECENT;
+            if tail.since(self.places[self.hand].end) < tail.since(oldest) {
+                return HeldPlan::counted(plan);
             }
-            _ => HeldPlan::counted(plan),
+            self.latest = self.hand;
+            self.places[self.latest] = place(plan, self.latest as u32);
         }
+        HeldPlan::borrowed(&self.places[self.latest].plan)
     }
+}
+
+fn key(words: &[Word]) -> u32 {
+    FxBuildHasher.hash_one(words) as u32
 }
 
 /// A plan that lasts as long as the entry that it is for.

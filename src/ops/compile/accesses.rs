@@ -71,13 +71,6 @@ impl Accesses {
         Self { list, reads, sources }
     }
 
-    /// Whether they and some scalars are few enough that an entry could hold them.
-    pub fn may_fit_an_entry(&self, slots: &[Slot], scalars: usize) -> bool {
-        let wholes = self.list.iter().filter(|it| slots[it.resource].is_whole(&it.rect)).count();
-        let bytes = self.list.len() * BOX_BYTES - wholes * size_of::<Rect>();
-        bytes + scalars * size_of::<u64>() <= MAX_ENTRY_BYTES
-    }
-
     /// Whether what one access writes depends on what another reads.
     pub fn depends(&self, write: usize, read: usize) -> bool {
         self.sources[write - self.reads]
