@@ -119,7 +119,7 @@ impl Station {
             self.shared().seat_to_wait(Goal::Before(self.tail()))?;
             self.with_member(Member::finish)?;
         }
-        self.shared().tidy_scrap();
+        self.shared().finish_scrap();
         Ok(())
     }
 

@@ -8,7 +8,8 @@
 //!   has to be told of anything.
 //! - When those that cannot be freed take more than an *allowance*, the submitter helps with the oldest
 //!   tasks. If that leaves it idle, there may be more to run further on. So idle time raises the
-//!   allowance, by less fresh memory than that time would have paid for.
+//!   allowance, by less fresh memory than that time would have paid for. If even the newest entry has
+//!   finished, an old one is holding up all the buffers, and the allowance doubles at once.
 
 use super::Shared;
 use crate::data::{Owner, Resource};
@@ -41,8 +42,8 @@ const MOST_ALLOWANCE: u64 = 1 << 30;
 /// This many buffers for each thread are always allowed, whatever their size.
 const ALWAYS_ALLOWED: usize = 2;
 
-/// What a byte of allowance costs in idle time. Fresh pages cost about a quarter of that.
-const NANOS_PER_BYTE: Nanos = 2;
+/// What a byte of allowance costs in idle time. Fresh pages cost about a tenth of that.
+const NANOS_PER_BYTE: Nanos = 8;
 
 /// A submitter that helps for more than this many times as long as it idles loses allowance again.
 const BUSY_PER_IDLE: Nanos = 16;
@@ -236,6 +237,15 @@ impl Shared {
         }
     }
 
+    /// For a queue that has finished. What it has not kept would be fresh again.
+    #[inline]
+    pub(super) fn finish_scrap(&self) {
+        self.scrap_in_use()
+            .iter_mut()
+            .for_each(|heap| heap.earned = heap.earned.min(MOST_KEPT / 2));
+        self.tidy_scrap();
+    }
+
     /// For a link that has just become active. A device may go on using a buffer after its entries.
     pub(super) fn bury_scrap(&self) {
         let mut heap = self.scrap.heap();
@@ -272,7 +282,7 @@ impl Shared {
             // One of the queue's own tasks cannot wait, and is let through.
             let Ok(seat) = self.seat_to_wait(crowd.relief) else { return };
             let (began, enough) = (self.now(), (2 * crowd.bytes - allowance) * NANOS_PER_BYTE);
-            let idle = self.help_or_sleep(crowd.relief, (seat, pace), enough);
+            let idle = self.help_or_sleep(crowd, (seat, pace), enough);
             let excused = (self.now() - began).saturating_sub(idle) / BUSY_PER_IDLE;
             let mut heap = self.scrap.heap();
             let earned = (heap.earned * NANOS_PER_BYTE + idle).saturating_sub(excused);
@@ -283,10 +293,14 @@ impl Shared {
         }
     }
 
-    /// Waits for a goal, but sleeps for no more than `limit` in all. Returns how long it slept.
-    fn help_or_sleep(&self, goal: Goal, (seat, pace): (usize, &mut Pace), limit: Nanos) -> Nanos {
-        let mut slept = 0;
+    /// Waits for a crowd's relief, but sleeps for no more than `limit` in all. Returns how long it slept, or the
+    /// limit if sleeping is of no use.
+    fn help_or_sleep(&self, crowd: Crowd, (seat, pace): (usize, &mut Pace), limit: Nanos) -> Nanos {
+        let (mut slept, goal, may_give_up) = (0, crowd.relief, crowd.bytes <= MOST_ALLOWANCE);
         while slept < limit && !self.help(seat, pace, goal) {
+            if may_give_up && self.window().has_reached(Goal::Entry(self.window().tail() - 1)) {
+                return limit;
+            }
             let (began, awake) = (self.now(), || window::is_worth_helping(self, seat, goal));
             self.vigil.sleep_unless(self, Some(Duration::from_nanos(limit - slept)), &awake);
             slept += self.now() - began;
