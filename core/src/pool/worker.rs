@@ -206,17 +206,21 @@ impl<'a, P: Platform, S: AsRef<[Seat<N, OWN>]>, const N: usize, const OWN: usize
         let scheduler = self.scheduler;
         loop {
             scheduler.searching.fetch_add(1, Relaxed);
-            let found = scheduler.platform().spin(|| match look() {
-                None if !stop() => None,
-                found => Some(found),
-            });
-            scheduler.searching.fetch_sub(1, SeqCst);
-            if let Some(found) = found {
+            // It ends the search also if `stop` unwinds.
+            let search = OnDrop(|| {
+                scheduler.searching.fetch_sub(1, SeqCst);
                 // Pairs with a pusher's fence: it sees that we have stopped, or we see its task.
                 fence_after_rmw();
                 self.wake_for_the_rest();
+            });
+            if let Some(found) = scheduler.platform().spin(|| match look() {
+                None if !stop() => None,
+                found => Some(found),
+            }) {
                 return found;
             }
+            core::mem::forget(search);
+            scheduler.searching.fetch_sub(1, SeqCst);
             let wait = scheduler.sleepers.prepare(&self.seat.waiter);
             if stop() || scheduler.has_work() {
                 wait.cancel();

@@ -124,3 +124,17 @@ fn a_future_that_is_dropped_passes_on_its_wake_up() {
         assert!(other.is_notified());
     }
 }
+
+#[test]
+fn a_worker_whose_stop_unwinds_is_no_longer_counted_on() {
+    let (scheduler, log, asked) = (scheduler(), Log::default(), AtomicUsize::new(0));
+    let stop = || asked.fetch_add(1, Relaxed) > 0 && std::panic::resume_unwind(Box::new(()));
+    let run = std::panic::AssertUnwindSafe(|| scheduler.worker(0).unwrap().run(stop));
+    assert!(std::panic::catch_unwind(run).is_err());
+
+    let other = scheduler.worker(1).unwrap();
+    let mut asleep = pin!(other.run_async(|_| ()));
+    assert!(asleep.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    scheduler.push(0, log.task(0)).unwrap();
+    assert_eq!(scheduler.platform().unparks.load(Relaxed), 1);
+}
