@@ -41,6 +41,8 @@ impl Engine {
         };
         self.planner.end_exports(origin, &|visit| {
             uses(&mut |used| match kind {
+                // A second asking may not say why.
+                _ if !is_new => {}
                 Kind::HostTask => visit(used),
                 Kind::Fence if used.mode.writes() => visit(used),
                 _ => {}

@@ -97,3 +97,19 @@ fn a_buffer_makes_room_for_others_only_once_its_export_has_ended() -> Result {
     }
     Ok(())
 }
+
+#[test]
+fn an_export_outlasts_a_fence() -> Result {
+    for _ in 0..20 {
+        let mut rig = unified(Settings::default());
+        let x = rig.q.buffer::<f32, 1>(4000)?;
+        rig.q.kernel(2000, x.write()).launch(&add(), 1.0_f32)?;
+        let front = rig.q.export(x.at(..2000), 0)?;
+        rig.q.export(x.at(1900..), 0)?;
+        rig.q.kernel(1, ()).launch(&Kernel::new().other(Closure::new(|_| ())), ())?;
+        assert_eq!(rig.q.fence(x.at(..1))?.wait()?[0], 1.0);
+        rig.q.finish()?;
+        assert_eq!(first_of(&mut rig, front)?, 1.0);
+    }
+    Ok(())
+}
