@@ -51,8 +51,9 @@ use std::{
 /// A sequence of tasks. They run at the same time wherever their accesses allow, with the results
 /// of running them one by one.
 ///
-/// Submitted work starts with no further call. When the queue's window is full, submitting runs
-/// some of the oldest tasks first; see [`try_task`](Self::try_task) and [`ready`](Self::ready) to
+/// Submitted work starts with no further call. When the queue's window is full, or several large
+/// buffers have been dropped in it, submitting runs some of the oldest tasks first; see
+/// [`try_task`](Self::try_task) and [`ready`](Self::ready) to
 /// avoid that. Dropping a queue waits for its tasks, and logs the errors that nobody has seen.
 ///
 /// ```

@@ -101,8 +101,8 @@ impl Station {
     }
 
     /// Gives every rank the whole of each slice that a scope has borrowed.
-    pub(super) fn gather_borrowed(&mut self) {
-        for index in 0..self.member.as_ref().map_or(0, |_| self.borrowed.len()) {
+    pub(super) fn gather_borrowed(&mut self, first: usize) {
+        for index in first..self.member.as_ref().map_or(0, |_| self.borrowed.len()) {
             let resource = self.borrowed[index].resource();
             let all = Use { resource, rect: resource.rect(), mode: Mode::Read };
             // The scope's `finish` reports a breach.

@@ -7,7 +7,7 @@ use crate::{
     failure::Failure,
 };
 use hairspring_core::window::Goal;
-use std::{marker::PhantomData, mem, ptr::NonNull};
+use std::{marker::PhantomData, ptr::NonNull};
 
 /// Says that a queue's tasks may borrow what lives for `'env`.
 #[derive(Debug)]
@@ -60,9 +60,9 @@ impl Queue {
         // SAFETY: `Queue` is `repr(C)`, and the two types differ only in a marker.
         let scope = unsafe { NonNull::from(&mut *self).cast::<Scope<'env>>().as_mut() };
         let mut spoiled_by = None;
-        let Station { is_in_scope, borrowed, .. } = &mut **scope.station;
-        let outer = mem::replace(is_in_scope, true).then(|| mem::take(borrowed));
-        let ending = Ending { scope, outer, spoiled_by: &mut spoiled_by };
+        let Station { scopes, borrowed, .. } = &mut **scope.station;
+        scopes.push(borrowed.len());
+        let ending = Ending { scope, spoiled_by: &mut spoiled_by };
         let result = body(ending.scope);
         drop(ending);
         // The ranks meet even if `body` has failed on some. There the tasks' failures stay unseen.
@@ -118,7 +118,7 @@ impl<'env> Scope<'env> {
     ) -> Result<Buffer<T, D>> {
         // SAFETY: `Ending` disowns the buffer before `'env` ends. Outside a scope, that is `'static`.
         let buffer = unsafe { Buffer::borrow(shape, elements, owner, self.home()) }?;
-        if self.station.is_in_scope {
+        if !self.station.scopes.is_empty() {
             self.station.borrowed.push(buffer.handle().clone());
         }
         Ok(buffer)
@@ -128,8 +128,6 @@ impl<'env> Scope<'env> {
 /// Waits for a scope's tasks and takes its borrows back, also while unwinding.
 struct Ending<'a, 'env> {
     scope: &'a mut Scope<'env>,
-    /// What the scope around this one has borrowed, if there is one.
-    outer: Option<Vec<Handle>>,
     /// Is given the first failure whose mark is on a slice as that goes back.
     spoiled_by: &'a mut Option<Failure>,
 }
@@ -137,11 +135,14 @@ struct Ending<'a, 'env> {
 impl Drop for Ending<'_, '_> {
     fn drop(&mut self) {
         let station = &mut self.scope.station;
-        station.gather_borrowed();
-        let drained = station.drain().map(|()| driving(|| station.recall_these(&station.borrowed)));
+        // A scope that borrows only what is `'static` may have been swapped for a plain queue.
+        let first = station.scopes.pop().unwrap_or(station.borrowed.len());
+        station.gather_borrowed(first);
+        let drained =
+            station.drain().map(|()| driving(|| station.recall_these(&station.borrowed[first..])));
         match drained {
             Ok(()) => {
-                let slices = station.borrowed.iter().map(Handle::resource);
+                let slices = station.borrowed[first..].iter().map(Handle::resource);
                 *self.spoiled_by =
                     slices.filter_map(|it| it.marks.first_cause(Locking::Shared, &it.rect())).min();
             }
@@ -150,8 +151,6 @@ impl Drop for Ending<'_, '_> {
             // Two scopes have swapped queues, and returning would free what a task still borrows.
             Err(_) => std::process::abort(),
         }
-        station.borrowed.drain(..).for_each(|handle| handle.resource().give_back());
-        station.is_in_scope = self.outer.is_some();
-        station.borrowed.extend(self.outer.take().into_iter().flatten());
+        station.borrowed.drain(first..).for_each(|handle| handle.resource().give_back());
     }
 }

@@ -199,15 +199,21 @@ impl Shared {
         let is_busy = || self.window().oldest().is_before(end) && !self.spawner.is_forked();
         let heap = || self.scrap_in_use().or_else(|| is_busy().then(|| self.scrap.heap()));
         // Devices have memory of their own, and do best with long bulks.
-        if !self.link.is_feeding()
+        if !(self.link.is_active() && self.link.is_feeding())
             && let Some(mut heap) = heap()
-        {
             // Asked under the lock, so the `clear_scrap` or `bury_scrap` after a change misses nothing.
-            let may_keep = queue.is_some() && may_be_used() && !self.link.is_active();
-            let is_wanted = heap.patience > 0 && heap.kept + bytes <= MOST_KEPT;
-            heap.add(end, bytes, left.take_if(|_| may_keep && is_wanted));
-            self.scrap.is_unused.store(false, Ordering::Relaxed);
-            self.scrap.is_crowded.store(heap.crowd(heap.allowance()).is_some(), Ordering::Relaxed);
+            && may_be_used()
+        {
+            let may_keep = queue.is_some() && !self.link.is_active();
+            let kept =
+                left.take_if(|_| may_keep && heap.patience > 0 && heap.kept + bytes <= MOST_KEPT);
+            if kept.is_some() || is_busy() {
+                heap.add(end, bytes, kept);
+                self.scrap.is_unused.store(false, Ordering::Relaxed);
+                self.scrap
+                    .is_crowded
+                    .store(heap.crowd(heap.allowance()).is_some(), Ordering::Relaxed);
+            }
         }
         left.into_iter().for_each(|resource| self.bury_if(may_be_used, resource));
     }
@@ -302,7 +308,7 @@ impl Shared {
                 return limit;
             }
             let (began, awake) = (self.now(), || window::is_worth_helping(self, seat, goal));
-            self.vigil.sleep_unless(self, Some(Duration::from_nanos(limit - slept)), &awake);
+            self.sleep(Some(Duration::from_nanos(limit - slept)), &awake);
             slept += self.now() - began;
         }
         slept.min(limit)

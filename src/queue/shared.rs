@@ -21,7 +21,7 @@ use std::{
         Arc, Weak,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 /// How long a worker stays with a busy queue while other work waits.
@@ -275,6 +275,11 @@ impl Shared {
         Ok(())
     }
 
+    /// Sleeps until the window or a device has moved on, or for `limit` if there is one.
+    pub(super) fn sleep(&self, limit: Option<Duration>, awake: &dyn Fn() -> bool) {
+        self.vigil.sleep_unless(self, limit, &|| self.link.is_stirred() || awake());
+    }
+
     /// For a thread that must not block: runs the brief entries from `first` to `last`, if no others
     /// are left before them and the workers have plenty to do.
     pub(super) fn lend_a_hand(&self, first: Seq, last: Seq) {
@@ -365,7 +370,7 @@ unsafe impl Host for Shared {
     }
 
     fn sleep_unless(&self, awake: &dyn Fn() -> bool) {
-        self.vigil.sleep_unless(self, None, &|| self.link.is_stirred() || awake());
+        self.sleep(None, awake);
     }
 
     #[inline]

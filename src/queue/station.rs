@@ -39,7 +39,7 @@ pub(crate) struct Station {
     pub(super) rest: Rest,
     one_by_one: bool,
     pace: Pace,
-    /// The place of an entry that has been promised room.
+    /// The place of the last entry that was promised room.
     booked: Option<Seq>,
     /// The latest run of entries that are all known to be brief.
     pub(super) brief: Range<Seq>,
@@ -54,7 +54,9 @@ pub(crate) struct Station {
     pub(super) snapshots: Snapshots,
     /// The buffers whose memory goes back to the caller when the scope ends.
     pub(super) borrowed: Vec<Handle>,
-    pub(super) is_in_scope: bool,
+    /// How many of those there were as each open scope began. Scopes can swap stations, so this has
+    /// to go with the station.
+    pub(super) scopes: Vec<usize>,
 }
 
 impl Station {
@@ -79,7 +81,7 @@ impl Station {
             conflicts: Conflicts::default(),
             snapshots: Snapshots::default(),
             borrowed: Vec::new(),
-            is_in_scope: false,
+            scopes: Vec::new(),
         })
     }
 
@@ -87,7 +89,8 @@ impl Station {
     pub(super) fn open(&mut self, runtime: Owner) {
         (self.permit.queue, self.permit.runtime) = (Owner::new_queue(), runtime);
         (self.next_name, self.place) = (None, self.shared.link.fleet.place);
-        self.is_in_scope = false;
+        self.scopes.clear();
+        self.booked = None;
         self.shared.let_to(self.permit.queue);
         if self.shared.link.fleet.watches_all() {
             // From now on every task goes by the engine, which keeps the explanation and the graph.
@@ -163,7 +166,9 @@ impl Station {
     /// Helps with the oldest tasks until an entry fits.
     #[inline(never)]
     fn make_room(&mut self, bytes: usize) -> Result {
-        if self.shared.scrap.is_crowded() && self.booked != Some(self.tail()) {
+        // One call may take many entries, and whoever has asked for room lately will ask again.
+        let is_recent = |booked| self.tail().since(booked) < self.shared.window().entries();
+        if self.shared.scrap.is_crowded() && !self.booked.is_some_and(is_recent) {
             self.submitter.publish(&*self.shared);
             self.shared.thin_scrap(&mut self.pace);
         }

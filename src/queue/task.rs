@@ -231,7 +231,8 @@ impl<'env> Queue<Borrowing<'env>> {
         self.submit_closure(name, uses, task)
     }
 
-    /// As [`task`](Self::task), but hands the closure back if the window is full.
+    /// As [`task`](Self::task), but hands the closure back if the window is full, of tasks or of
+    /// dropped buffers.
     #[inline]
     #[track_caller]
     pub fn try_task<A, R, F>(&mut self, accesses: A, task: F) -> Result<(), TryError<F>>

@@ -103,3 +103,17 @@ fn a_scope_takes_back_only_what_it_has_borrowed() -> Result {
     assert_eq!(q.read(&forever)?, [1]);
     Ok(())
 }
+
+#[test]
+fn a_borrow_stays_with_its_queue_when_a_scope_is_swapped_for_another() -> Result {
+    let (mut q, mut other) = (runtime(1).queue(), runtime(1).queue());
+    let borrowed = q.scope(|scope| {
+        let borrowed = scope.borrow(1, &[1_u8])?;
+        scope.scope(|inner| {
+            std::mem::swap(inner, &mut other);
+            Ok(borrowed)
+        })
+    })?;
+    assert_eq!(other.read(&borrowed)?, [1]);
+    Ok(())
+}

@@ -47,10 +47,12 @@ fn the_submitter_goes_past_a_task_that_waits_for_it() -> Result {
 #[test]
 fn a_submitter_that_must_not_block_runs_nothing_and_is_stopped_at_a_gibibyte() -> Result {
     let (mut q, ran) = (runtime(0).queue(), Count::default());
+    let two_steps = q.record(|r| (0..2).try_for_each(|_| r.task((), |(), ()| ())))?;
     for _ in 0..20 {
         pollster::block_on(q.ready())?;
         drop(q.buffer::<u8, 1>(MIB)?);
         step(&mut q, MIB, &ran)?;
+        q.replay(&two_steps, ())?;
     }
     let mut is_taken = || -> Result<bool> {
         let buffer = q.buffer::<u8, 1>(300 * MIB)?;
@@ -58,6 +60,19 @@ fn a_submitter_that_must_not_block_runs_nothing_and_is_stopped_at_a_gibibyte() -
     };
     assert_eq!([(); 5].map(|()| is_taken().unwrap()), [true, true, true, true, false]);
     assert_eq!(ran.get(), 0);
+    Ok(())
+}
+
+#[test]
+fn buffers_of_a_queue_that_has_gone_do_not_fill_the_next_ones_window() -> Result {
+    let rt = runtime(0);
+    let old = rt.queue();
+    let buffers = [(); 5].map(|()| old.buffer::<u8, 1>(300 * MIB).unwrap());
+    drop(old);
+    let mut q = rt.queue();
+    q.task((), |()| ())?;
+    drop(buffers);
+    assert!(q.try_task((), |()| ()).is_ok());
     Ok(())
 }
 
