@@ -114,9 +114,15 @@ impl Drop for Owner {
         shared.rest();
         let finish = move || {
             threads.into_iter().for_each(Threads::join);
+            let finish_queued = || {
+                // Pairs with a pusher's fence: see the top of the file.
+                fence(SeqCst);
+                shared.finish_if_closed();
+            };
+            // A lent thread may be waiting for one of them, and leaves its own behind when it goes.
+            finish_queued();
             drop(shared.life.lenders.write());
-            fence(SeqCst);
-            shared.finish_if_closed();
+            finish_queued();
             shared.blocking.close();
             shared.host().trace.inspect(|trace| trace.write());
         };
@@ -194,12 +200,15 @@ impl Shared {
         })?;
         Context::enter(self, self.localise(worker), |context| {
             let is_summoned = &self.host().desks[context.worker.seat()].is_summoned;
-            // Unwinding out of the worker loop would leave this thread counted as searching.
+            // The worker asks again after a yes, and may then be told no.
+            let is_recalled = Cell::new(false);
             let recalled = || {
                 if is_summoned.load(Relaxed) {
                     is_summoned.swap(false, Acquire);
                 }
-                job::catch(&recalled).map_err(job::log_unseen).unwrap_or(true)
+                let ask = || job::catch(&recalled).map_err(job::log_unseen).unwrap_or(true);
+                is_recalled.set(is_recalled.get() || ask());
+                is_recalled.get()
             };
             (context.worker).run(|| self.life.has_reached(CLOSED) || recalled());
             while let Some(task) = context.worker.queue().pop() {

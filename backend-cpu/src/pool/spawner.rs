@@ -48,6 +48,7 @@ impl Spawner {
                 // SAFETY: there is room.
                 unsafe { worker.queue().push_at(room, Label::DETACHED, task) };
                 shared.scheduler.notify(worker.seat());
+                shared.finish_if_closed();
             }
             _ => shared.inject(0..shared.workers, task),
         });

@@ -1,6 +1,6 @@
 //! The builder's settings, lent threads, polling, and what an idle pool costs.
 
-use crate::support::{Counter, occupy, panic_of, pool, sleepy_pool, watched};
+use crate::support::{Counter, occupy, panic_of, pool, sleepy_pool, until, watched};
 use hairspring_cpu::pool::{Builder, Pool};
 use std::{
     io::ErrorKind,
@@ -227,4 +227,41 @@ mod linux {
             }
         });
     }
+}
+
+#[test]
+fn a_sleeping_lent_thread_needs_to_be_recalled_only_once() {
+    watched(|| {
+        let pool = Pool::builder().workers(0).lent_workers(1).build().unwrap();
+        let (spawner, (recall, recalls)) = (pool.spawner(), mpsc::channel());
+        let lent = thread::spawn(move || spawner.lend(|| recalls.try_recv().is_ok()));
+        until(|| pool.counters().sleeps > 0);
+        recall.send(()).unwrap();
+        pool.wake_workers();
+        lent.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn a_lent_threads_task_can_wait_for_its_own_while_the_pool_is_dropped() {
+    watched(|| {
+        let pool = Pool::builder().workers(0).lent_workers(2).build().unwrap();
+        let lent = [(); 2]
+            .map(|()| pool.spawner())
+            .map(|spawner| thread::spawn(move || spawner.lend(|| false).unwrap()));
+        let (spawner, started, open) = (pool.spawner(), Counter::default(), Counter::default());
+        let (start, opened) = (started.task(), open.clone());
+        pool.spawn(move || {
+            start();
+            opened.reaches(1);
+            let (sender, receiver) = mpsc::channel();
+            spawner.spawn(move || sender.send(()).unwrap());
+            receiver.recv().unwrap();
+        });
+        started.reaches(1);
+        let dropping = thread::spawn(|| drop(pool));
+        until(|| lent.iter().any(thread::JoinHandle::is_finished));
+        open.bump();
+        dropping.join().unwrap();
+    });
 }
