@@ -59,13 +59,14 @@ impl Context<'_> {
         wait.commit(|| host.park(seat));
     }
 
-    /// Moves a task that this thread may not run out of the way of those that it must.
+    /// Moves a task out of the way of those that this thread must run. With no room for it elsewhere,
+    /// it runs at once if it `may_run`.
     #[cold]
-    pub(super) fn evict(&self, label: Label, task: Task) {
-        if label == Label::DETACHED {
-            self.shared.inject(0..self.shared.workers, task);
-        } else {
-            self.shared.stray(label, task);
+    pub(super) fn evict(&self, label: Label, task: Task, may_run: bool) {
+        match label {
+            Label::DETACHED if may_run => self.shared.inject(0..self.shared.workers, task),
+            Label::DETACHED => self.shared.defer(task),
+            _ => self.shared.stray(label, task),
         }
     }
 

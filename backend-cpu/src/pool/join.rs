@@ -203,10 +203,12 @@ unsafe fn fork<A, B: Send, F: FnOnce(bool) -> B + Send>(
 #[cold]
 fn reclaim(context: &Context<'_>, mark: Mark, id: usize, done: &AtomicBool) -> bool {
     let queue = context.worker.queue();
+    // One that finds no room elsewhere runs at once, and may spawn another, and so on for ever.
+    let mut first_ones = 0..queue.pushed_since(mark);
     while queue.pushed_since(mark) > 1
         && let Some(task) = queue.pop()
     {
-        context.evict(task.label(), task.into_task());
+        context.evict(task.label(), task.into_task(), first_ones.next().is_some());
     }
     if queue.retract(mark) {
         return true;

@@ -333,3 +333,21 @@ fn a_loop_of_one_item_for_each_thread_runs_them_all_at_once() {
         });
     }
 }
+
+#[test]
+fn a_join_gets_past_a_task_that_keeps_spawning_itself_into_a_full_pool() {
+    fn again(spawner: Spawner, stop: Counter) {
+        if stop.get() == 0 {
+            spawner.clone().spawn(move || again(spawner, stop));
+        }
+    }
+    watched(|| {
+        let (pool, stop) = (pool(1), Counter::default());
+        let (spawner, stopped) = (pool.spawner(), stop.clone());
+        pool.spawn(move || {
+            (0..256).for_each(|_| spawner.spawn_in(0, || ()));
+            spawner.join(|| again(spawner.clone(), stop.clone()), || stop.bump());
+        });
+        stopped.reaches(1);
+    });
+}
