@@ -97,7 +97,7 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// After the first piece: whether to go on alone. So a loop that has become slow loses only that.
+    /// After the first piece: whether to go on alone. So a loop that has become slow throughout loses only that.
     #[inline]
     pub fn is_quick(&self) -> bool {
         *self.is_quick.get_or_init(|| self.began.elapsed() < self.limit)
