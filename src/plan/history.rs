@@ -9,6 +9,8 @@ use std::mem;
 
 /// Past this many, accesses of one kind are remembered as one, which costs some needless waits.
 const MAX_REMEMBERED: usize = 32;
+/// The same while a graph is kept, which would then show those waits in place of the real ones.
+const MAX_DRAWN: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct History {
@@ -96,7 +98,8 @@ impl History {
         }
     }
 
-    /// To make room it may forget what `tracks` have passed. `planned` is the first instruction that
+    /// To make room it may forget what `tracks` have passed; there are none while a graph is kept.
+    /// `planned` is the first instruction that
     /// is still being planned.
     #[inline(always)]
     pub(super) fn remember(
@@ -125,7 +128,7 @@ impl History {
         let is_over =
             |end: Need| tracks.get(end.track.index()).is_some_and(|it| it.has_reached(end));
         self.pasts.retain(|past| !is_over(past.end));
-        if self.pasts.len() >= MAX_REMEMBERED {
+        if self.pasts.len() >= if tracks.is_empty() { MAX_DRAWN } else { MAX_REMEMBERED } {
             let kind = |it: &Past| {
                 (it.end.id >= planned, it.end.track.index(), it.end.stage as u8, it.writes)
             };

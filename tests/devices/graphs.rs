@@ -249,3 +249,17 @@ fn a_dry_run_for_no_devices_runs_on_the_cpu() -> Result {
     assert!(copies(&q.graph()?).is_empty());
     Ok(())
 }
+
+#[test]
+fn each_of_many_tiles_waits_for_its_own_writer() -> Result {
+    let (q, add) = (&mut dry(1), add());
+    let x = q.buffer::<f32, 1>(200)?;
+    q.kernel(200, x.write()).launch(&add, 1.0_f32)?;
+    q.graph()?;
+    (0..200).chain([0]).try_for_each(|i| q.kernel(i..i + 1, x.write()).launch(&add, 1.0_f32))?;
+    let graph = q.graph()?;
+    let kernels = all(&graph, |kind| kind == Kind::Kernel);
+    let awaited = (0..200).filter(|&tile| graph.waits_for(kernels[200].0, kernels[tile].0));
+    assert!(awaited.eq([0]));
+    Ok(())
+}
