@@ -84,6 +84,7 @@ impl Station {
     pub(crate) fn submit_job(&mut self, job: Job<'_>) -> Result {
         job.check(&self.permit)?;
         let name = job.name;
+        self.vet::<Planned>(name, || job.layout())?;
         if !self.enrol(name, Self::division_of_ops, &job)? {
             return Ok(());
         }

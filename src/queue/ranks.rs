@@ -1,6 +1,6 @@
 //! Where a queue meets its cluster. Alone, each of these is one test of a pointer.
 
-use super::{Pinned, Queue, Shared, Station, is_inside_task, shared::driving, unseen};
+use super::{Pinned, Queue, Shared, Station, footprint, is_inside_task, shared::driving, unseen};
 use crate::{
     Result, Runtime,
     cluster::{Division, Member, Role},
@@ -10,9 +10,9 @@ use crate::{
 };
 use hairspring_core::{
     Mode,
-    window::{self, Goal, Seq},
+    window::{self, Goal, Seq, Work},
 };
-use std::thread;
+use std::{alloc::Layout, thread};
 
 impl<B> Queue<B> {
     /// Has one rank of the [cluster](crate::cluster) run the tasks, kernels and blocks of ops that
@@ -63,6 +63,20 @@ impl Station {
         let result = act(&mut member, self);
         self.member = Some(member);
         result.inspect_err(|_| _ = self.publish())
+    }
+
+    /// Comes before enrolling an entry. That notes who has what it writes, so it is too late to be
+    /// refused by `append`, which not every rank reaches.
+    #[inline(always)]
+    pub(super) fn vet<W: Work<Shared>>(
+        &self,
+        name: Name,
+        trailer: impl FnOnce() -> Layout,
+    ) -> Result {
+        if self.member.is_none() {
+            return Ok(());
+        }
+        footprint::<W>(name, trailer()).map(drop)
     }
 
     /// Comes before a task with checked uses, and says whether this rank is to submit it.

@@ -156,12 +156,13 @@ impl Station {
     /// Waits until the tasks that conflict with some checked uses have run, or have been planned for
     /// devices. With `is_for_host`, it also waits for the data.
     #[inline]
-    pub(super) fn wait_for_turn(
+    pub(super) fn wait_for_turn<U: Uses>(
         &mut self,
         name: Name,
-        uses: impl Uses,
+        uses: U,
         is_for_host: bool,
     ) -> Result<Origin> {
+        self.vet::<Placeholder<U>>(name, || NO_TRAILER)?;
         self.enrol_each(name, uses)?;
         let origin = Origin { name, seq: self.tail() };
         if !self.is_idle() {
@@ -283,12 +284,13 @@ impl<'env> Queue<Borrowing<'env>> {
 
     /// For uses from `declare`, and work that borrows nothing shorter than `'env`.
     #[inline]
-    fn submit<S: Stored>(
+    fn submit<S: Stored, W: Work<Shared, Accesses = ForWindow<S>>>(
         &mut self,
         name: Name,
         uses: S,
-        work: impl Work<Shared, Accesses = ForWindow<S>>,
+        work: W,
     ) -> Result {
+        self.station.vet::<W>(name, || NO_TRAILER)?;
         if !self.station.enrol(name, Station::division_of_task, uses)? {
             return Ok(());
         }

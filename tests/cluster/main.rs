@@ -5,6 +5,7 @@ mod failures;
 mod graphs;
 #[cfg(feature = "mpi")]
 mod launched;
+mod refusals;
 mod rig;
 mod running;
 mod vectors;
