@@ -21,7 +21,7 @@ use crate::{
     queue::{NO_TRAILER, Shared, Station},
 };
 use hairspring_core::{
-    Rect,
+    Mode, Rect,
     window::{Host, Nanos, Progress, Seq, Turn, Work},
 };
 use std::{alloc::Layout, ptr::NonNull, sync::Arc};
@@ -147,7 +147,9 @@ impl Work<Shared> for Entry {
         let origin = Origin { name: self.name, seq: turn.seq };
         let kind = match self.errand {
             Errand::Send { load: Load::Marks, .. } | Errand::Receive { load: Load::Marks, .. } => {
-                return turn.host.may_start(origin, &Why::Read, cargo);
+                // No element changes, so the devices keep their copies and their exports.
+                let cargo = cargo.map(|used| Use { mode: Mode::Read, ..used });
+                return turn.host.may_start(origin, &Why::Read, &cargo);
             }
             Errand::Send { to, .. } => Some(Kind::Send { to }),
             Errand::Receive { from, .. } => Some(Kind::Receive { from }),

@@ -1,6 +1,7 @@
 //! One program on several ranks. They are threads, unless `mpirun` has started this.
 
 mod divergence;
+mod exports;
 mod failures;
 mod graphs;
 #[cfg(feature = "mpi")]
