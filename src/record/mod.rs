@@ -42,6 +42,7 @@ struct Tape<A> {
     arena: Arena,
     /// The work of the largest step that devices can run.
     most_operations: f32,
+    /// The most arguments for devices that one entry of a replay holds, on any rank.
     most_args: Layout,
     /// The first kernel that only devices can run.
     needs_device: Option<Name>,
@@ -127,6 +128,12 @@ impl<A> Step<A> {
 }
 
 impl<A> Tape<A> {
+    /// Notes that an entry of a replay may hold this many bytes of arguments for devices.
+    fn allow_for_args(&mut self, bytes: usize) {
+        let most = bytes.max(self.most_args.size());
+        self.most_args = Layout::array::<u8>(most).expect("they are the size of a type");
+    }
+
     /// That of its steps for devices in a queue as that is now. It fails if any could run nowhere.
     #[inline]
     fn fate(&self, station: &mut Station) -> Result<Fate> {

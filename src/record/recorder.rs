@@ -76,8 +76,8 @@ impl Queue {
         // In a cluster, transfers come between the steps.
         if queue.station.member.is_none() {
             tape.runs = Run::find_all(&tape.steps);
+            tape.allow_for_args(most_args(&tape.steps, &tape.runs));
         }
-        tape.most_args = most_args(&tape.steps, &tape.runs);
         Ok(Recording {
             tape: Arc::new(tape),
             queue: queue.station.permit.queue,
@@ -194,8 +194,6 @@ impl<A: Arguments> Recorder<'_, A> {
         let step = Step { body: unsafe { self.tape.arena.body(body) }, name, footing, extras };
         step.as_portable(&mut |task| {
             self.tape.most_operations = self.tape.most_operations.max(task.effort().operations);
-            self.tape.needs_device =
-                self.tape.needs_device.or(task.gauge().is_none().then_some(step.name));
         });
         self.tape.steps.push(step);
         Ok(())
@@ -247,6 +245,7 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
         draft.check(&mut recorder.queue.station, &mut device)?;
         let spread = draft.spread(&mut recorder.queue.station);
         let Draft { name, mut kernel, .. } = draft;
+        let (has_work, obstacle) = (!kernel.range().is_empty(), device.as_ref().err().copied());
         let mut escort = None::<Escort>;
         if let Some(spread) = spread {
             recorder.hold(name, &list(&kernel))?;
@@ -270,8 +269,7 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
         };
         let scratch_bytes = kernel.scratch_bytes;
         let is_empty = kernel.range().is_empty();
-        let obstacle =
-            device.as_ref().err().filter(|_| !is_empty).map(|&obstacle| (name, obstacle));
+        let why = obstacle.filter(|_| !is_empty).map_or(Why::TooSmall, Why::CpuOnly);
         let device = device.ok().filter(|_| !is_empty).map(|body| ForDevices {
             lend: Box::new(move |visit| kernel.as_portable(&body, visit)),
             write_args: Box::new(move |arguments, all| {
@@ -279,10 +277,18 @@ impl<A: Arguments, X: kernel::Accesses<N>, const N: usize> Launch<'_, Recorder<'
             }),
             args: size_of::<T>(),
         });
-        let why = obstacle.map_or(Why::TooSmall, |(_, obstacle)| Why::CpuOnly(obstacle));
         let extras = Some(Box::new(Extras { scratch_bytes, device, why, escort }));
         recorder.push((name, &kernel), (None, extras), body)?;
-        recorder.tape.needs_cpu = recorder.tape.needs_cpu.or(obstacle);
+        // Even if this rank's share is empty, so that all ranks refuse the same replays.
+        if has_work {
+            let needs_device = bodies.is_some_and(|bodies| !bodies.has_cpu_body);
+            let tape = &mut recorder.tape;
+            tape.needs_device = tape.needs_device.or(needs_device.then_some(name));
+            tape.needs_cpu = tape.needs_cpu.or(obstacle.map(|obstacle| (name, obstacle)));
+            if obstacle.is_none() {
+                tape.allow_for_args(size_of::<T>());
+            }
+        }
         Ok(())
     }
 }

@@ -30,11 +30,10 @@ pub(super) struct Run {
     recorded: Mutex<Option<Recorded>>,
 }
 
-/// The most arguments for devices that one entry of a replay holds.
-pub(super) fn most_args<A>(steps: &[Step<A>], runs: &[Run]) -> Layout {
+/// The most arguments for devices that one run has, in bytes.
+pub(super) fn most_args<A>(steps: &[Step<A>], runs: &[Run]) -> usize {
     let bytes = |steps: &[Step<A>]| steps.iter().filter_map(Step::device).map(|it| it.args).sum();
-    let entries = steps.chunks(1).chain(runs.iter().map(|run| &steps[run.steps.clone()]));
-    Layout::array::<u8>(entries.map(bytes).max().unwrap_or(0)).expect("they are the size of a type")
+    runs.iter().map(|run| bytes(&steps[run.steps.clone()])).max().unwrap_or(0)
 }
 
 impl Run {
