@@ -180,7 +180,8 @@ impl Network for Group {
             return Err("another rank has exited without making this queue".into());
         }
         let communicator = ManuallyDrop::new(Duplicate(ManuallyDrop::new(group.0.duplicate())));
-        Ok(Box::new(Channel { communicator, sending: VecDeque::new(), receiving: None }))
+        let sending = (0..group.0.size()).map(|_| VecDeque::new()).collect();
+        Ok(Box::new(Channel { communicator, sending, busy: VecDeque::new(), receiving: None }))
     }
 }
 
@@ -213,20 +214,30 @@ impl Flight {
 struct Channel {
     /// It is freed only by `close`. Otherwise messages may yet come, and would reach its successor.
     communicator: ManuallyDrop<Duplicate>,
-    sending: VecDeque<Flight>,
+    /// By rank, so that one which receives nothing holds up no other.
+    sending: Vec<VecDeque<Flight>>,
+    /// The ranks that have any of those. They take turns to have their oldest tested.
+    busy: VecDeque<usize>,
     /// One at a time, which keeps their order.
     receiving: Option<(usize, Flight)>,
 }
 
 impl Transport for Channel {
     fn send(&mut self, to: usize, message: Vec<u8>) {
+        let flights = &mut self.sending[to];
+        self.busy.extend(flights.is_empty().then_some(to));
         let to = self.communicator.0.process_at_rank(to as i32);
-        self.sending
-            .push_back(Flight::start(message, |bytes| to.immediate_send(StaticScope, &*bytes)));
+        flights.push_back(Flight::start(message, |bytes| to.immediate_send(StaticScope, &*bytes)));
     }
 
     fn take_sent(&mut self) -> Option<Vec<u8>> {
-        self.sending.pop_front()?.land().map_err(|flight| self.sending.push_front(flight)).ok()
+        (0..self.busy.len()).find_map(|_| {
+            let to = self.busy.pop_front()?;
+            let flights = &mut self.sending[to];
+            let sent = flights.pop_front()?.land().map_err(|flight| flights.push_front(flight));
+            self.busy.extend((!flights.is_empty()).then_some(to));
+            sent.ok()
+        })
     }
 
     fn receive(&mut self, message: &mut Vec<u8>) -> Option<usize> {

@@ -4,10 +4,10 @@ use hairspring::{Device, ErrorKind, Place, Result, Runtime, cluster::Cluster, ke
 use hairspring_conformance::{Settings, Simulated};
 use mpi::{
     Threading,
-    topology::Color,
-    traits::{Communicator, Destination, Source},
+    topology::{Color, SimpleCommunicator},
+    traits::{Communicator, CommunicatorCollectives, Destination, Source},
 };
-use std::{thread, time::Duration};
+use std::{sync::mpsc, thread, time::Duration};
 
 /// The bytes of memory that the process has touched.
 fn resident() -> usize {
@@ -110,5 +110,36 @@ fn a_rank_sleeps_until_the_others_make_the_queue_too() -> Result {
     }
     let _q = runtime.queue();
     assert!(is_late || naps() > before + 30, "it has spun");
+    Ok(())
+}
+
+#[test]
+fn a_message_that_one_rank_has_yet_to_receive_holds_up_none_to_another() -> Result {
+    // More than may be on their way at once.
+    const MEBIBYTES: usize = 40;
+    let runtime = Runtime::builder().workers(1).build()?;
+    let (mut q, rank) = (runtime.queue(), runtime.cluster().rank());
+    if runtime.cluster().ranks() < 3 {
+        return Ok(());
+    }
+    let (world, (tell, told)) = (SimpleCommunicator::world(), mpsc::channel());
+    // A queue with no work receives nothing.
+    if rank == 2 {
+        world.barrier();
+    }
+    let (stuck, flowing) = (q.buffer::<u8, 1>(1 << 20)?, q.buffer::<u8, 1>(1 << 20)?);
+    q.on_rank(0)?.task(stuck.overwrite(), |_| ())?;
+    q.on_rank(2)?.task(stuck.read(), |_| ())?;
+    for _ in 0..MEBIBYTES {
+        q.on_rank(0)?.task(flowing.overwrite(), |_| ())?;
+        q.on_rank(1)?.task(flowing.read(), |_| ())?;
+    }
+    q.on_rank(1)?.task(flowing.write(), move |_| _ = tell.send(()))?;
+    let has_flowed = rank != 1 || told.recv_timeout(Duration::from_secs(30)).is_ok();
+    if rank != 2 {
+        world.barrier();
+    }
+    q.finish()?;
+    assert!(has_flowed, "rank 1 has had to wait for rank 2");
     Ok(())
 }
