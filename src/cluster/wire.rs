@@ -78,6 +78,11 @@ const KINDS: [ErrorKind; 6] = [
 ];
 
 impl Report {
+    /// The same for a task that has failed alike on several ranks.
+    pub(super) fn key(&self) -> (u64, String) {
+        (self.step, self.text.clone())
+    }
+
     pub(super) fn put(&self, message: &mut Vec<u8>) {
         put(message, self.step);
         put(message, [self.rank, KINDS.iter().position(|&kind| kind == self.kind).unwrap_or(0)]);

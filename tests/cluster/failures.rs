@@ -189,3 +189,17 @@ fn a_slice_that_is_marked_on_one_rank_fails_its_scope_on_all() {
         q.finish()
     });
 }
+
+#[test]
+fn finish_gives_each_rank_that_has_failed_its_own_error() {
+    on_queues(|q, cluster| {
+        for first in 0..2 {
+            let fails = cluster.rank() >= first;
+            q.task((), move |()| if fails { Err(std::io::Error::other("no")) } else { Ok(()) })?;
+            let error = q.finish().unwrap_err();
+            assert_eq!(error.downcast_ref::<std::io::Error>().is_some(), fails);
+            assert!(error.others().is_empty(), "{error}");
+        }
+        Ok(())
+    });
+}

@@ -34,8 +34,10 @@ impl Member {
         let reports = own.iter().map(|failure| self.post.office().export(failure));
         let ours = Tally { reports: reports.collect(), only_counted };
         let all = self.agree(ours.clone());
+        let keys = Vec::from_iter(ours.reports.iter().map(Report::key));
         let restore = |report: &Report| -> Failure {
-            let index = ours.reports.iter().position(|own| own == report);
+            let key = report.key();
+            let index = keys.iter().position(|own| *own == key);
             let import = || self.post.office().import(Arc::new(report.clone()));
             index.map_or_else(import, |index| own[index].clone())
         };
@@ -96,11 +98,10 @@ impl Member {
             return self.listen(0);
         }
         // A task that has failed alike on several ranks has failed once, as the first to tell has it.
-        let key = |report: &Report| (report.step, report.text.clone());
-        let mut tellers = FxHashMap::from_iter(tally.reports.iter().map(|it| (key(it), 0)));
+        let mut tellers = FxHashMap::from_iter(tally.reports.iter().map(|it| (it.key(), 0)));
         for rank in 1..self.ranks {
             let Tally { mut reports, only_counted } = self.listen(rank)?;
-            reports.retain(|it| *tellers.entry(key(it)).or_insert(rank) == rank);
+            reports.retain(|it| *tellers.entry(it.key()).or_insert(rank) == rank);
             tally.reports.extend(reports);
             // These may be the same tasks on each rank, so a sum could be too large.
             tally.only_counted = tally.only_counted.max(only_counted);
