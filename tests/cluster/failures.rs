@@ -203,3 +203,17 @@ fn finish_gives_each_rank_that_has_failed_its_own_error() {
         Ok(())
     });
 }
+
+#[test]
+fn finish_sends_no_more_failures_than_a_queue_keeps_and_counts_the_rest() {
+    on_queues(|q, cluster| {
+        // One rank's fit in a message that the rig allows, and those of two do not.
+        for rank in (0..cluster.ranks()).cycle().take(256 * cluster.ranks()) {
+            q.on_rank(rank)?.task((), |()| Err("no".repeat(3000)))?;
+        }
+        let error = q.finish().unwrap_err();
+        assert_eq!(error.others().len(), 255);
+        assert!(error.to_string().contains(&format!("{} more", 256 * cluster.ranks() - 1)));
+        q.finish()
+    });
+}

@@ -82,6 +82,7 @@ struct Wire {
 
 impl Transport for Wire {
     fn send(&mut self, to: usize, message: Vec<u8>) {
+        assert!(message.len() <= 2 << 20, "a message of {} bytes", message.len());
         // After a breach, that rank may have gone.
         _ = self.peers[to].send((self.rank, message.clone()));
         self.sent.push(message);
