@@ -71,6 +71,8 @@ pub(super) struct Directory {
     // The rest is only room to work in.
     near: Vec<Patch>,
     peers: Vec<usize>,
+    /// Each peer, with the place in `near` of each patch that concerns it.
+    concerns: Vec<(usize, usize)>,
     missing: Region,
 }
 
@@ -83,6 +85,7 @@ impl Directory {
             spare: Vec::new(),
             near: Vec::new(),
             peers: Vec::new(),
+            concerns: Vec::new(),
             missing: Region::default(),
         }
     }
@@ -115,27 +118,30 @@ impl Directory {
         demand: &dyn Demand,
         transfers: &mut Vec<Transfer>,
     ) {
-        let Self { rank, records, spare, near, peers, missing, .. } = self;
+        let Self { rank, records, spare, near, peers, concerns, missing, .. } = self;
         let Some(Record { patches, copies, .. }) = records.get_mut(&resource.id()) else {
             return;
         };
         patches.list(&demand.bounds(), near);
         for way in [Way::Out, Way::In] {
-            peers.clear();
-            for patch in &*near {
+            concerns.clear();
+            for (place, patch) in near.iter().enumerate() {
                 match way {
                     Way::Out => {
                         patch.of(*rank).into_iter().for_each(|own| demand.readers(own, peers))
                     }
                     Way::In => demand.boxes(*rank, &mut |rect| patch.holders(rect, peers)),
                 }
+                let others = peers.drain(..).filter(|peer| peer != rank);
+                concerns.extend(others.map(|peer| (peer, place)));
             }
-            peers.sort_unstable();
-            peers.dedup();
-            for &peer in peers.iter().filter(|&peer| peer != rank) {
+            concerns.sort_unstable();
+            concerns.dedup();
+            for of_peer in concerns.chunk_by(|one, next| one.0 == next.0) {
+                let peer = of_peer[0].0;
                 let (holder, reader) = if way == Way::Out { (*rank, peer) } else { (peer, *rank) };
                 missing.clear();
-                for held in near.iter().filter_map(|patch| patch.of(holder)) {
+                for held in of_peer.iter().filter_map(|&(_, place)| near[place].of(holder)) {
                     demand.boxes(reader, &mut |rect| missing.add(rect.intersection(&held)));
                 }
                 if missing.boxes().is_empty() {
