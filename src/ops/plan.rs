@@ -66,9 +66,7 @@ impl Plan {
         let routine = compiled.routine();
         let program = prepare_on_host(&routine)
             .map_err(|fault| refuse(name, "its temporary arrays", fault))?;
-        let bytes =
-            tape.slots.iter().map(|slot| Rect::of_shape(slot.shape).len() * slot.precision.bytes());
-        let portability = Portability::new(&routine, bytes.fold(0, usize::saturating_add));
+        let portability = Portability::new(&routine, touched_bytes(&tape, &compiled));
         Ok(Self {
             words: trace.words.as_slice().into(),
             program,
@@ -203,6 +201,18 @@ impl Plan {
         // SAFETY: the caller's promise.
         unsafe { self.program.run_in(workspace, &|binding| self.start(binding, &uses), args) }
     }
+}
+
+/// The bytes in the boxes that a block reads and writes, and at most all of each slot.
+fn touched_bytes(tape: &Tape, compiled: &Compiled) -> f32 {
+    let boxes = compiled.accesses.list.iter().map(|access| (access.resource, access.rect));
+    let layouts = compiled.layouts.iter().map(|(slot, it)| (*slot, Rect::of_shape(it.shape)));
+    let mut touched = vec![0.0_f32; tape.slots.len()];
+    boxes.chain(layouts).for_each(|(slot, rect)| touched[slot] += rect.len() as f32);
+    let slots = tape.slots.iter().zip(touched).map(|(slot, touched)| {
+        touched.min(Rect::of_shape(slot.shape).len() as f32) * slot.precision.bytes() as f32
+    });
+    slots.sum()
 }
 
 fn anchors(trace: &mut Trace, tape: &Tape, accesses: &Accesses) -> Box<[Anchor]> {

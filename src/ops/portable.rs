@@ -17,6 +17,8 @@ use std::{fmt, ops::Range, sync::Arc};
 
 /// What a stage with no product costs, in launches: it shares one with its neighbours.
 const FUSED_STAGE: f32 = 0.1;
+/// An operation takes at most two of the widest elements, however large a box they are spread over.
+const BYTES_TO_AN_OPERATION: f32 = 16.0;
 
 /// What a plan knows for the sake of devices.
 #[derive(Debug)]
@@ -29,14 +31,14 @@ pub(super) struct Portability {
 }
 
 impl Portability {
-    pub(super) fn new(routine: &Routine<'_>, bytes: usize) -> Self {
+    pub(super) fn new(routine: &Routine<'_>, bytes: f32) -> Self {
         let launches = routine.stages().map(|stage| {
             let has_product =
                 stage.iter().any(|segment| matches!(segment.work, Work::Product { .. }));
             if has_product { 2.0 - FUSED_STAGE } else { FUSED_STAGE }
         });
-        let operations = routine.segments.iter().map(|it| operations(routine, it)).sum();
-        let (bytes, launches) = (bytes as f32, launches.sum());
+        let operations: f32 = routine.segments.iter().map(|it| operations(routine, it)).sum();
+        let (bytes, launches) = (bytes.min(BYTES_TO_AN_OPERATION * operations), launches.sum());
         Self {
             effort: Effort { operations, bytes, launches, compiling: 0.0 },
             segments: routine.segments.len(),

@@ -8,6 +8,12 @@ use hairspring_conformance::{Counters, Settings};
 #[path = "../../examples/lstm/model.rs"]
 mod lstm;
 
+/// One whose device computes nothing.
+fn dry_queue() -> Result<Queue> {
+    let builder = Runtime::builder().devices([Device::dry().with_costs(COSTS)]).place(Place::Auto);
+    Ok(builder.explain(true).build()?.queue())
+}
+
 #[test]
 fn small_work_never_touches_the_device() -> Result {
     let mut rig = Rig::new();
@@ -84,8 +90,7 @@ fn a_device_only_kernel_draws_the_small_tasks_of_its_loop_after_it() -> Result {
 
 #[test]
 fn work_that_copying_would_outweigh_stays_on_the_cpu() -> Result {
-    let builder = Runtime::builder().devices([Device::dry().with_costs(COSTS)]).place(Place::Auto);
-    let mut q = builder.explain(true).build()?.queue();
+    let mut q = dry_queue()?;
     let data = q.buffer::<f32, 1>(1 << 18)?;
     let mut run = |is_touched| {
         for _ in 0..100 {
@@ -220,6 +225,26 @@ fn lstms_settle_on_the_side_that_the_costs_favour() -> Result {
                 "{hidden} x {batch}: {explanation}"
             );
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_block_is_billed_for_what_it_touches_of_a_buffer() -> Result {
+    const ALL: usize = 1 << 21;
+    for (len, is_spread) in [(4, false), (4, true), (1 << 15, false)] {
+        let mut q = dry_queue()?;
+        let (big, out) = (q.buffer::<f32, 1>(ALL)?, q.buffer::<f32, 1>(len)?);
+        q.ops(|g| g.set(&big, 1.0))?;
+        for _ in 0..100 {
+            q.ops(|g| {
+                let all = g.get(&big);
+                let some = if is_spread { all.step_by(0, ALL / len) } else { all.slice(0, 0..len) };
+                g.set(&out, some + 1.0)
+            })?;
+            q.read(&out)?;
+        }
+        assert_eq!(q.explain()?.moves(), 0, "{len} elements, spread: {is_spread}");
     }
     Ok(())
 }
