@@ -212,7 +212,9 @@ impl Shared {
         {
             self.check_process()?;
             self.wait_for_devices(|engine| {
-                engine.admit_host(origin, &Why::Read, None, &erase(*uses)).map_or(Ok(()), Err)
+                let need = engine.admit_host(origin, &Why::Read, None, &erase(*uses));
+                engine.note_waiting(need.is_some());
+                need.map_or(Ok(()), Err)
             });
         }
         Ok(())
@@ -235,6 +237,7 @@ impl Shared {
         match engine.horizon(true) {
             Some(need) => engine.turn_away(origin, need),
             None => {
+                engine.note_waiting(false);
                 engine.pause();
                 true
             }
@@ -246,6 +249,7 @@ impl Held<'_> {
     /// Gives the engine back after planning a task.
     #[inline]
     fn go_on(mut self) {
+        self.note_waiting(false);
         if self.has_bulk() {
             self.advance();
         }
@@ -254,6 +258,7 @@ impl Held<'_> {
 
     /// Has an entry resumed once a need is met. It returns no, for the entry to answer with.
     fn turn_away(mut self, origin: Origin, need: Need) -> bool {
+        self.note_waiting(true);
         (*self).turn_away(need, origin.seq);
         self.pause();
         false
@@ -268,6 +273,7 @@ impl Held<'_> {
             }
             need = self.admit_host(origin, &Why::Closure, None, uses);
         }
+        self.note_waiting(false);
         self.leave();
         true
     }

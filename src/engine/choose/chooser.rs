@@ -175,6 +175,13 @@ impl Chooser {
         self.stopwatch.is_on_trial
     }
 
+    #[inline]
+    pub(super) fn note_waiting(&mut self, is_waiting: bool, now: impl FnOnce() -> Duration) {
+        if self.is_on_device && self.knowledge == Some(Knowledge::Measured) {
+            self.stopwatch.note_waiting(is_waiting, now);
+        }
+    }
+
     pub(super) fn end_lap(&mut self, now: Duration) {
         self.stopwatch.end_lap(now, self.is_on_device, self.moves);
     }

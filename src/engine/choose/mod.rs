@@ -25,7 +25,10 @@ use crate::{
 };
 use chooser::{Choice, Offer};
 use shadow::Program;
-use std::{sync::LazyLock, time::Instant};
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
 
 /// A task of fewer operations takes less time on the CPU than a trip to any device does.
 pub(crate) const LEAST_OPERATIONS: f32 = 2e5;
@@ -141,17 +144,27 @@ impl Engine {
     /// Ends the stopwatch's lap if that is due, or says what has to finish first.
     #[inline]
     pub(super) fn mind_stopwatch(&mut self) -> Option<Need> {
-        static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
         if !self.chooser.is_lap_due() {
             return None;
         }
         // Planning runs far ahead of the device, so its time shows only once it has caught up.
         let unfinished = self.horizon(true).filter(|_| self.chooser.is_trying_device());
         if unfinished.is_none() {
-            self.chooser.end_lap(EPOCH.elapsed());
+            self.chooser.end_lap(now());
         }
         unfinished
     }
+
+    /// Tells the stopwatch whether the queue is held up by a device.
+    #[inline]
+    pub(crate) fn note_waiting(&mut self, is_waiting: bool) {
+        self.chooser.note_waiting(is_waiting, now);
+    }
+}
+
+fn now() -> Duration {
+    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+    EPOCH.elapsed()
 }
 
 impl Bill {

@@ -6,7 +6,8 @@
 //! it is believed only of a program that is busy, and that does the same on both sides.
 //!
 //! A queue on the device learns nothing more of the CPU. So unless the clock shows it to be far
-//! ahead of the CPU's bills, it is sent back now and then for another trial.
+//! ahead of the CPU's bills, it is sent back now and then for another trial. A program that
+//! waits for the device is busy, however little its bills account for.
 
 use super::chooser::Bill;
 use std::{mem, time::Duration};
@@ -20,7 +21,7 @@ pub(super) const HOPE: f32 = 1.0 / 3.0;
 const LAP: (f32, u32) = (2e6, 4);
 /// The median of this many laps is taken. One more, before them, warms up.
 const LAPS: usize = 5;
-/// A program is busy if its bills account for this much of its time.
+/// A program is busy if its bills, or its waits for the device, account for this much of its time.
 const BUSY: f32 = 0.25;
 /// Times that differ by less than this say nothing: something else may be setting the pace.
 const TIE: f32 = 0.03;
@@ -36,6 +37,18 @@ struct Lap {
     tasks: u32,
     operations: f32,
     bill: Bill,
+    /// The nanoseconds for which the queue waited for the device.
+    waited: f32,
+}
+
+/// The nanoseconds of the recent laps on the device. Planning runs ahead in bursts, so one lap says
+/// little.
+#[derive(Clone, Copy, Debug, Default)]
+struct Recent {
+    timed: f32,
+    waited: f32,
+    /// Their bills for the CPU.
+    on_cpu: f32,
 }
 
 /// A lap's nanoseconds for each operation.
@@ -63,9 +76,10 @@ pub(super) struct Stopwatch {
     baseline: Option<Pace>,
     /// Whether it has moved to the device, and that has yet to be compared with the baseline.
     pub(super) is_on_trial: bool,
-    /// The nanoseconds of the recent laps on the device, and their bills for the CPU. Planning runs
-    /// ahead in bursts, so one lap says little.
-    recent: (f32, f32),
+    recent: Recent,
+    wait_began: Option<Duration>,
+    /// Whether waiting kept the program busy when it was last on the device.
+    was_held_up: bool,
     /// The laps on the device before the CPU may have another trial.
     until_retrial: u32,
     /// The laps for which the last trial's result still holds.
@@ -84,7 +98,9 @@ impl Default for Stopwatch {
             stretch: 1.0,
             baseline: None,
             is_on_trial: false,
-            recent: (0.0, 0.0),
+            recent: Recent::default(),
+            wait_began: None,
+            was_held_up: false,
             until_retrial: 0,
             trust: 0,
         }
@@ -106,9 +122,20 @@ impl Stopwatch {
         tasks >= LAP.1 && LAP.0 <= self.stretch * bill.on(is_on_device)
     }
 
+    /// Reads the clock only as a wait for the device begins or ends.
+    #[inline]
+    pub(super) fn note_waiting(&mut self, is_waiting: bool, now: impl FnOnce() -> Duration) {
+        if is_waiting {
+            self.wait_began.get_or_insert_with(now);
+        } else if let Some(began) = self.wait_began.take() {
+            self.lap.waited += 1e9 * now().saturating_sub(began).as_secs_f32();
+        }
+    }
+
     /// For when the queue has changed sides.
     pub(super) fn restart(&mut self, is_on_device: bool) {
-        (self.lap, self.laps, self.stretch, self.recent) = (Lap::default(), 0, 1.0, (0.0, 0.0));
+        (self.lap, self.laps, self.stretch) = (Lap::default(), 0, 1.0);
+        (self.recent, self.wait_began) = (Recent::default(), None);
         self.is_on_trial = is_on_device && self.baseline.is_some();
     }
 
@@ -120,12 +147,17 @@ impl Stopwatch {
 
     pub(super) fn end_lap(&mut self, now: Duration, is_on_device: bool, moves: u32) {
         let time = 1e9 * now.saturating_sub(mem::replace(&mut self.lap_began, now)).as_secs_f32();
-        let Lap { operations, bill, .. } = mem::take(&mut self.lap);
+        self.note_waiting(false, || now);
+        let Lap { operations, bill, waited, .. } = mem::take(&mut self.lap);
         let [timed, cpu, device] = [time, bill.cpu, bill.device].map(|it| it / operations);
         self.paces[self.laps % LAPS] = Pace { timed, bill: Bill { cpu, device } };
         if self.laps > 0 {
             self.stretch = (time / bill.on(is_on_device)).clamp(1.0, 1.0 / BUSY);
-            self.recent = (FADING * self.recent.0 + time, FADING * self.recent.1 + bill.cpu);
+            self.recent = Recent {
+                timed: FADING * self.recent.timed + time,
+                waited: FADING * self.recent.waited + waited,
+                on_cpu: FADING * self.recent.on_cpu + bill.cpu,
+            };
         }
         self.laps = self.laps.wrapping_add(1);
         if self.trust == 1 {
@@ -139,8 +171,13 @@ impl Stopwatch {
         let mut paces = self.paces;
         let median = *paces.select_nth_unstable_by(LAPS / 2, |a, b| a.timed.total_cmp(&b.timed)).1;
         let term = TRUST.0 << moves.min(TRUST.1);
+        if is_on_device {
+            self.was_held_up = self.recent.waited >= BUSY * self.recent.timed;
+        }
+        let is_busy = |on_cpu: f32, timed: f32| self.was_held_up || on_cpu >= BUSY * timed;
+        let Recent { timed, on_cpu, .. } = self.recent;
         if !is_on_device {
-            self.baseline = (median.bill.cpu >= BUSY * median.timed).then_some(median);
+            self.baseline = is_busy(median.bill.cpu, median.timed).then_some(median);
             if self.trust == 0 {
                 self.factor = if self.baseline.is_some() { HOPE } else { 1.0 };
             }
@@ -149,7 +186,7 @@ impl Stopwatch {
             (self.trust, self.until_retrial) = (term, term);
         } else if self.until_retrial > 0 {
             self.until_retrial -= 1;
-        } else if (BUSY..1.0 / HOPE).contains(&(self.recent.1 / self.recent.0)) {
+        } else if is_busy(on_cpu, timed) && HOPE * on_cpu < timed {
             // The device's bills are put above the CPU's until that has been timed.
             self.factor = DOUBT * median.bill.cpu / median.bill.device;
             (self.trust, self.until_retrial) = (0, term);

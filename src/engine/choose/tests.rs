@@ -116,6 +116,10 @@ impl Machine {
             seen += if self.on_cpu == 1 || self.rng.f32() < time / 2e7 { 1e6 } else { 0.0 };
             gauge.note(step.effort, Duration::from_nanos(seen as u64));
         }
+        if is_on_device {
+            self.chooser.note_waiting(true, || self.now);
+            self.chooser.note_waiting(false, || self.now + Duration::from_nanos(seen as u64));
+        }
         seen += step.pause;
         self.now += Duration::from_nanos(seen as u64);
         time + step.pause
@@ -250,4 +254,17 @@ fn a_queue_that_has_settled_on_the_cpu_is_seldom_billed_until_its_work_grows() {
     (0..100_000).for_each(|_| _ = machine.take(&step));
     assert!(machine.offered < 20_000 && machine.rest.0 > 0.0, "{} were billed", machine.offered);
     assert!(machine.place(&lstm([512.0, 256.0], true, 100.0, 1.0)));
+}
+
+#[test]
+fn a_device_that_is_far_slower_than_its_costs_say_is_left() {
+    for (error, pause) in [(30.0, 0.0), (50.0, 0.0), (50.0, 3e5)] {
+        let mut machine = Machine::new(Knowledge::Measured);
+        let step = Step { pause, ..lstm([512.0, 1.0], false, 30.0, error) };
+        machine.run(&step, 1000.0);
+        assert!(pause > 0.0 || machine.run(&step, 1000.0) < 1.5 * step.best());
+        machine.run(&step, 10_000.0);
+        let ratio = machine.run(&step, 10_000.0) / step.best();
+        assert!(ratio < 1.1 && machine.moves() <= 10, "{ratio} after {} moves", machine.moves());
+    }
 }
