@@ -71,7 +71,8 @@ impl Gauge {
             return (nominal(effort), false);
         }
         let time = self.expected(effort.operations).unwrap_or_else(|| nominal(effort));
-        (time, self.runs.load(Relaxed) < COLD_RUNS)
+        // A small launch is never timed, so its bill is as good as it will get.
+        (time, !effort.is_small() && self.runs.load(Relaxed) < COLD_RUNS)
     }
 
     /// Remembers a refusal, and says whether it is that device's first.

@@ -46,6 +46,14 @@ fn lstm([hidden, batch]: [f32; 2], has_dropout: bool, cpu_rate: f32, error: f32)
 }
 
 impl Step {
+    /// A kernel that truly takes this many nanoseconds on each side. One that is small follows others.
+    fn kernel(cpu: f32, device: f32) -> Self {
+        let (operations, truth) = (30.0 * cpu, Bill { cpu, device });
+        let effort = Effort { operations, bytes: 0.0, launches: 1.0, compiling: 0.0 };
+        let offer = Offer { operations, bill: truth, is_guess: false, fare: 0.0, compiling: 0.0 };
+        Self { effort, offer, on_host: Bill::default(), truth, pause: 0.0 }
+    }
+
     fn best(&self) -> f32 {
         self.truth.cpu.min(self.truth.device) + self.pause
     }
@@ -93,7 +101,8 @@ impl Machine {
         if let Some(gauge) = &self.gauge {
             (offer.bill.cpu, offer.is_guess) = gauge.bill(step.effort, self.knowledge);
         }
-        if self.chooser.is_on_device() || !is_hopeless(offer.bill, self.knowledge) {
+        let follows = self.chooser.is_on_device() || step.effort.is_small();
+        if follows || !is_hopeless(offer.bill, self.knowledge) {
             self.chooser.choose(offer, self.knowledge);
             self.chooser.charge(step.on_host);
         }
@@ -267,4 +276,20 @@ fn a_device_that_is_far_slower_than_its_costs_say_is_left() {
         let ratio = machine.run(&step, 10_000.0) / step.best();
         assert!(ratio < 1.1 && machine.moves() <= 10, "{ratio} after {} moves", machine.moves());
     }
+}
+
+#[test]
+fn what_small_tasks_would_lose_on_the_device_counts_against_a_move() {
+    let (large, small) = (Step::kernel(1e5, 5e3), Step::kernel(300.0, 3.2e3));
+    let mut machine =
+        Machine { gauge: Some(Gauge::default()), ..Machine::new(Knowledge::Measured) };
+    let (mut other_gauge, mut time) = (Some(Gauge::default()), 0.0);
+    for _ in 0..10_000 {
+        for (step, times) in [(&large, 1), (&small, 60)] {
+            time += (0..times).map(|_| machine.take(step)).sum::<f32>();
+            std::mem::swap(&mut machine.gauge, &mut other_gauge);
+        }
+    }
+    let ratio = time / 1e4 / (large.truth.cpu + 60.0 * small.truth.cpu);
+    assert!(ratio < 1.05 && machine.moves() <= 6, "{ratio} after {} moves", machine.moves());
 }
