@@ -248,3 +248,21 @@ fn a_block_is_billed_for_what_it_touches_of_a_buffer() -> Result {
     }
     Ok(())
 }
+
+#[test]
+fn a_move_pays_for_the_weights_whichever_task_comes_last() -> Result {
+    let mut q = dry_queue()?;
+    let weights = q.runtime().frozen([2048, 1024], &vec![0.0_f32; 1 << 21])?;
+    let (x, y) = (q.buffer::<f32, 1>(2048)?, q.buffer::<f32, 1>(1024)?);
+    let (row, light) = (q.buffer(LEN)?, Increment::taking(7));
+    let mut moves_after = |steps| {
+        for _ in 0..steps {
+            q.ops(|g| g.set(&y, g.get(&x).matmul(&weights)))?;
+            q.ops(|g| g.set(&y, g.get(&y) + 1.0))?;
+            light.submit(&mut q, &row)?;
+        }
+        q.explain().map(|explanation| explanation.moves())
+    };
+    assert_eq!([moves_after(3)?, moves_after(3)?], [0, 1]);
+    Ok(())
+}

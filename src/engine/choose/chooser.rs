@@ -69,6 +69,8 @@ pub(crate) struct Chooser {
     regret: f32,
     /// Those that the device would have saved if guesses were right. They are not in `regret`.
     guessed: f32,
+    /// The most that a move would have cost any task, since the other side last began to gain.
+    price: f32,
     moves: u32,
     /// What the bills rest on. `None` until a task has had a choice.
     knowledge: Option<Knowledge>,
@@ -115,13 +117,13 @@ impl Chooser {
         if self.knowledge.replace(knowledge) != Some(knowledge) {
             (self.regret, self.guessed, self.spell) = (0.0, 0.0, Spell::default());
         }
+        let price = offer.fare + if self.is_on_device { 0.0 } else { offer.compiling };
+        self.price = if self.loss() > 0.0 { self.price.max(price) } else { price };
         self.enter(offer.operations, offer.bill, offer.is_guess && knowledge != Knowledge::Hoped);
         if knowledge == Knowledge::Hoped {
             return if self.regret > WORTH_OPENING { Choice::Unready } else { Choice::Cpu };
         }
-        let price = offer.fare + if self.is_on_device { 0.0 } else { offer.compiling };
-        let regret = self.regret + (self.guessed - WORTH_OPENING).max(0.0);
-        if regret > price + PATIENCE * (1 << self.moves.min(MAX_DOUBLINGS)) as f32 {
+        if self.loss() > self.price + PATIENCE * (1 << self.moves.min(MAX_DOUBLINGS)) as f32 {
             self.change_sides();
         }
         if self.is_on_device { Choice::Device } else { Choice::Cpu }
@@ -143,6 +145,11 @@ impl Chooser {
         if self.is_on_device {
             self.change_sides();
         }
+    }
+
+    /// The nanoseconds that count towards a move.
+    fn loss(&self) -> f32 {
+        self.regret + (self.guessed - WORTH_OPENING).max(0.0)
     }
 
     fn enter(&mut self, operations: f32, bill: Bill, is_guess: bool) {

@@ -293,3 +293,14 @@ fn what_small_tasks_would_lose_on_the_device_counts_against_a_move() {
     let ratio = time / 1e4 / (large.truth.cpu + 60.0 * small.truth.cpu);
     assert!(ratio < 1.05 && machine.moves() <= 6, "{ratio} after {} moves", machine.moves());
 }
+
+#[test]
+fn a_move_pays_for_compiling_any_kernel_since_the_device_began_to_gain() {
+    let (mut chooser, compiled) = (Chooser::default(), Step::kernel(1e6, 0.0).offer);
+    let new = Offer { compiling: 4e7, ..compiled };
+    for offer in [new, compiled] {
+        assert_eq!(chooser.choose(offer, Knowledge::Stated), Choice::Cpu);
+    }
+    chooser.charge(Bill { cpu: 0.0, device: 2e6 });
+    assert_eq!(chooser.choose(compiled, Knowledge::Stated), Choice::Device);
+}
