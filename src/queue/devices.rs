@@ -220,21 +220,31 @@ impl Station {
     /// Has the devices give up a buffer whose writers have finished, and then makes a change that no
     /// task may see half of.
     pub(super) fn recall(&self, resource: ResourceRef, change: impl FnOnce(&Resource)) {
+        self.evict([resource].into_iter(), || change(&resource));
+    }
+
+    /// The same for any number of buffers, which placement bills as one trip.
+    fn evict(&self, resources: impl Iterator<Item = ResourceRef> + Clone, change: impl FnOnce()) {
         let shared = self.shared();
         let could_travel =
             (shared.link.is_active() || !self.is_idle()) && shared.check_process().is_ok();
         if !(could_travel && shared.link.fleet.has_prospects()) {
-            return change(&resource);
+            return change();
         }
         let mut engine = shared.engine();
-        engine.planner.evict(self.recalling(), resource);
-        change(&resource);
+        let whole =
+            |resource: ResourceRef| Use { resource, rect: resource.rect(), mode: Mode::Write };
+        engine.bill_on_host(&|visit| resources.clone().map(whole).for_each(visit));
+        resources.for_each(|resource| engine.planner.evict(self.recalling(), resource));
+        change();
         engine.leave();
     }
 
     /// For an idle queue: brings some buffers to the host, and waits for that.
     pub(super) fn recall_these(&self, handles: &[Handle]) {
-        handles.iter().for_each(|handle| self.recall(handle.resource(), |_| ()));
+        if !handles.is_empty() {
+            self.evict(handles.iter().map(Handle::resource), || ());
+        }
         self.shared().drain_devices();
     }
 

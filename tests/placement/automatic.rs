@@ -1,6 +1,6 @@
 //! The choices of automatic placement.
 
-use crate::rig::{COSTS, Increment, LEN, Rig, assert_all, increment_on_cpu};
+use crate::rig::{COSTS, Increment, LEN, Rig, assert_all, increment_on_cpu, on_cpu};
 use hairspring::{Device, Place, Queue, Result, Runtime};
 use hairspring_conformance::{Counters, Settings};
 
@@ -264,5 +264,21 @@ fn a_move_pays_for_the_weights_whichever_task_comes_last() -> Result {
         q.explain().map(|explanation| explanation.moves())
     };
     assert_eq!([moves_after(3)?, moves_after(3)?], [0, 1]);
+    Ok(())
+}
+
+#[test]
+fn the_trip_at_the_end_of_a_scope_is_billed() -> Result {
+    for (microseconds, launches) in [(15, 0), (1000, 200)] {
+        let (mut rig, increment, mut data) =
+            (Rig::new(), Increment::taking(microseconds), [0.0; LEN]);
+        for _ in 0..200 {
+            rig.q.scope(|scope| {
+                let row = scope.borrow_mut(LEN, &mut data)?;
+                scope.kernel(LEN, row.write()).run_anywhere(&increment.0, (), |_, row| on_cpu(row))
+            })?;
+        }
+        assert_eq!((rig.counters().launches, data), (launches, [200.0; LEN]));
+    }
     Ok(())
 }

@@ -58,7 +58,7 @@ impl Drop for Rig {
 /// A kernel that adds one to each element of a row, whatever it claims to cost.
 pub struct Increment(pub Kernel);
 
-fn on_cpu(mut row: ViewMut<'_, f32>) {
+pub fn on_cpu(mut row: ViewMut<'_, f32>) {
     row.as_mut_slice().iter_mut().for_each(|element| *element += 1.0);
 }
 

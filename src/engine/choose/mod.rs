@@ -124,7 +124,7 @@ impl Engine {
     }
 
     /// Bills a task that runs on the host in both programs.
-    pub(super) fn bill_on_host(&mut self, uses: Each<'_>) {
+    pub(crate) fn bill_on_host(&mut self, uses: Each<'_>) {
         if self.chooser.is_in_use() {
             let costs = self.costs().0;
             self.chooser.charge(Bill::of(|program| costs.fetching(program.use_on_host(uses))));
