@@ -282,3 +282,21 @@ fn the_trip_at_the_end_of_a_scope_is_billed() -> Result {
     }
     Ok(())
 }
+
+#[test]
+fn frozen_data_is_billed_for_its_copy_once() -> Result {
+    for (is_fresh, moves) in [(true, 0), (false, 1)] {
+        let mut q = dry_queue()?;
+        let (rt, out) = (q.runtime().clone(), q.buffer::<f32, 1>(256)?);
+        let (x, elements) = (q.buffer::<f32, 1>(1024)?, vec![0.0_f32; 1 << 19]);
+        let mut table = rt.frozen([2048, 256], &elements)?;
+        for _ in 0..30 {
+            if is_fresh {
+                table = rt.frozen([2048, 256], &elements)?;
+            }
+            q.ops(|g| g.set(&out, g.get(&x).matmul(g.get(&table).slice(0, 0..1024))))?;
+        }
+        assert_eq!(q.explain()?.moves(), moves);
+    }
+    Ok(())
+}

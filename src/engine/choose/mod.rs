@@ -44,9 +44,14 @@ impl Costs {
         launches * self.launch + (operations / self.arithmetic).max(bytes / self.bandwidth)
     }
 
-    /// The time that a task on the host waits for this many bytes.
+    /// The time that the host waits for a copy of this many bytes.
     fn fetching(&self, bytes: f32) -> f32 {
         if bytes > 0.0 { self.round_trip + self.sending(bytes) } else { 0.0 }
+    }
+
+    /// Notes a task on the device in one program, and returns the time of its copies.
+    fn supplying(&self, program: Program, uses: Each<'_>) -> f32 {
+        self.sending(program.use_on_device(uses)) + self.fetching(program.replicate(uses))
     }
 
     pub(super) fn sending(&self, bytes: f32) -> f32 {
@@ -92,7 +97,7 @@ impl Engine {
         let (on_cpu, is_guess) = gauge.bill(effort, knowledge);
         let bill = Bill {
             cpu: on_cpu + costs.fetching(Program::OnCpu.use_on_host(uses)),
-            device: costs.of(effort) + costs.sending(Program::OnDevice.use_on_device(uses)),
+            device: costs.of(effort) + costs.supplying(Program::OnDevice, uses),
         };
         // Its data goes over now, and some day back.
         let (operations, fare) = (effort.operations, costs.sending(2.0 * effort.bytes));
@@ -137,7 +142,7 @@ impl Engine {
         if self.chooser.is_in_use() {
             let costs = self.costs().0;
             let own = costs.of(task.effort());
-            self.chooser.charge(Bill::of(|it| own + costs.sending(it.use_on_device(uses))));
+            self.chooser.charge(Bill::of(|it| own + costs.supplying(it, uses)));
         }
     }
 

@@ -18,7 +18,7 @@ pub(super) enum Program {
 pub(crate) struct Shadow([Whereabouts; 2]);
 
 /// Relaxed: they are written under the engine's lock, and read without it only to see whether to
-/// take it.
+/// take it. Frozen data has no one engine, so two queues may both be billed for it.
 #[derive(Debug, Default)]
 struct Whereabouts {
     on_device: AtomicUsize,
@@ -68,6 +68,22 @@ impl Program {
             }
             lacking
         })
+    }
+
+    /// For the same task: the bytes of frozen data that it would have waited for. Copies of that stay,
+    /// so only a box larger than any before is taken to need one.
+    pub(super) fn replicate(self, uses: Each<'_>) -> f32 {
+        let mut total = 0;
+        uses(&mut |Use { resource, rect, .. }| {
+            if resource.is_frozen() {
+                let on_device = &resource.abroad.shadow.0[self as usize].on_device;
+                let bytes = resource.bytes_in(&rect);
+                if bytes > on_device.load(Relaxed) {
+                    total += bytes.saturating_sub(on_device.fetch_max(bytes, Relaxed));
+                }
+            }
+        });
+        total as f32
     }
 
     /// Visits each use of data that can change, with its bytes and its buffer's, and adds up what
