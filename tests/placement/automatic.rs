@@ -1,6 +1,6 @@
 //! The choices of automatic placement.
 
-use crate::rig::{COSTS, Increment, LEN, Rig, assert_all, increment_on_cpu, on_cpu};
+use crate::rig::{COSTS, Increment, LEN, Rig, assert_all, assert_says, increment_on_cpu, on_cpu};
 use hairspring::{Device, Place, Queue, Result, Runtime};
 use hairspring_conformance::{Counters, Settings};
 
@@ -297,6 +297,29 @@ fn frozen_data_is_billed_for_its_copy_once() -> Result {
             q.ops(|g| g.set(&out, g.get(&x).matmul(g.get(&table).slice(0, 0..1024))))?;
         }
         assert_eq!(q.explain()?.moves(), moves);
+    }
+    Ok(())
+}
+
+#[test]
+fn small_tasks_after_a_large_one_move_nothing_and_are_not_billed_for_good() -> Result {
+    let mut rig = Rig::new();
+    let row = rig.row();
+    Increment::taking(10).submit(&mut rig.q, &row)?;
+    Increment::taking(6).repeat(1100, &mut rig.q, &row)?;
+    assert_eq!(rig.counters(), Counters::default());
+    assert_says(rig.text(), "76 runs on the CPU, because it is too small");
+    Ok(())
+}
+
+#[test]
+fn what_small_tasks_would_gain_counts_at_the_next_large_one() -> Result {
+    let mut rig = Rig::new();
+    let row = rig.row();
+    for launches in [0, 201] {
+        Increment::taking(10).submit(&mut rig.q, &row)?;
+        Increment::taking(6).repeat(200, &mut rig.q, &row)?;
+        assert_eq!(rig.counters().launches, launches);
     }
     Ok(())
 }

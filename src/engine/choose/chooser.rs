@@ -17,6 +17,8 @@ const MAX_DOUBLINGS: u32 = 10;
 /// The nanoseconds that must have been lost before a device is opened or timed, or a queue moves
 /// to it on a guess.
 const WORTH_OPENING: f32 = 3e7;
+/// The most followers in a row that are billed on the CPU.
+const MAX_FOLLOWERS: u32 = 1024;
 
 /// The nanoseconds that something adds to the program on the CPU, and to that on the device.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,6 +41,8 @@ pub(super) struct Offer {
     pub(super) bill: Bill,
     /// Whether the CPU has run it too seldom for its bill to be believed.
     pub(super) is_guess: bool,
+    /// Whether it is small, and would wait for nothing on the CPU. It then takes no queue to the device.
+    pub(super) is_follower: bool,
     /// The nanoseconds of the copies that a move would cause.
     pub(super) fare: f32,
     /// Those that the device would need before it could first run it.
@@ -71,6 +75,8 @@ pub(crate) struct Chooser {
     guessed: f32,
     /// The most that a move would have cost any task, since the other side last began to gain.
     price: f32,
+    /// The followers in a row that have been left on the CPU.
+    followers: u32,
     moves: u32,
     /// What the bills rest on. `None` until a task has had a choice.
     knowledge: Option<Knowledge>,
@@ -120,6 +126,11 @@ impl Chooser {
         let price = offer.fare + if self.is_on_device { 0.0 } else { offer.compiling };
         self.price = if self.loss() > 0.0 { self.price.max(price) } else { price };
         self.enter(offer.operations, offer.bill, offer.is_guess && knowledge != Knowledge::Hoped);
+        if offer.is_follower && !self.is_on_device {
+            self.followers = self.followers.saturating_add(1);
+            return Choice::Cpu;
+        }
+        self.followers = 0;
         if knowledge == Knowledge::Hoped {
             return if self.regret > WORTH_OPENING { Choice::Unready } else { Choice::Cpu };
         }
@@ -127,6 +138,11 @@ impl Chooser {
             self.change_sides();
         }
         if self.is_on_device { Choice::Device } else { Choice::Cpu }
+    }
+
+    /// Whether the last large task is too long ago for small ones to be following it.
+    pub(super) fn has_only_followers(&self) -> bool {
+        self.followers >= MAX_FOLLOWERS
     }
 
     /// Counts the nanoseconds of a task that had a choice, and runs on the CPU.

@@ -95,14 +95,21 @@ impl Engine {
     pub(super) fn choose(&mut self, gauge: &Gauge, effort: Effort, uses: Each<'_>) -> Why {
         let (costs, knowledge) = self.costs();
         let (on_cpu, is_guess) = gauge.bill(effort, knowledge);
+        let fetched = Program::OnCpu.use_on_host(uses);
+        let is_follower = effort.is_small() && fetched == 0.0;
         let bill = Bill {
-            cpu: on_cpu + costs.fetching(Program::OnCpu.use_on_host(uses)),
+            cpu: on_cpu + costs.fetching(fetched),
             device: costs.of(effort) + costs.supplying(Program::OnDevice, uses),
         };
         // Its data goes over now, and some day back.
         let (operations, fare) = (effort.operations, costs.sending(2.0 * effort.bytes));
-        let offer = Offer { operations, bill, is_guess, fare, compiling: effort.compiling };
-        match self.chooser.choose(offer, knowledge) {
+        let offer =
+            Offer { operations, bill, is_guess, is_follower, fare, compiling: effort.compiling };
+        let choice = self.chooser.choose(offer, knowledge);
+        if self.chooser.has_only_followers() {
+            shadow::forget(uses);
+        }
+        match choice {
             Choice::Device => Why::DeviceIsFaster,
             Choice::Cpu => Why::CpuIsFaster,
             Choice::Unready => {

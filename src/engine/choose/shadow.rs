@@ -45,6 +45,17 @@ pub(super) fn is_near_device(uses: Each<'_>) -> bool {
     any
 }
 
+/// Puts a task's data where the program on the CPU has it, in both.
+pub(super) fn forget(uses: Each<'_>) {
+    uses(&mut |Use { resource, .. }| {
+        if !resource.is_frozen() {
+            let [on_cpu, other] = &resource.abroad.shadow.0;
+            other.on_device.store(on_cpu.on_device.load(Relaxed), Relaxed);
+            other.only_there.store(on_cpu.only_there.load(Relaxed), Relaxed);
+        }
+    });
+}
+
 impl Program {
     /// Notes a task on the host, and returns the bytes that it would have had fetched.
     pub(super) fn use_on_host(self, uses: Each<'_>) -> f32 {

@@ -38,7 +38,14 @@ fn lstm([hidden, batch]: [f32; 2], has_dropout: bool, cpu_rate: f32, error: f32)
     let on_host = Bill { cpu: 0.0, device: COSTS.fetching(crossing) };
     Step {
         effort,
-        offer: Offer { operations, bill, is_guess: false, fare, compiling: 0.0 },
+        offer: Offer {
+            operations,
+            bill,
+            is_guess: false,
+            is_follower: false,
+            fare,
+            compiling: 0.0,
+        },
         on_host,
         truth: Bill { cpu: bill.cpu, device: error * (bill.device + on_host.device) },
         pause: crossing / 4.0,
@@ -50,7 +57,14 @@ impl Step {
     fn kernel(cpu: f32, device: f32) -> Self {
         let (operations, truth) = (30.0 * cpu, Bill { cpu, device });
         let effort = Effort { operations, bytes: 0.0, launches: 1.0, compiling: 0.0 };
-        let offer = Offer { operations, bill: truth, is_guess: false, fare: 0.0, compiling: 0.0 };
+        let offer = Offer {
+            operations,
+            bill: truth,
+            is_guess: false,
+            is_follower: effort.is_small(),
+            fare: 0.0,
+            compiling: 0.0,
+        };
         Self { effort, offer, on_host: Bill::default(), truth, pause: 0.0 }
     }
 
