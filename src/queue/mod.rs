@@ -34,6 +34,7 @@ pub(crate) use station::{Station, footprint, layout_of_both, stage, stage_both};
 pub(crate) use stations::Stations;
 pub(crate) use storage::MAX_ENTRY_BYTES;
 pub(crate) use task::{MAX_INLINE_CLOSURE, NO_TRAILER, Task};
+pub(crate) use unseen::MAX_UNSEEN;
 
 use crate::{
     Buffer, Element, Error, ErrorKind, Frozen, Object, Result, Runtime, Shape,

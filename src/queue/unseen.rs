@@ -7,7 +7,7 @@ use std::sync::{
 };
 
 /// Past this many, the latest failures are only counted, so that memory stays bounded.
-const MAX_KEPT: usize = 256;
+pub(crate) const MAX_UNSEEN: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Unseen {
@@ -37,7 +37,7 @@ impl Unseen {
         self.any.store(true, Ordering::Relaxed);
         let place = list.kept.partition_point(|kept| *kept < failure);
         list.kept.insert(place, failure);
-        if list.kept.len() > MAX_KEPT {
+        if list.kept.len() > MAX_UNSEEN {
             let _latest = list.kept.pop();
             list.only_counted += 1;
             drop(list);

@@ -11,7 +11,7 @@ use crate::{
     },
     failure::Failure,
     name::Name,
-    queue::Station,
+    queue::{MAX_UNSEEN, Station},
 };
 use rustc_hash::FxHashMap;
 use std::{
@@ -24,9 +24,6 @@ use std::{
 
 /// How long a queue that is dropped after a breach waits for the news to leave.
 const PARTING: Duration = Duration::from_secs(1);
-
-/// Rank 0 hands out the earliest failures, no more than a queue would keep, and counts the rest.
-const MAX_REPORTS: usize = 256;
 
 impl Member {
     /// Waits for every rank's tasks. Then all ranks have the same unseen failures.
@@ -110,8 +107,8 @@ impl Member {
             tally.only_counted = tally.only_counted.max(only_counted);
         }
         tally.reports.sort_by_key(|report| report.step);
-        tally.only_counted += tally.reports.len().saturating_sub(MAX_REPORTS);
-        tally.reports.truncate(MAX_REPORTS);
+        tally.only_counted += tally.reports.len().saturating_sub(MAX_UNSEEN);
+        tally.reports.truncate(MAX_UNSEEN);
         (1..self.ranks).for_each(|rank| self.tell(rank, &tally));
         Ok(tally)
     }

@@ -185,7 +185,9 @@ impl Shared {
         if self.link.is_active() {
             self.wait_for_devices(|engine| {
                 engine.advance();
-                engine.horizon(true).map_or(Ok(()), Err)
+                let need = engine.horizon(true);
+                engine.note_waiting(need.is_some());
+                need.map_or(Ok(()), Err)
             });
         }
     }
