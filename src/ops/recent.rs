@@ -13,7 +13,7 @@ use std::{hash::BuildHasher, mem::ManuallyDrop, ops::Deref, ptr::NonNull, sync::
 const RECENT: usize = 64;
 
 /// It must last until the queue's entries have finished.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct RecentPlans {
     places: Vec<Place>,
     /// The one that was lent last.
@@ -31,6 +31,12 @@ struct Place {
     next: u32,
     /// After all the entries of its plan, unless that is the latest.
     end: Seq,
+}
+
+impl Default for RecentPlans {
+    fn default() -> Self {
+        Self { places: Vec::with_capacity(RECENT), latest: 0, hand: 0 }
+    }
 }
 
 impl RecentPlans {
