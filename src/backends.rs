@@ -16,6 +16,9 @@ pub(crate) fn alloc_to_fill(layout: Layout) -> Result<Block, Fault> {
     hairspring_cpu::Cpu::alloc_to_fill(layout)
 }
 
+/// The most terms that the host reduces with the bits that a chain of elementwise ops gives.
+pub(crate) const SUMMED_IN_ORDER: usize = hairspring_cpu::Cpu::SUMMED_IN_ORDER;
+
 /// A routine that the host runs by a direct call, since a tiny one takes less time than a `submit`.
 pub(crate) use hairspring_cpu::OpsProgram as HostProgram;
 

@@ -4,7 +4,7 @@
 //! buffer's resource and goes with it. Threads that race to make one layout all do; one is kept.
 
 use super::{
-    compile::{Compiled, Panels},
+    compile::{Compiled, Panels, Preferences},
     tape::Slot,
 };
 use crate::{
@@ -58,7 +58,7 @@ impl Drop for Layout {
 #[cold]
 pub(super) unsafe fn make(frozen: &Resource, slot: Slot, panels: &Panels) -> Result<(), Fault> {
     let compiled =
-        Compiled::new(&panels.tape(slot), &|_, _| None).map_err(|_| Fault::OutOfMemory)?;
+        Compiled::new(&panels.tape(slot), Preferences::NONE).map_err(|_| Fault::OutOfMemory)?;
     let (size, [count, rows, width]) = (slot.precision.bytes(), panels.shape);
     let memory = alloc::Layout::from_size_align(count * rows * width * size, 64)
         .map_err(|_| Fault::OutOfMemory)?;

@@ -1,7 +1,7 @@
 //! All that is decided once for a block, and how it runs on one submission's buffers.
 
 use super::{
-    compile::{Accesses, Compiled, Panels},
+    compile::{Accesses, Compiled, Panels, Preferences},
     job::{Pattern, UseList},
     layouts,
     portable::Portability,
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    backends::{HOST, HostProgram, prepare_on_host},
+    backends::{HostProgram, prepare_on_host},
     data::{ResourceRef, Use},
     name::Name,
 };
@@ -61,7 +61,7 @@ impl Plan {
                 format_args!("{name} uses more than {MAX_BUFFERS} buffers"),
             ));
         }
-        let compiled = Compiled::new(&tape, &|precision, size| HOST.panel(precision, size))
+        let compiled = Compiled::new(&tape, Preferences::OF_HOST)
             .map_err(|mistake| trace.read().explain(mistake))?;
         let routine = compiled.routine();
         let program = prepare_on_host(&routine)

@@ -1,6 +1,10 @@
 //! A block of ops as the planner sees it.
 
-use super::{compile::Compiled, job::UseList, plan::Plan};
+use super::{
+    compile::{Compiled, Preferences},
+    job::UseList,
+    plan::Plan,
+};
 use crate::{
     chain::Chain,
     data::Use,
@@ -89,7 +93,7 @@ impl Plan {
     fn prepare_for(&self, device: &Device) -> Result<Loading, Refusal> {
         let prepare = |log: &mut String| {
             let compiled =
-                Compiled::new(&self.tape, &|_, _| None).map_err(|_| Fault::OutOfMemory)?;
+                Compiled::new(&self.tape, Preferences::NONE).map_err(|_| Fault::OutOfMemory)?;
             // SAFETY: the compiler keeps a routine's rules, and `cut` binds the tape's slots.
             let prepared = unsafe { device.driver().prepare_ops(&compiled.routine()) };
             if prepared == Err(Fault::Unsupported) {

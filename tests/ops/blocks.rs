@@ -261,3 +261,22 @@ fn every_box_of_a_buffer_can_be_made_of_its_own_pieces_in_another_shape() -> Res
     }
     Ok(())
 }
+
+#[test]
+fn a_short_sum_has_the_same_bits_whether_or_not_it_fuses() -> Result {
+    let mut q = queue()?;
+    let mut terms = Vec::from_iter((0..45).map(|i| f64::from(i).exp().sin() * 1e3));
+    terms[..9].fill(-0.0);
+    let (x, part) = (q.buffer_from([5, 3, 3], &terms)?, q.buffer::<f64, 2>([5, 3])?);
+    let [nested, apart] = [q.buffer::<f64, 1>(5)?, q.buffer(5)?];
+    q.ops(|g| g.set(&nested, (g.get(&x) * 3.0).sum(2).sum(1)))?;
+    q.ops(|g| g.set(&part, (g.get(&x) * 3.0).sum(2)))?;
+    q.ops(|g| g.set(&apart, g.get(&part).sum(1)))?;
+
+    let row = |row: &[f64]| row.iter().map(|term| term * 3.0).sum::<f64>();
+    let expected = terms.chunks(9).map(|rows| rows.chunks(3).map(row).sum::<f64>().to_bits());
+    for sums in [nested, apart] {
+        assert!(q.read(&sums)?.into_iter().map(f64::to_bits).eq(expected.clone()));
+    }
+    Ok(())
+}

@@ -240,6 +240,15 @@ impl Reduction {
         }
     }
 
+    /// The op that [`combine`](Self::combine) computes.
+    pub const fn op(self) -> Elementwise {
+        match self {
+            Self::Sum => Elementwise::Add,
+            Self::Min => Elementwise::Minimum,
+            Self::Max => Elementwise::Maximum,
+        }
+    }
+
     /// The result for no elements.
     #[inline]
     pub const fn identity(self) -> f64 {

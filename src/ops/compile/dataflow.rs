@@ -1,7 +1,7 @@
 //! A block as pure expressions over what its buffers held before it, and the boxes that it sets.
 
 use super::{
-    Preference,
+    Preferences,
     affine::{Affine, elements},
     panels::Panels,
     sets::Sets,
@@ -18,6 +18,10 @@ use hairspring_core::{
     ops::{AXES, Elementwise, Memory, Precision, Reduction, Shape, View},
 };
 use std::slice;
+
+/// Unrolling stops before an op would be wanted in more views than this. Each takes registers, and an
+/// op that runs out of those is stored whole.
+const MOST_VIEWS: usize = 4;
 
 /// An array as one of its users sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -87,6 +91,8 @@ pub(super) struct Array {
     pub expr: Expr,
     pub shape: Shape,
     pub precision: Precision,
+    /// The most views of one elementwise op that computing an element takes.
+    views: usize,
 }
 
 impl Array {
@@ -123,7 +129,7 @@ pub(super) struct Dataflow {
 
 impl Dataflow {
     /// `dims` has the shapes of the tape's nodes.
-    pub fn new(tape: &Tape, dims: &[Dims], preference: Preference<'_>) -> Self {
+    pub fn new(tape: &Tape, dims: &[Dims], preferences: Preferences) -> Self {
         let flow = Self {
             arrays: Vec::with_capacity(tape.slots.len() + tape.nodes.len()),
             outputs: Vec::new(),
@@ -132,7 +138,7 @@ impl Dataflow {
         };
         let values = Vec::with_capacity(tape.nodes.len());
         let sets = Sets::new(tape.slots.len());
-        let mut builder = Builder { flow, sets, tape, dims, preference, values, scalars: 0 };
+        let mut builder = Builder { flow, sets, tape, dims, preferences, values, scalars: 0 };
         for (number, &slot) in tape.slots.iter().enumerate() {
             builder.flow.push(Expr::Buffer(number), Dims::new(&slot.shape).shape, slot.precision);
         }
@@ -169,7 +175,13 @@ impl Dataflow {
     }
 
     fn push(&mut self, expr: Expr, shape: Shape, precision: Precision) -> Edge {
-        self.arrays.push(Array { expr, shape, precision });
+        let views = match &expr {
+            Expr::Apply(_, operands) => {
+                operands.iter().map(|&it| self.views(it)).fold(1, usize::max)
+            }
+            _ => 0,
+        };
+        self.arrays.push(Array { expr, shape, precision, views });
         self.all_of(self.arrays.len() - 1)
     }
 
@@ -196,6 +208,21 @@ impl Dataflow {
 
     fn identity(&mut self, reduction: Reduction, shape: Shape, precision: Precision) -> Edge {
         self.push(Expr::Identity(reduction), [1; AXES], precision).broadcast(shape)
+    }
+
+    /// A reduction as a chain of elementwise ops, which fuse with those before and after it.
+    fn unroll(&mut self, reduction: Reduction, axis: usize, terms: Edge) -> Edge {
+        let (len, first) = (terms.map.shape[axis], terms.slice(axis, 0, 1));
+        let total = (1..len).fold(first, |total, at| {
+            let step = Expr::Apply(reduction.op(), vec![total, terms.slice(axis, at, 1)]);
+            self.push(step, first.map.shape, self.precision(first))
+        });
+        self.arrays[total.array].views = (len * self.views(terms)).max(1);
+        total
+    }
+
+    fn views(&self, edge: Edge) -> usize {
+        self.arrays[edge.array].views
     }
 
     /// A box of a slot, with all that has been set so far laid over it.
@@ -228,7 +255,7 @@ struct Builder<'a> {
     sets: Sets,
     tape: &'a Tape,
     dims: &'a [Dims],
-    preference: Preference<'a>,
+    preferences: Preferences,
     /// The value of each node so far.
     values: Vec<Edge>,
     scalars: usize,
@@ -270,6 +297,11 @@ impl Builder<'_> {
                 let (axis, edge) = (dims[of].position(axis), values[of]);
                 match edge.map.shape[axis] {
                     0 => flow.identity(reduction, shape, flow.precision(edge)),
+                    len if (2..=self.preferences.unrolled).contains(&len)
+                        && len * flow.views(edge) <= MOST_VIEWS =>
+                    {
+                        flow.unroll(reduction, axis, edge)
+                    }
                     _ => {
                         flow.push(Expr::Reduce(reduction, axis, edge), shape, flow.precision(edge))
                     }
@@ -309,8 +341,8 @@ impl Builder<'_> {
             return flow.identity(Reduction::Sum, shape, precision);
         }
         let left = values[left].broadcast([a, b, rows, depth]);
-        let width =
-            (self.preference)(precision, [rows, depth, columns]).filter(|_| dims[right].len() == 2);
+        let width = (self.preferences.panel)(precision, [rows, depth, columns])
+            .filter(|_| dims[right].len() == 2);
         let expr = if let Some(width) = width
             && let Some(layout) = Panels::of(self.tape, right, [depth, columns], width)
         {

@@ -20,11 +20,24 @@ use super::{
     shape::{Mistake, infer},
     tape::Tape,
 };
+use crate::backends::{HOST, SUMMED_IN_ORDER};
 use dataflow::Dataflow;
 use hairspring_core::ops::{Precision, Routine, Segment, Step};
 
-/// A backend's [`panel`](hairspring_core::backend::Backend::panel).
-type Preference<'a> = &'a dyn Fn(Precision, [usize; 3]) -> Option<usize>;
+/// How a backend likes its segments. None of this changes a result.
+#[derive(Clone, Copy)]
+pub(super) struct Preferences {
+    /// Its [`panel`](hairspring_core::backend::Backend::panel).
+    panel: fn(Precision, [usize; 3]) -> Option<usize>,
+    /// The longest axis that it would rather reduce by elementwise ops.
+    unrolled: usize,
+}
+
+impl Preferences {
+    pub const NONE: Self = Self { panel: |_, _| None, unrolled: 0 };
+    pub const OF_HOST: Self =
+        Self { panel: |precision, size| HOST.panel(precision, size), unrolled: SUMMED_IN_ORDER };
+}
 
 /// A block, cut into segments.
 #[derive(Debug)]
@@ -40,10 +53,10 @@ pub(super) struct Compiled {
 }
 
 impl Compiled {
-    pub fn new(tape: &Tape, preference: Preference<'_>) -> Result<Self, Mistake> {
+    pub fn new(tape: &Tape, preferences: Preferences) -> Result<Self, Mistake> {
         let mut dims = Vec::with_capacity(tape.nodes.len());
         infer(tape, &mut dims)?;
-        let flow = Dataflow::new(tape, &dims, preference);
+        let flow = Dataflow::new(tape, &dims, preferences);
         let (segments, steps, scratch) = schedule::schedule(&flow, fuse::fuse(&flow));
         let bindings = tape.slots.len() + flow.layouts.len();
         Ok(Self {

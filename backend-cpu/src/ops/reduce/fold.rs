@@ -8,7 +8,6 @@ use crate::ops::{
 };
 use fearless_simd::prelude::*;
 use hairspring_core::ops::{Real, Reduction};
-use std::marker::PhantomData;
 
 /// The vectors that are summed side by side, to hide the latency of each.
 pub(super) const CHAINS: usize = 4;
@@ -19,20 +18,27 @@ pub(super) const CHAINS: usize = 4;
 pub(super) struct Fold<S, T> {
     simd: S,
     reduction: Reduction,
-    element: PhantomData<T>,
+    /// What a strand starts from.
+    start: T,
 }
 
 impl<S: Simd, T: Float> Fold<S, T> {
     const LANES: usize = Lanes::<S, T>::LEN;
 
     #[inline(always)]
-    pub fn new(simd: S, reduction: Reduction) -> Self {
-        Self { simd, reduction, element: PhantomData }
+    pub fn new(simd: S, reduction: Reduction, has_terms: bool) -> Self {
+        // Only the negative zero leaves every term as it is.
+        let is_negative = matches!(reduction, Reduction::Sum) && has_terms;
+        Self {
+            simd,
+            reduction,
+            start: T::nearest(if is_negative { -0.0 } else { reduction.identity() }),
+        }
     }
 
     #[inline(always)]
     fn identity(self) -> Lanes<S, T> {
-        Lanes::splat(self.simd, T::nearest(self.reduction.identity()))
+        Lanes::splat(self.simd, self.start)
     }
 
     /// The `N` vectors at `totals`, or the identity if they hold nothing yet.

@@ -204,7 +204,7 @@ impl<T: Float> Reduce<T> {
         totals: *mut T,
         units: Range<usize>,
     ) {
-        let (fold, axis) = (Fold::new(simd, reduction), self.axis);
+        let (fold, axis) = (Fold::new(simd, reduction, self.grid.shape[self.axis] > 0), self.axis);
         let memory = (frame, totals.wrapping_byte_add(self.strand_bytes), totals);
         self.grid.each(
             units,

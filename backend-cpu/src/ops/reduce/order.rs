@@ -7,7 +7,10 @@
 //! until one is left.
 
 use super::fold::CHAINS;
-use crate::ops::{grid::even_step, lanes::lanes};
+use crate::{
+    Cpu,
+    ops::{grid::even_step, lanes::lanes},
+};
 use fearless_simd::Level;
 use hairspring_core::ops::Shape;
 
@@ -32,6 +35,7 @@ impl Order {
         let inner: usize = shape[axis + 1..].iter().product();
         let strands = match len / lanes {
             0 => 1,
+            _ if len <= Cpu::SUMMED_IN_ORDER => 1,
             // A few rows are summed from top to bottom, where the rows fill vectors.
             1 | 2 if inner >= lanes => 1,
             64.. if inner < lanes => CHAINS * lanes,
