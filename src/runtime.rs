@@ -147,7 +147,7 @@ impl Runtime {
         let Some(queues) = self.stations().map(|stations| stations.windows(readers)) else {
             return std::mem::forget(remains);
         };
-        queues.iter().for_each(|queue| queue.scrap(None, Arc::clone(&remains)));
+        queues.iter().for_each(|queue| queue.scrap_frozen(Arc::clone(&remains)));
     }
 }
 

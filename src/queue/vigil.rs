@@ -143,7 +143,7 @@ impl Vigil {
     }
 
     /// Lists values that were dropped earlier, for the next `review`. It drops none itself.
-    pub(super) fn take_in(&self, queue: &Shared, graves: impl Iterator<Item = Grave>) {
+    pub(super) fn take_in(&self, queue: &Shared, graves: Vec<Grave>) {
         let mut lists = self.lists();
         for grave in graves {
             let place = lists.graves.partition_point(|listed| !grave.0.is_before(listed.0));
