@@ -167,14 +167,15 @@ impl Shared {
     }
 
     /// For a window that its queue has left.
+    #[inline]
     pub(super) fn clear_scrap(&self) {
-        let mut yard = self.scrap.yard();
-        yard.patience = 0;
-        yard.allowance.cut_to(0);
-        if !yard.heap.is_empty() {
+        // A piece that another thread is listing just now is missed, but only a loop's are kept.
+        if let Some(mut yard) = self.yard_in_use() {
+            yard.patience = 0;
+            yard.allowance.cut_to(0);
             yard.heap.look(self);
+            self.scrap.free(yard, u64::MAX);
         }
-        self.scrap.free(yard, u64::MAX);
     }
 
     /// What a submitter that cannot help has to wait for.
