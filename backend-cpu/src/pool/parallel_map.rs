@@ -11,7 +11,7 @@ use std::{
     ptr, slice,
 };
 
-/// A reduction has this many runs, or up to twice as many, for nothing is known of what an index costs.
+/// A reduction has up to this many runs, for nothing is known of what an index costs.
 const RUNS: usize = 64;
 
 /// It has more where they would be longer than this, or than twice this if the length is uneven.
@@ -66,7 +66,7 @@ impl Spawner {
         map: impl Fn(usize) -> T + Sync,
         combine: impl Fn(T, T) -> T + Sync,
     ) -> T {
-        let min_len = (indices.len() / RUNS).clamp(1, LONG_RUN);
+        let min_len = indices.len().div_ceil(RUNS).clamp(1, LONG_RUN);
         let body = |piece| reduce(piece, min_len, &map, &combine);
         self.shared.divide(indices, min_len, body, &combine).unwrap_or(empty)
     }

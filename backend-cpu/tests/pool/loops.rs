@@ -68,16 +68,3 @@ fn a_tiny_loop_that_repeats_has_one_result_whatever_its_pace() {
     let first = sum(false);
     assert!((1..scaled(5000)).all(|round| sum(round % 500 == 0) == first));
 }
-
-#[test]
-fn a_reduction_has_at_least_64_runs_to_share() {
-    let pool = pool(0);
-    for len in [64, 100, 1000, 10_000] {
-        // A run adds one index at a time, so each other combination joins two runs.
-        let join = |(left, runs): (usize, usize), (right, more): (usize, usize)| {
-            (left + right, runs + more - usize::from(right == 1 && len >= 128))
-        };
-        let (count, runs) = pool.parallel_reduce(0..len, (0, 0_usize), |_| (1, 1), join);
-        assert!(count == len && (64..=128).contains(&runs), "{runs} runs of {len}");
-    }
-}
