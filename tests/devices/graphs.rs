@@ -263,3 +263,12 @@ fn each_of_many_tiles_waits_for_its_own_writer() -> Result {
     assert!(awaited.eq([0]));
     Ok(())
 }
+
+#[test]
+fn a_sum_of_short_rows_has_them_copied_in_one_piece() -> Result {
+    let q = &mut dry(1);
+    let (points, sums) = (q.buffer_from([5000, 3], &[1.0; 15_000])?, q.buffer::<f32, 1>(5000)?);
+    q.ops(|g| g.set(&sums, g.get(&points).sum(1)))?;
+    assert_eq!(copies(&q.graph()?).len(), 1);
+    Ok(())
+}

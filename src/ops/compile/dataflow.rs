@@ -17,9 +17,9 @@ use hairspring_core::{
     Rect,
     ops::{AXES, Elementwise, Memory, Precision, Reduction, Shape, View},
 };
-use std::slice;
+use std::{ops::RangeInclusive, slice};
 
-/// Unrolling stops before an op would be wanted in more views than this. Each takes registers, and an
+/// Unrolling stops before one result would need more views of an op than this. Each takes registers, and an
 /// op that runs out of those is stored whole.
 const MOST_VIEWS: usize = 4;
 
@@ -159,6 +159,13 @@ impl Dataflow {
             }
         }
         uses
+    }
+
+    /// Whether it has a reduction along an axis of such a length.
+    pub fn reduces(&self, lengths: RangeInclusive<usize>) -> bool {
+        self.arrays.iter().any(|array| {
+            matches!(array.expr, Expr::Reduce(_, axis, edge) if lengths.contains(&edge.map.shape[axis]))
+        })
     }
 
     /// Where an output goes, if `memory` stands for its slot.

@@ -56,8 +56,13 @@ impl Compiled {
     pub fn new(tape: &Tape, preferences: Preferences) -> Result<Self, Mistake> {
         let mut dims = Vec::with_capacity(tape.nodes.len());
         infer(tape, &mut dims)?;
-        let flow = Dataflow::new(tape, &dims, preferences);
-        let (segments, steps, scratch) = schedule::schedule(&flow, fuse::fuse(&flow));
+        let cut = |flow: &Dataflow| schedule::schedule(flow, fuse::fuse(flow));
+        // The accesses serve every backend, and so are those of the block as it was written.
+        let flow = Dataflow::new(tape, &dims, Preferences { unrolled: 0, ..preferences });
+        let (plain, has_short) = (cut(&flow), flow.reduces(2..=preferences.unrolled));
+        let unrolled = has_short.then(|| cut(&Dataflow::new(tape, &dims, preferences)));
+        // Unrolled ops may run out of registers, and then more is stored.
+        let (segments, steps, scratch) = unrolled.filter(|it| it.2 <= plain.2).unwrap_or(plain);
         let bindings = tape.slots.len() + flow.layouts.len();
         Ok(Self {
             segments,
