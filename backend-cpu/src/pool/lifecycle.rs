@@ -164,6 +164,11 @@ impl Life {
     }
 
     #[inline(always)]
+    pub(super) fn is_closed(&self) -> bool {
+        self.has_reached(CLOSED)
+    }
+
+    #[inline(always)]
     fn has_reached(&self, stage: u8) -> bool {
         self.stage.load(Relaxed) >= stage
     }
@@ -179,8 +184,8 @@ impl Shared {
             loop {
                 while worker.run_one() {}
                 self.rest();
-                worker.wait(|| life.has_reached(CLOSED) || life.active.load(Relaxed) == 0);
-                if life.has_reached(CLOSED) {
+                worker.wait(|| life.is_closed() || life.active.load(Relaxed) == 0);
+                if life.is_closed() {
                     return;
                 }
                 life.begin();
@@ -210,7 +215,9 @@ impl Shared {
                 is_recalled.set(is_recalled.get() || ask());
                 is_recalled.get()
             };
-            (context.worker).run(|| self.life.has_reached(CLOSED) || recalled());
+            (context.worker).run(|| self.life.is_closed() || recalled());
+            // Another lent thread may be waiting for a task that lies behind the half of a join.
+            while !is_recalled.get() && context.worker.run_one() {}
             while let Some(task) = context.worker.queue().pop() {
                 debug_assert_eq!(task.label(), Label::DETACHED, "no wait's task is left");
                 self.defer(task.into_task());
@@ -242,7 +249,7 @@ impl Shared {
     /// Runs what is queued, if no worker ever will. The caller has fenced since its push.
     #[inline(always)]
     pub(super) fn finish_if_closed(&self) {
-        if self.life.has_reached(CLOSED) {
+        if self.life.is_closed() {
             self.finish();
         }
     }

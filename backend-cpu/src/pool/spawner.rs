@@ -43,7 +43,8 @@ impl Spawner {
                 if worker.seat() < shared.workers
                     && frame.get().is_none()
                     && let Some(room) = worker.queue().room()
-                    && !shared.process.is_forked() =>
+                    && !shared.process.is_forked()
+                    && !shared.life.is_closed() =>
             {
                 // SAFETY: there is room.
                 unsafe { worker.queue().push_at(room, Label::DETACHED, task) };

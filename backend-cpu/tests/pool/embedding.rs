@@ -1,7 +1,7 @@
 //! The builder's settings, lent threads, polling, and what an idle pool costs.
 
 use crate::support::{Counter, occupy, panic_of, pool, sleepy_pool, until, watched};
-use hairspring_cpu::pool::{Builder, Pool};
+use hairspring_cpu::pool::{Builder, Pool, Spawner};
 use std::{
     io::ErrorKind,
     sync::{Arc, Barrier, Mutex, mpsc},
@@ -255,8 +255,11 @@ fn a_lent_threads_task_can_wait_for_its_own_while_the_pool_is_dropped() {
             start();
             opened.reaches(1);
             let (sender, receiver) = mpsc::channel();
-            spawner.spawn(move || sender.send(()).unwrap());
-            receiver.recv().unwrap();
+            let ask = move |spawner: &Spawner| {
+                spawner.spawn(move || sender.send(()).unwrap());
+                receiver.recv().unwrap();
+            };
+            spawner.join(|| ask(&spawner), || ());
         });
         started.reaches(1);
         let dropping = thread::spawn(|| drop(pool));
