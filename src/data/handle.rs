@@ -49,7 +49,7 @@ impl Tenancy {
         } else if remains.axes() == 0 || remains.is_borrowed() {
             self.window.bury_for(self.queue, remains);
         } else {
-            self.window.scrap(Some(self.queue), remains);
+            self.window.scrap(self.queue, remains);
         }
     }
 }

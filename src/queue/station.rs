@@ -166,11 +166,13 @@ impl Station {
     /// Helps with the oldest tasks until an entry fits.
     #[inline(never)]
     fn make_room(&mut self, bytes: usize) -> Result {
-        // One call may take many entries, and whoever has asked for room lately will ask again.
-        let is_recent = |booked| self.tail().since(booked) < self.shared.window().entries();
-        if self.shared.scrap.is_crowded() && !self.booked.is_some_and(is_recent) {
-            self.submitter.publish(&*self.shared);
-            self.shared.thin_scrap(&mut self.pace);
+        if self.shared.scrap.is_crowded() && self.booked != Some(self.tail()) {
+            // One call may take many entries, and whoever has asked for room lately would rather not help.
+            let is_recent = |booked| self.tail().since(booked) < self.shared.window().entries();
+            if !self.booked.is_some_and(is_recent) || self.shared.scrap_goal().is_some() {
+                self.submitter.publish(&*self.shared);
+                self.shared.thin_scrap(&mut self.pace);
+            }
         }
         while let Err(goal) = self.room(bytes) {
             let Self { submitter, shared, pace, .. } = self;

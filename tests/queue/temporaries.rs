@@ -64,6 +64,15 @@ fn a_submitter_that_must_not_block_runs_nothing_and_is_stopped_at_a_gibibyte() -
 }
 
 #[test]
+fn having_asked_for_room_once_does_not_lift_the_limit() -> Result {
+    let (mut q, ran) = (runtime(0).queue(), Count::default());
+    pollster::block_on(q.ready())?;
+    (0..8).try_for_each(|_| step(&mut q, 300 * MIB, &ran))?;
+    assert!(ran.get() >= 4, "{} ran", ran.get());
+    Ok(())
+}
+
+#[test]
 fn buffers_of_a_queue_that_has_gone_do_not_fill_the_next_ones_window() -> Result {
     let rt = runtime(0);
     let old = rt.queue();

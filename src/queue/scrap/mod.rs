@@ -31,7 +31,7 @@ use std::{
 const MOST_KEPT: u64 = 64 << 20;
 
 /// Larger frozen data is never kept: any one queue that fell idle would hold on to it.
-const SMALL_FROZEN: u64 = 32 << 10;
+const SMALL_FROZEN: usize = 32 << 10;
 
 /// A look at the window costs cache misses, so this many bytes are listed between two.
 const BYTES_PER_LOOK: u64 = 32 << 10;
@@ -96,35 +96,44 @@ impl Shared {
         (!is_unused).then(|| self.scrap.yard())
     }
 
-    /// As [`scrap`](Self::scrap), for frozen data. No queue sees that being made, so dropping it trades.
-    pub(crate) fn scrap_frozen(&self, resource: Arc<Resource>) {
-        self.trade_scrap(resource.size());
-        self.scrap(None, resource);
+    /// Frees a buffer of `queue` once the tasks submitted so far have finished.
+    pub(crate) fn scrap(&self, queue: Owner, resource: Arc<Resource>) {
+        self.add_scrap(resource, || self.tenant() == queue, |yard| yard.patience > 0);
     }
 
-    /// Frees a buffer once the tasks submitted so far have finished. Only those of `queue` can use it,
-    /// or with none, those of any.
-    pub(crate) fn scrap(&self, queue: Option<Owner>, resource: Arc<Resource>) {
-        let may_be_used = || queue.is_none_or(|queue| self.tenant() == queue);
+    /// The same for frozen data. No queue sees that being made, so dropping it trades.
+    pub(crate) fn scrap_frozen(&self, resource: Arc<Resource>) {
+        let is_small = resource.size() < SMALL_FROZEN;
+        if is_small && let Some(yard) = self.yard_in_use() {
+            self.free_about(yard, resource.size());
+        }
+        self.add_scrap(resource, || true, |yard| is_small && !yard.heap.is_empty());
+    }
+
+    fn add_scrap(
+        &self,
+        resource: Arc<Resource>,
+        may_be_used: impl Fn() -> bool,
+        is_wanted: impl FnOnce(&Yard) -> bool,
+    ) {
         let (end, bytes, mut left) = (self.window().tail(), weight(&resource), Some(resource));
         let is_busy = || self.window().oldest().is_before(end) && !self.spawner.is_forked();
         // Devices have memory of their own, and do best with long bulks.
         if !(self.link.is_active() && self.link.is_feeding())
             && let Some(mut yard) = self.yard_in_use().or_else(|| is_busy().then(|| self.scrap.yard()))
-            // Asked under the lock, so the `clear_scrap` or `bury_scrap` after a change misses nothing.
+            // Asked under the lock, as is the link's state, so that what follows a change of either sees the piece.
             && may_be_used()
         {
-            let Yard { heap, allowance, patience } = &mut *yard;
-            let may_keep = (queue.is_some() || bytes < SMALL_FROZEN) && !self.link.is_active();
-            let kept =
-                left.take_if(|_| may_keep && *patience > 0 && heap.kept() + bytes <= MOST_KEPT);
+            let may_keep = is_wanted(&yard) && !self.link.is_active();
+            let Yard { heap, allowance, .. } = &mut *yard;
+            let kept = left.take_if(|_| may_keep && heap.kept() + bytes <= MOST_KEPT);
             if kept.is_some() || is_busy() {
                 heap.add(end, bytes, kept);
                 self.scrap.is_crowded.store(heap.crowd(allowance.bytes()).is_some(), Relaxed);
                 self.scrap.is_unused.store(false, Relaxed);
             }
         }
-        left.into_iter().for_each(|resource| self.bury_if(may_be_used, resource));
+        left.into_iter().for_each(|resource| self.bury_if(&may_be_used, resource));
     }
 
     /// For a buffer that is about to be made: frees about as many bytes, if it can.
@@ -132,11 +141,15 @@ impl Shared {
     pub(super) fn trade_scrap(&self, bytes: usize) {
         if let Some(mut yard) = self.yard_in_use() {
             yard.patience = PATIENCE;
-            if yard.heap.unseen().is_some_and(|it| it.max(bytes as u64) >= BYTES_PER_LOOK) {
-                yard.heap.look(self);
-            }
-            self.scrap.free(yard, bytes as u64);
+            self.free_about(yard, bytes);
         }
+    }
+
+    fn free_about<'a>(&'a self, mut yard: MutexGuard<'a, Yard>, bytes: usize) {
+        if yard.heap.unseen().is_some_and(|it| it.max(bytes as u64) >= BYTES_PER_LOOK) {
+            yard.heap.look(self);
+        }
+        self.scrap.free(yard, bytes as u64);
     }
 
     /// Frees all that is spent, unless a loop is under way. Marks do not wait for that to end.
@@ -217,11 +230,13 @@ impl Shared {
         limit: Nanos,
     ) -> Option<Nanos> {
         let (mut slept, goal, newest) = (0, crowd.relief, Goal::Entry(self.window().tail() - 1));
+        let is_futile = || crowd.bytes <= allowance::MOST && self.window().has_reached(newest);
+        let awake = || is_futile() || window::is_worth_helping(self, seat, goal);
         while slept < limit && !self.help(seat, pace, goal) {
-            if crowd.bytes <= allowance::MOST && self.window().has_reached(newest) {
+            if is_futile() {
                 return None;
             }
-            let (began, awake) = (self.now(), || window::is_worth_helping(self, seat, goal));
+            let began = self.now();
             self.sleep(Some(Duration::from_nanos(limit - slept)), &awake);
             slept += self.now() - began;
         }
