@@ -255,3 +255,22 @@ fn a_lent_thread_is_recalled_from_a_queue_that_has_work_left() -> Result {
     assert!((1..10).contains(&ran.get()), "{ran:?}");
     q.finish().map(|()| assert_eq!(ran.get(), 100))
 }
+
+#[test]
+fn a_kernel_with_fewer_chunks_than_threads_does_not_stop_later_tasks_overtaking() -> Result {
+    let pool = Pool::builder().workers(4).spin_time(Duration::ZERO).build().unwrap();
+    let (mut q, open, ran) =
+        (Runtime::builder().pool(pool).build()?.queue(), Count::default(), Count::default());
+    // Between them, they deal nothing to each worker.
+    for chunks in [2, 3] {
+        let met = Count::default();
+        q.kernel(chunks, ()).run(move |_, ()| (met.bump(), met.reaches(chunks)).0)?;
+        q.finish()?;
+    }
+    let (gate, bump) = (open.gate(), ran.bumper());
+    q.blocking_task((), move |()| gate())?;
+    q.task((), move |()| bump())?;
+    ran.reaches(1);
+    open.bump();
+    q.finish()
+}

@@ -197,7 +197,9 @@ impl<S: AsRef<[Seat]>> Board<S> {
         // Taking a part would otherwise fetch the line a second time.
         prefetch::to_write(seat);
         let passes = seat.0.passes.load(Ordering::Relaxed);
-        seat.has_parts(helper.last) | (core::mem::replace(seen, passes) != passes)
+        // A helper that has just come has no memory, and the loop that passed it may be long over.
+        let was_passed = core::mem::replace(seen, passes) != passes;
+        seat.has_parts(helper.last) || (was_passed && self.has_parts_for(helper))
     }
 
     /// Whether any seat has parts left that the helper may take.
