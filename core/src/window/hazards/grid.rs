@@ -330,10 +330,18 @@ impl Grid<'_> {
                 .indices()
                 .for_each(|cell| self.search_cell::<false>(search, group, group.hash(cell)));
         }
+        // Superseded nodes leave the chain, but for the newest, which stands for the group.
+        let (chain, mut newer) = (search.chain(), newest);
         while link > search.floor {
             let node = self.node(link);
             search.meet::<false>(link, node);
-            link = node.older_in_group[search.chain()];
+            let older = node.older_in_group[chain];
+            if node.superseded && link != newest {
+                self.node(newer).older_in_group[chain] = older;
+            } else {
+                newer = link;
+            }
+            link = older;
         }
     }
 
