@@ -62,6 +62,11 @@ impl<H: Host> Window<H> {
     /// Looks for the first ready entry before `end`, analysing one batch if it has to.
     /// All entries before `oldest` are done, and all before `end` are published.
     pub(super) fn look(&self, oldest: Seq, end: Seq) -> Look {
+        self.look_from(oldest, oldest, end)
+    }
+
+    /// As [`look`](Self::look), but of the entries before `first` it looks only at the oldest.
+    pub(super) fn look_from(&self, oldest: Seq, first: Seq, end: Seq) -> Look {
         let oldest = self.states().first_unfinished(oldest);
         if oldest.is_before(end) && self.states().stage(oldest) != Stage::Running {
             return Look::Ready(oldest);
@@ -74,7 +79,7 @@ impl<H: Host> Window<H> {
             start.up_to(stop).find(|&seq| self.is_ready(seq)).map(Look::Ready)
         };
         let analysed = self.analysed.get().or_later(oldest + 1);
-        ready_between(oldest + 1, analysed).unwrap_or_else(|| {
+        ready_between(first.or_later(oldest + 1), analysed).unwrap_or_else(|| {
             if !analysed.is_before(end) {
                 return Look::Nothing;
             }

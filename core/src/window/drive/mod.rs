@@ -12,7 +12,9 @@ pub(super) mod serial;
 
 pub use idle::Pace;
 
-use super::{Host, Nanos, Progress, Seq, Turn, Window, analysis::Look, crew::Roll, state::Stage};
+use super::{
+    Host, MAX_ENTRIES, Nanos, Progress, Seq, Turn, Window, analysis::Look, crew::Roll, state::Stage,
+};
 use crate::{
     prefetch,
     sync::{fence_after_rmw, spin_loop},
@@ -109,6 +111,8 @@ pub(super) struct Driver<'a, H: Host> {
     owes_analysis: bool,
     /// The entry after the last that we ran.
     resume: Seq,
+    /// Those before this one had been claimed when we looked, so a quick look starts here.
+    unclaimed: Seq,
     /// Whether we have finished an entry since we last fenced and read the crew.
     owes_notice: bool,
     /// The entries to take before we next look for the newest that is ready.
@@ -139,6 +143,7 @@ impl<'a, H: Host> Driver<'a, H> {
             prefetched: oldest,
             owes_analysis: matches!(role, Role::Waiter(Goal::Before(_))),
             resume: oldest,
+            unclaimed: oldest,
             owes_notice: false,
             until_endgame_look: 0,
             board_seen: 0,
@@ -192,7 +197,7 @@ impl<'a, H: Host> Driver<'a, H> {
     #[inline(never)]
     fn claim_elsewhere(&mut self, reach: usize) -> Option<Seq> {
         let (window, states) = (self.window, self.window.states());
-        let out_of_order = self.pace.is_out_of_order();
+        let (out_of_order, is_thorough) = (self.pace.is_out_of_order(), reach == MAX_ENTRIES);
         // The submitter has the records in its cache, and if it always does the analysis, the tables.
         if out_of_order && core::mem::take(&mut self.owes_analysis) {
             window.analyse_all(self.end);
@@ -225,7 +230,11 @@ impl<'a, H: Host> Driver<'a, H> {
             }
             let reach = if out_of_order { reach.max(self.pace.reach()) } else { 1 };
             let end = self.oldest + reach.min(self.end.since(self.oldest));
-            let Look::Ready(seq) = window.look(self.oldest, end) else {
+            // One that was turned away may be waiting again, and is found by the next look at all.
+            let from = if is_thorough { self.oldest } else { self.unclaimed.or_later(self.oldest) };
+            let is_waiting = |&seq: &Seq| states.stage(seq) == Stage::Waiting;
+            self.unclaimed = from.up_to(end).find(is_waiting).unwrap_or(from.or_later(end));
+            let Look::Ready(seq) = window.look_from(self.oldest, self.unclaimed, end) else {
                 return None;
             };
             if states.claim(seq) {
