@@ -186,6 +186,8 @@ impl Shared {
                 self.rest();
                 worker.wait(|| life.is_closed() || life.active.load(Relaxed) == 0);
                 if life.is_closed() {
+                    // As in `lend`.
+                    while worker.run_one() {}
                     return;
                 }
                 life.begin();
