@@ -1,7 +1,12 @@
 //! The half of a queue that workers see: its window, hosted on a pool of threads.
 
 use super::{
-    link::Link, scrap::Scrap, scratch::ScratchPool, storage::Boxed, unseen::Unseen, vigil::Vigil,
+    link::{Apart, Link},
+    scrap::Scrap,
+    scratch::ScratchPool,
+    storage::Boxed,
+    unseen::Unseen,
+    vigil::Vigil,
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -19,7 +24,7 @@ use std::{
     process, ptr,
     sync::{
         Arc, Weak,
-        atomic::{AtomicBool, AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering},
     },
     time::{Duration, Instant},
 };
@@ -51,6 +56,8 @@ pub(crate) struct Shared {
     pub(super) spawner: Spawner,
     pub(super) link: Link,
     any_failed: AtomicBool,
+    /// The attendants that wait in the pool. No other gives way to them. Relaxed: it is only a hint.
+    invited: Apart<AtomicUsize>,
     pub(crate) trace: Option<&'static Trace>,
     pub(crate) counts: Arc<Counts>,
     /// The [`Owner`] of the queue that has the window, or else nobody.
@@ -103,6 +110,7 @@ impl Shared {
             unseen: Unseen::default(),
             scratch: ScratchPool::default(),
             any_failed: AtomicBool::new(false),
+            invited: Apart::default(),
             tenant: AtomicU64::new(Owner::NOBODY.0),
             me: me.clone(),
             epoch: Instant::now(),
@@ -196,17 +204,28 @@ impl Shared {
         })
     }
 
+    /// A lone worker never finds a second attendant waiting, and is spared the count.
+    #[inline]
+    fn count_invited(&self, change: isize) {
+        if self.spawner.workers() > 1 {
+            self.invited.0.fetch_add(change.cast_unsigned(), Ordering::Relaxed);
+        }
+    }
+
     /// A worker's spell at this queue.
     fn attend(&self) {
+        self.count_invited(-1);
         let Some(worker) = self.spawner.current_worker() else {
             // A thread that polls the pool counts its budget in tasks, and must not spin.
             return self.drive(|| window::attend(self, NO_SEAT, &mut Pace::default(), |_| false));
         };
+        let is_wanted_elsewhere =
+            || self.spawner.has_work_besides(self.invited.0.load(Ordering::Relaxed));
         let began = self.now();
         let (mut checked_at, mut stride, mut countdown) = (began, 1, 1);
         let stay = |activity| {
             if activity == Activity::Idle {
-                return !self.spawner.has_waiting_work();
+                return !is_wanted_elsewhere();
             }
             countdown -= 1;
             if countdown > 0 {
@@ -216,7 +235,7 @@ impl Shared {
             stride =
                 if now - checked_at > TIME_SLICE { 1 } else { MAX_TASKS_UNCHECKED.min(2 * stride) };
             (checked_at, countdown) = (now, stride);
-            now - began < TIME_SLICE || !self.spawner.has_waiting_work()
+            now - began < TIME_SLICE || !is_wanted_elsewhere()
         };
         self.drive(|| window::attend(self, worker + 1, &mut Pace::default(), self.tending(stay)));
     }
@@ -361,6 +380,7 @@ unsafe impl Host for Shared {
 
     fn recruit(&self) {
         if !self.spawner.is_forked() {
+            self.count_invited(1);
             self.spawner.defer(attendant(self.me.clone()));
         }
     }

@@ -4,6 +4,7 @@
 mod arrays;
 mod awaiting;
 mod boxes;
+mod crews;
 mod dropping;
 mod failures;
 mod kernels;

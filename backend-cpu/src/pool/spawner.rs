@@ -142,6 +142,13 @@ impl Spawner {
     /// thread's, a different one each time.
     #[inline]
     pub fn has_waiting_work(&self) -> bool {
+        self.has_work_besides(0)
+    }
+
+    /// As [`has_waiting_work`](Self::has_waiting_work), but this many deferred tasks do not count.
+    #[doc(hidden)]
+    #[inline]
+    pub fn has_work_besides(&self, deferred: usize) -> bool {
         thread_local! {
             static TURN: Cell<usize> = const { Cell::new(0) };
         }
@@ -149,7 +156,8 @@ impl Spawner {
         let desks = &self.shared.host().desks;
         let other = Some(TURN.get() + 1).filter(|&next| next < desks.len()).unwrap_or(0);
         TURN.set(other);
-        scheduler.platform().has_backlog()
+        let host = self.shared.host();
+        (host.has_backlog() && (deferred == 0 || host.line.len() + host.strays.len() > deferred))
             || scheduler.has_work_at(other)
             || self.current_worker().is_some_and(|seat| {
                 scheduler.has_work_at(seat) || desks[seat].is_summoned.load(Relaxed)

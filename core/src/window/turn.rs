@@ -51,7 +51,7 @@ impl<H: Host> Team for Turn<'_, H> {
             if helpers > 0 && window.board.try_share(poster, batch.clone(), body, invite, wait) {
                 next = batch.end;
             } else {
-                // The idle threads have another entry's loop to do. Ask again after this part.
+                // Another entry's loop has the board. Ask again after this part.
                 body(next);
                 next += 1;
             }

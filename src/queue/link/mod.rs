@@ -71,10 +71,10 @@ pub(super) struct Link {
     waker: Waker,
 }
 
-/// Keeps the lock off the lines that idle drivers read.
+/// Keeps what is often written off the lines that drivers read.
 #[derive(Default)]
 #[repr(align(128))]
-struct Apart<T>(T);
+pub(super) struct Apart<T>(pub(super) T);
 
 #[derive(Default)]
 struct Inside {

@@ -136,7 +136,7 @@ impl<'a, H: Host> Driver<'a, H> {
                     return Some(seq);
                 }
                 // One who comes late finds its own seat emptied, and no news there of the others.
-                if is_thorough && may_stay && self.window.board.has_parts_for(self.helper()) {
+                if is_thorough && self.window.board.has_parts_for(self.helper()) {
                     outlook = self.join_loop(&mut pause);
                 } else if self.pace.is_out_of_order()
                     && is_fast(self.oldest.since(oldest), pause.now - looked_at)
@@ -177,7 +177,7 @@ impl<'a, H: Host> Driver<'a, H> {
         outlook
     }
 
-    fn helper(&self) -> Helper {
+    pub(super) fn helper(&self) -> Helper {
         let last = match self.role {
             Role::Waiter(goal) => goal.limit(),
             Role::Lookout | Role::Runner => None,

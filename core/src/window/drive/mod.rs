@@ -254,8 +254,16 @@ impl<'a, H: Host> Driver<'a, H> {
         let (host, window, states) = (self.host, self.window, self.window.states());
         // The claim doubles as the fence after the last entry that we finished: see `crew`.
         fence_after_rmw();
+        let was_lookout = self.role == Role::Lookout;
         self.stop_looking();
         self.give_notice(window.crew.roll());
+        // The poster of a loop may have counted on us.
+        if was_lookout
+            && window.crew.roll().is_short_of(1)
+            && window.board.has_parts_for(self.helper())
+        {
+            super::recruit(host, 1);
+        }
         let stop = match self.role {
             Role::Waiter(Goal::Before(end)) if end.is_before(self.end) => end,
             _ => self.end,
