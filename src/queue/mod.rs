@@ -226,6 +226,11 @@ impl<B> Drop for Queue<B> {
     }
 }
 
+/// Keeps what is often written off the lines that drivers read.
+#[derive(Default)]
+#[repr(align(128))]
+struct Apart<T>(T);
+
 /// A queue that could not wait for its tasks.
 struct Abandoned {
     station: Box<Station>,

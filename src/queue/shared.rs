@@ -1,11 +1,7 @@
 //! The half of a queue that workers see: its window, hosted on a pool of threads.
 
 use super::{
-    link::{Apart, Link},
-    scrap::Scrap,
-    scratch::ScratchPool,
-    storage::Boxed,
-    unseen::Unseen,
+    Apart, link::Link, scrap::Scrap, scratch::ScratchPool, storage::Boxed, unseen::Unseen,
     vigil::Vigil,
 };
 use crate::{

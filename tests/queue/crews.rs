@@ -26,7 +26,7 @@ fn a_worker_that_comes_late_to_a_loop_leaves_the_next_its_invitation() -> Result
             let (pool, met) = (&pool, &met);
             threads.spawn(move || (met.reaches(before), pool.lend(|| met.get() >= 3).unwrap()));
         }
-        q.finish()
+        (q.finish(), pool.wake_workers()).0
     })
 }
 
@@ -39,33 +39,37 @@ fn a_worker_stays_though_its_queue_has_asked_for_one_more() -> Result {
         let first = Count::default();
         let (meet, pool) = (meeting(&first, 2), &pool);
         threads.spawn(move || (first.reaches(1), pool.lend(is_recalled).unwrap()));
-        q.kernel(3, ()).run(move |_, ()| meet()).and_then(|()| q.finish())?;
+        let once = q.kernel(3, ()).run(move |_, ()| meet()).and_then(|()| q.finish());
         let meet = meeting(&Count::default(), 2);
-        q.kernel(3, ()).run(move |_, ()| meet()).and_then(|()| q.finish())?;
+        let again = q.kernel(3, ()).run(move |_, ()| meet()).and_then(|()| q.finish());
         let between_tasks = asked.get();
         over.bump();
         pool.wake_workers();
         assert_eq!(between_tasks, 1);
-        Ok(())
+        once.and(again)
     })
 }
 
 #[test]
 fn a_worker_that_takes_a_task_in_place_of_a_loop_is_replaced() -> Result {
-    let (pool, mut q) = lent(2, Duration::from_micros(100))?;
+    (2..=3).try_for_each(meet_beside_a_task)
+}
+
+fn meet_beside_a_task(chunks: usize) -> Result {
+    let (pool, mut q) = lent(chunks, Duration::from_micros(100))?;
     let (x, open, met) = (q.object(()), Count::default(), Count::default());
-    let (gate, meet, seen) = (open.gate(), meeting(&met, 2), met.clone());
+    let (gate, meet, seen) = (open.gate(), meeting(&met, chunks), met.clone());
     q.blocking_task(x.write(), move |_| gate())?;
-    q.task(x.write(), move |_| seen.reaches(2))?;
-    q.kernel(2, ()).run(move |_, ()| meet())?;
+    q.task(x.write(), move |_| seen.reaches(chunks))?;
+    q.kernel(chunks, ()).run(move |_, ()| meet())?;
     thread::scope(|threads| {
         threads.spawn(|| {
             met.reaches(1);
             open.bump();
             // Long enough, as a rule, for the blocking task to end.
             thread::sleep(Duration::from_millis(20));
-            let lend = || pool.lend(|| met.get() >= 2).unwrap();
-            thread::scope(|more| (more.spawn(lend), lend()).1);
+            let lend = || (pool.lend(|| met.get() >= chunks).unwrap(), pool.wake_workers()).0;
+            thread::scope(|more| (0..chunks).for_each(|_| _ = more.spawn(lend)));
         });
         q.finish()
     })

@@ -2,8 +2,8 @@
 //!
 //! When the last owner goes, the pool is *closing*. Every worker stays until all work is done, for
 //! tasks may still spawn tasks and wait for them. The last to run out of work finds the pool quiet
-//! and makes it *closed*. From then on no worker looks at the queues, so whoever pushes a task also
-//! runs it: either the pusher sees that the pool is closed, or the closer, who empties the queues
+//! and makes it *closed*. Each worker empties the queues once more as it leaves, and whoever pushes a
+//! task from then on also runs it: either the pusher sees that the pool is closed, or the closer, who empties the queues
 //! once more, sees the task.
 
 use super::{
@@ -186,7 +186,7 @@ impl Shared {
                 self.rest();
                 worker.wait(|| life.is_closed() || life.active.load(Relaxed) == 0);
                 if life.is_closed() {
-                    // As in `lend`.
+                    // A lent thread may be waiting for a task that lies behind the half of a join.
                     while worker.run_one() {}
                     return;
                 }

@@ -17,7 +17,7 @@ mod tend;
 
 pub(super) use held::Held;
 
-use super::Shared;
+use super::{Apart, Shared};
 use crate::{
     device::Fleet,
     engine::{Engine, Rest, wait_until},
@@ -70,11 +70,6 @@ pub(super) struct Link {
     inbox: Mutex<Vec<Grave>>,
     waker: Waker,
 }
-
-/// Keeps what is often written off the lines that drivers read.
-#[derive(Default)]
-#[repr(align(128))]
-pub(super) struct Apart<T>(pub(super) T);
 
 #[derive(Default)]
 struct Inside {

@@ -257,12 +257,8 @@ impl<'a, H: Host> Driver<'a, H> {
         let was_lookout = self.role == Role::Lookout;
         self.stop_looking();
         self.give_notice(window.crew.roll());
-        // The poster of a loop may have counted on us.
-        if was_lookout
-            && window.crew.roll().is_short_of(1)
-            && window.board.has_parts_for(self.helper())
-        {
-            super::recruit(host, 1);
+        if was_lookout {
+            self.find_stand_in();
         }
         let stop = match self.role {
             Role::Waiter(Goal::Before(end)) if end.is_before(self.end) => end,
@@ -364,6 +360,16 @@ impl<'a, H: Host> Driver<'a, H> {
         if self.role == Role::Lookout {
             self.role = Role::Runner;
             self.window.crew.stop_looking();
+        }
+    }
+
+    /// For a lookout that has taken an entry. The poster of a loop may have counted on it.
+    #[inline(never)]
+    fn find_stand_in(&self) {
+        let roll = self.window.crew.roll();
+        let wanted = roll.lookouts() + 1;
+        if roll.is_short_of(wanted) && self.window.board.has_parts_for(self.helper()) {
+            super::recruit(self.host, wanted);
         }
     }
 
