@@ -74,6 +74,16 @@ impl<const D: usize> Rect<D> {
         (0..D).any(touch) && (0..D).filter(|&axis| differs(axis)).count() == 1
     }
 
+    /// The box, one index wider on every side. It meets whatever [`adjoins`](Self::adjoins) this.
+    #[doc(hidden)]
+    #[inline]
+    pub fn with_rim(&self) -> Self {
+        Self {
+            start: self.start.map(|index| index.saturating_sub(1)),
+            end: self.end.map(|index| index.saturating_add(1)),
+        }
+    }
+
     /// The indices that are in both boxes.
     #[inline]
     pub fn intersection(&self, other: &Self) -> Self {

@@ -74,8 +74,7 @@ impl Patches {
 
     /// Removes a box that a rank has written, and that makes one box with `rect`.
     fn take_neighbour(&mut self, rect: &Rect, rank: usize) -> Option<Rect> {
-        let (start, end) = (rect.start.map(|at| at.saturating_sub(1)), rect.end.map(|at| at + 1));
-        let place = self.0.search(&Rect { start, end }, |place, other, holder| match *holder {
+        let place = self.0.search(&rect.with_rim(), |place, other, holder| match *holder {
             Holder::Rank(same) if same == rank && other.adjoins(rect) => Break(place),
             _ => Continue(()),
         })?;

@@ -95,7 +95,7 @@ impl<C: Ord + Clone> MarkList<C> {
         self.unmark(rect);
         let mut rect = *rect;
         // A failure spreads tile by tile. Joining the tiles keeps the list short.
-        while let Some(place) = self.marks.search(&with_rim(rect), |place, old, its_cause| {
+        while let Some(place) = self.marks.search(&rect.with_rim(), |place, old, its_cause| {
             if *its_cause == cause && old.adjoins(&rect) { Break(place) } else { Continue(()) }
         }) {
             rect = rect.hull(&self.remove(place).0);
@@ -106,10 +106,6 @@ impl<C: Ord + Clone> MarkList<C> {
         }
         self.insert(rect, cause);
     }
-}
-
-fn with_rim(Rect { start, end }: Rect) -> Rect {
-    Rect { start: start.map(|index| index.saturating_sub(1)), end: end.map(|index| index + 1) }
 }
 
 #[cfg(test)]

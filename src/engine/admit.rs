@@ -39,15 +39,16 @@ impl Engine {
             Why::Transfer(kind) => kind,
             _ => Kind::HostTask,
         };
-        self.planner.end_exports(origin, &|visit| {
-            uses(&mut |used| match kind {
-                // A second asking may not say why.
-                _ if !is_new => {}
-                Kind::HostTask => visit(used),
-                Kind::Fence if used.mode.writes() => visit(used),
-                _ => {}
+        // A second asking may not say why.
+        if is_new {
+            self.planner.end_exports(origin, &|visit| {
+                uses(&mut |used| match kind {
+                    Kind::HostTask => visit(used),
+                    Kind::Fence if used.mode.writes() => visit(used),
+                    _ => {}
+                });
             });
-        });
+        }
         let need = self.planner.bring_home(origin, is_new.then_some(kind), uses);
         self.waiting.extend(need.map(|_| origin.seq));
         if is_new {

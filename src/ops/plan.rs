@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    backends::{HostProgram, prepare_on_host},
+    backends::{HOST, HostProgram, SUMMED_IN_ORDER, prepare_on_host},
     data::{ResourceRef, Use},
     name::Name,
 };
@@ -23,6 +23,9 @@ use std::{array, ptr::NonNull};
 
 /// The most buffers in one block.
 const MAX_BUFFERS: usize = 512;
+
+const HOST_PREFERENCES: Preferences =
+    Preferences { panel: |precision, size| HOST.panel(precision, size), unrolled: SUMMED_IN_ORDER };
 
 #[derive(Debug)]
 pub(crate) struct Plan {
@@ -61,7 +64,7 @@ impl Plan {
                 format_args!("{name} uses more than {MAX_BUFFERS} buffers"),
             ));
         }
-        let compiled = Compiled::new(&tape, Preferences::OF_HOST)
+        let compiled = Compiled::new(&tape, HOST_PREFERENCES)
             .map_err(|mistake| trace.read().explain(mistake))?;
         let routine = compiled.routine();
         let program = prepare_on_host(&routine)

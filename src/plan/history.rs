@@ -99,8 +99,7 @@ impl History {
     }
 
     /// To make room it may forget what `tracks` have passed; there are none while a graph is kept.
-    /// `planned` is the first instruction that
-    /// is still being planned.
+    /// `planned` is the first instruction that is still being planned.
     #[inline(always)]
     pub(super) fn remember(
         &mut self,

@@ -168,11 +168,7 @@ impl Region {
     }
 
     fn join(&mut self, mut rect: Rect) {
-        let around = |Rect { start, end }: Rect| Rect {
-            start: start.map(|it| it.saturating_sub(1)),
-            end: end.map(|it| it.saturating_add(1)),
-        };
-        while let Some(position) = self.position(&around(rect), |own| own.adjoins(&rect)) {
+        while let Some(position) = self.position(&rect.with_rim(), |own| own.adjoins(&rect)) {
             rect = rect.hull(&self.take(position));
         }
         self.add_apart(rect);

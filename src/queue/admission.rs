@@ -213,8 +213,7 @@ impl Shared {
             self.check_process()?;
             self.wait_for_devices(|engine| {
                 let need = engine.admit_host(origin, &Why::Read, None, &erase(*uses));
-                engine.note_waiting(need.is_some());
-                need.map_or(Ok(()), Err)
+                engine.hold_up_for(need)
             });
         }
         Ok(())
@@ -254,6 +253,13 @@ impl Held<'_> {
             self.advance();
         }
         self.pause();
+    }
+
+    /// Answers `wait_for_devices`, for a wait that counts as the device's time.
+    #[inline]
+    pub(super) fn hold_up_for(&mut self, need: Option<Need>) -> Result<(), Need> {
+        self.note_waiting(need.is_some());
+        need.map_or(Ok(()), Err)
     }
 
     /// Has an entry resumed once a need is met. It returns no, for the entry to answer with.

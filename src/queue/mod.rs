@@ -54,8 +54,8 @@ use std::{
 ///
 /// Submitted work starts with no further call. When the queue's window is full, or several large
 /// buffers have been dropped in it, submitting runs some of the oldest tasks first; see
-/// [`try_task`](Self::try_task) and [`ready`](Self::ready) to
-/// avoid that. Dropping a queue waits for its tasks, and logs the errors that nobody has seen.
+/// [`try_task`](Self::try_task) and [`ready`](Self::ready) to avoid that. Dropping a queue waits
+/// for its tasks, and logs the errors that nobody has seen.
 ///
 /// ```
 /// let mut q = hairspring::Runtime::new()?.queue();

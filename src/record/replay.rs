@@ -30,10 +30,14 @@ pub(super) struct Run {
     recorded: Mutex<Option<Recorded>>,
 }
 
+/// The bytes of these steps' arguments for devices.
+fn args_of<A>(steps: &[Step<A>]) -> usize {
+    steps.iter().filter_map(Step::device).map(|device| device.args).sum()
+}
+
 /// The most arguments for devices that one run has, in bytes.
 pub(super) fn most_args<A>(steps: &[Step<A>], runs: &[Run]) -> usize {
-    let bytes = |steps: &[Step<A>]| steps.iter().filter_map(Step::device).map(|it| it.args).sum();
-    runs.iter().map(|run| bytes(&steps[run.steps.clone()])).max().unwrap_or(0)
+    runs.iter().map(|run| args_of(&steps[run.steps.clone()])).max().unwrap_or(0)
 }
 
 impl Run {
@@ -267,9 +271,8 @@ impl<A: Arguments> Tape<A> {
                 first.append(station, cpu_fate, arguments)?;
                 continue;
             }
-            let devices = self.steps[steps.clone()].iter().filter_map(Step::device);
             let own = args
-                .split_off(..devices.map(|device| device.args).sum())
+                .split_off(..args_of(&self.steps[steps.clone()]))
                 .expect("they were all written");
             let make = |trailer: NonNull<u8>| {
                 // SAFETY: the trailer has the layout of the arguments.

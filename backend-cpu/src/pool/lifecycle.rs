@@ -2,9 +2,9 @@
 //!
 //! When the last owner goes, the pool is *closing*. Every worker stays until all work is done, for
 //! tasks may still spawn tasks and wait for them. The last to run out of work finds the pool quiet
-//! and makes it *closed*. Each worker empties the queues once more as it leaves, and whoever pushes a
-//! task from then on also runs it: either the pusher sees that the pool is closed, or the closer, who empties the queues
-//! once more, sees the task.
+//! and makes it *closed*. Each worker empties the queues once more as it leaves, and whoever pushes
+//! a task from then on also runs it: either the pusher sees that the pool is closed, or the closer,
+//! who empties the queues once more, sees the task.
 
 use super::{
     Builder, Spawner,

@@ -19,8 +19,8 @@ use hairspring_core::{
 };
 use std::{ops::RangeInclusive, slice};
 
-/// Unrolling stops before one result would need more views of an op than this. Each takes registers, and an
-/// op that runs out of those is stored whole.
+/// Unrolling stops before one result would need more views of an op than this. Each takes
+/// registers, and an op that runs out of those is stored whole.
 const MOST_VIEWS: usize = 4;
 
 /// An array as one of its users sees it.

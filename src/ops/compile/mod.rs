@@ -20,7 +20,6 @@ use super::{
     shape::{Mistake, infer},
     tape::Tape,
 };
-use crate::backends::{HOST, SUMMED_IN_ORDER};
 use dataflow::Dataflow;
 use hairspring_core::ops::{Precision, Routine, Segment, Step};
 
@@ -28,15 +27,13 @@ use hairspring_core::ops::{Precision, Routine, Segment, Step};
 #[derive(Clone, Copy)]
 pub(super) struct Preferences {
     /// Its [`panel`](hairspring_core::backend::Backend::panel).
-    panel: fn(Precision, [usize; 3]) -> Option<usize>,
+    pub panel: fn(Precision, [usize; 3]) -> Option<usize>,
     /// The longest axis that it would rather reduce by elementwise ops.
-    unrolled: usize,
+    pub unrolled: usize,
 }
 
 impl Preferences {
     pub const NONE: Self = Self { panel: |_, _| None, unrolled: 0 };
-    pub const OF_HOST: Self =
-        Self { panel: |precision, size| HOST.panel(precision, size), unrolled: SUMMED_IN_ORDER };
 }
 
 /// A block, cut into segments.

@@ -186,8 +186,7 @@ impl Shared {
             self.wait_for_devices(|engine| {
                 engine.advance();
                 let need = engine.horizon(true);
-                engine.note_waiting(need.is_some());
-                need.map_or(Ok(()), Err)
+                engine.hold_up_for(need)
             });
         }
     }

@@ -121,7 +121,8 @@ impl Shared {
         // Devices have memory of their own, and do best with long bulks.
         if !(self.link.is_active() && self.link.is_feeding())
             && let Some(mut yard) = self.yard_in_use().or_else(|| is_busy().then(|| self.scrap.yard()))
-            // Asked under the lock, as is the link's state, so that what follows a change of either sees the piece.
+            // Asked under the lock, as is the link's state, so that what follows a change of
+            // either sees the piece.
             && may_be_used()
         {
             let may_keep = is_wanted(&yard) && !self.link.is_active();
@@ -182,7 +183,8 @@ impl Shared {
     /// For a window that its queue has left.
     #[inline]
     pub(super) fn clear_scrap(&self) {
-        // A piece that another thread is listing just now is missed, but only a loop's are kept.
+        // A piece that another thread is listing just now is missed, but the only ones kept are
+        // a loop's and small frozen data.
         if let Some(mut yard) = self.yard_in_use() {
             yard.patience = 0;
             yard.allowance.cut_to(0);
